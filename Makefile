@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint bench chaos lock redis
+
+# The main job, once, in a scratch home.
+run: .venv/installed redis
+	@sh scripts/demo.sh
+
+test: lint redis
+	$(BIN)/pytest --numprocesses 3
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench redis
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/installed
+	$(BIN)/python -m chaos $(ARGS)
+
+redis:
+	@sh scripts/ensure-redis.sh
+
+.venv/installed: requirements/test.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dingbus needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --requirement requirements/test.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	@touch $@
+
+# The real Claude Code and Codex programs, for the tests of waking. They are large.
+.venv/agents: requirements/agents.txt .venv/installed
+	$(BIN)/python -m pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+.venv/bench: requirements/bench.txt .venv/installed
+	$(BIN)/python -m pip install --quiet --requirement $<
+	@touch $@
+
+# Needs uv. The files hold names and versions only.
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(COMPILE) pyproject.toml --extra mcp --group test -o requirements/test.txt
+	$(COMPILE) pyproject.toml -c requirements/test.txt -o requirements/runtime.txt
+	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt
+	$(COMPILE) --group agents --no-deps -o requirements/agents.txt

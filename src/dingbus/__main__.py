@@ -1,0 +1,3 @@
+from dingbus.cli.main import main
+
+main()

@@ -1,0 +1,156 @@
+"""The connection to one bus, and the translation of Redis's failures into refusals."""
+
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import redis
+from redis import exceptions
+
+from dingbus import settings
+from dingbus.errors import DingbusError, InvalidInput, RedisAway, Refused, TryAgain
+from dingbus.store import keys, scripts
+from dingbus.store.private import PrivateServer
+
+T = TypeVar("T")
+
+_SECONDS_TO_CONNECT = 3
+_SECONDS_TO_ANSWER = 10
+
+
+def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
+    try:
+        # These protocol settings save three round trips on connecting.
+        return redis.Redis.from_url(
+            url,
+            protocol=2,
+            driver_info=None,
+            socket_timeout=timeout,
+            socket_connect_timeout=_SECONDS_TO_CONNECT,
+        )
+    except (ValueError, TypeError):
+        raise InvalidInput(
+            "invalid_url",
+            "The Redis URL is not valid. Write DINGBUS_URL like redis://user:password@host:6379, "
+            "rediss://… or unix:///path, and percent-encode the password.",
+        ) from None
+
+
+class Store:
+    """Runs scripts and commands on one Redis. Safe to share between threads."""
+
+    def __init__(
+        self, client: redis.Redis, *, url: str | None = None, private: PrivateServer | None = None
+    ) -> None:
+        if client.get_connection_kwargs().get("decode_responses"):
+            raise InvalidInput(
+                "invalid_input", "Bodies are bytes: use a client without decode_responses."
+            )
+        self.client = client
+        self.url = url
+        self.private = private
+        self.is_fake = type(client).__module__.startswith("fakeredis")
+
+    @classmethod
+    def open(cls, url: str | None = None, *, timeout: float = _SECONDS_TO_ANSWER) -> Self:
+        """The bus at `url`, else the configured one, else the private one. Connects on use."""
+        if url := url or settings.url():
+            return cls(connect(url, timeout=timeout), url=url)
+        private = PrivateServer(settings.home())
+        return cls(connect(private.url, timeout=timeout), url=private.url, private=private)
+
+    @property
+    def address(self) -> str:
+        """Where the server is, without credentials."""
+        options = self.client.get_connection_kwargs()
+        return str(options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}")
+
+    def script(self, name: str) -> scripts.Script:
+        return scripts.load(name, flags=not self.is_fake)
+
+    def run(self, name: str, *arguments: str | bytes | float) -> Any:
+        """Run `lua/NAME.lua`. It may be sent twice, so every script is safe to repeat."""
+        script = self.script(name)
+
+        def evaluate(client: redis.Redis) -> Any:
+            try:
+                return client.evalsha(script.sha, 0, *arguments)
+            except exceptions.NoScriptError:
+                return client.eval(script.text, 0, *arguments)
+
+        return self.call(evaluate)
+
+    def call(self, action: Callable[[redis.Redis], T]) -> T:
+        """Run repeatable commands, once more if the connection was lost."""
+        try:
+            try:
+                return action(self.client)
+            except exceptions.ConnectionError:
+                if self.private:
+                    self.private.start()
+                return action(self.client)
+        except exceptions.RedisError as error:
+            raise self._refusal(error) from None
+
+    def members(self, key: str) -> set[str]:
+        found: set[Any] = self.call(lambda client: client.smembers(key))
+        return {member.decode() for member in found}
+
+    def now(self) -> int:
+        """Redis's clock in milliseconds: the only clock that decides anything."""
+        seconds, microseconds = self.call(lambda client: client.time())
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def _refusal(self, error: exceptions.RedisError) -> DingbusError:
+        cause = str(error).split(" script: ")[0].rstrip(".")
+        if isinstance(error, exceptions.AuthenticationError):
+            return InvalidInput(
+                "redis_login_refused",
+                f"Redis at {self.address} refused the login. "
+                "Check the user and password in DINGBUS_URL.",
+            )
+        if isinstance(error, exceptions.OutOfMemoryError) or cause.startswith("OOM"):
+            return redis_full()
+        if (
+            isinstance(error, exceptions.NoPermissionError)
+            or "The user executing" in cause
+            or ("ACL failure" in cause)
+        ):
+            return Refused(
+                "not_permitted",
+                "This Redis user may not do that. Use the admin's URL in DINGBUS_URL.",
+            )
+        if "DINGBUS_FORMAT" in cause:
+            return format_refusal(cause.partition("DINGBUS_FORMAT ")[2].split()[0])
+        if "cluster" in cause.lower() or isinstance(error, exceptions.AskError):
+            return cluster_refused()
+        return RedisAway(
+            f"Redis at {self.address} is not available ({cause}). "
+            "Check that it runs and that DINGBUS_URL is right, then try again."
+        )
+
+
+def redis_full() -> TryAgain:
+    return TryAgain(
+        "redis_full",
+        "Redis is out of memory. Free some with `dingbus purge NAME --older-than 30d`, "
+        "or raise maxmemory, then try again.",
+    )
+
+
+def cluster_refused() -> InvalidInput:
+    return InvalidInput(
+        "redis_unsupported", "RQ does not run on Redis Cluster. Use a single Redis server."
+    )
+
+
+def format_refusal(found: str) -> DingbusError:
+    if found == "importing":
+        return RedisAway(
+            "An import into this bus has not finished. Run the same `dingbus import` again.",
+            code="import_unfinished",
+        )
+    return InvalidInput(
+        "format_too_new",
+        f"This bus is stored in format {found}, and this dingbus reads format "
+        f"{keys.FORMAT_VERSION}. Upgrade dingbus.",
+    )

@@ -1,0 +1,142 @@
+"""A delivery job's one conversation with Redis: `lua/turn.lua`."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import redis
+
+from dingbus.message import Message
+from dingbus.recipient import Recipient
+from dingbus.store import keys, recipients, records
+from dingbus.store.connection import Store
+
+LEASE_SECONDS = 8
+
+
+@dataclass(slots=True)
+class Lease:
+    """The sole right to DING one recipient, with the messages at the head of its line."""
+
+    recipient: Recipient
+    token: str
+    messages: list[Message]
+    # For a coalesced DING: how many are unread, and the oldest of them.
+    unread: int = 0
+    oldest: Sequence[Message] = ()
+
+
+@dataclass(slots=True)
+class Report:
+    """How a lease ended. Messages in neither list were not started, and stay in line."""
+
+    lease: Lease
+    delivered: list[str] = field(default_factory=list)
+    undelivered: list[str] = field(default_factory=list)
+    reason: str = ""
+    deferred: bool = False
+    wait: float = 0
+    next_batch: int = 1
+
+    def to_json(self) -> dict[str, Any]:
+        recipient = self.lease.recipient
+        document = {
+            "recipient": recipient.key,
+            "token": self.lease.token,
+            "marked": len(self.lease.messages) if recipient.coalesced else 1,
+            "delivered": self.delivered,
+            "next_batch": self.next_batch,
+        }
+        if self.undelivered:
+            document["undelivered"] = self.undelivered
+            document["reason"] = self.reason
+            document["deferred"] = self.deferred
+            document["wait"] = round(self.wait * 1000)
+        return document
+
+
+@dataclass(slots=True)
+class Turn:
+    leases: list[Lease]
+    lost: list[str]  # Recipients that another job has taken over.
+    next_due_in: float | None
+
+
+def turn(
+    store: Store,
+    host: str,
+    *,
+    room: int,
+    reports: Sequence[Report] = (),
+    renew: Mapping[str, str] | None = None,
+    doorbell_seconds: float = 0,
+) -> Turn:
+    """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
+
+    With `doorbell_seconds`, Redis first waits that long for a ring. The turn is already queued
+    behind that wait, so it shares one fsync with the write that rang.
+    """
+    token = os.urandom(8).hex()
+    arguments = (
+        host,
+        token,
+        room,
+        LEASE_SECONDS * 1000,
+        json.dumps([report.to_json() for report in reports]),
+        json.dumps(renew or {}),
+    )
+    reply = _after_ring(store, host, doorbell_seconds, arguments) if doorbell_seconds else None
+    leases, lost, wait = reply or store.run("turn", *arguments)
+    return Turn(
+        [_lease(token, *taken) for taken in leases],
+        [key.decode() for key in lost],
+        wait / 1000 if wait >= 0 else None,
+    )
+
+
+def ring_if_due(store: Store, host: str) -> None:
+    store.run("ring", host)
+
+
+def queue_name(host: str) -> str:
+    return keys.QUEUE_NAME + host
+
+
+def standing_job_id(host: str) -> str:
+    # As in lua/lib/line.lua. RQ allows no dot in an id.
+    return queue_name(host).replace(".", "_")
+
+
+def secret_variables(store: Store) -> set[str]:
+    return store.members(keys.SECRETS)
+
+
+def declare_secret_variables(store: Store, names: Sequence[str]) -> None:
+    if names:
+        store.call(lambda client: client.sadd(keys.SECRETS, *names))
+
+
+def _after_ring(store: Store, host: str, seconds: float, arguments: Sequence[Any]) -> Any:
+    def wait_then_turn(client: redis.Redis) -> Any:
+        pipeline = client.pipeline(transaction=False)
+        pipeline.blpop([keys.DOORBELL + host], max(seconds, 0.01))
+        pipeline.evalsha(store.script("turn").sha, 0, *arguments)
+        try:
+            return pipeline.execute()[1]
+        except redis.exceptions.NoScriptError:
+            return None
+
+    return store.call(wait_then_turn)
+
+
+def _lease(
+    token: str, declaration: bytes, stored: list[bytes], bodies: list[bytes | None], summary: Any
+) -> Lease:
+    recipient = recipients.parse(declaration)
+    if not summary:
+        return Lease(recipient, token, list(map(records.message_from, stored, bodies)))
+    unread, oldest = summary
+    messages = list(map(records.message_from, stored))
+    return Lease(recipient, token, messages, unread, list(map(records.message_from, oldest)))

@@ -1,0 +1,138 @@
+"""Finding and reading messages, without changing them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from dingbus.errors import InvalidInput, Refused
+from dingbus.message import GONE, Message, Trace
+from dingbus.names import name_key
+from dingbus.store import keys, records
+from dingbus.store.connection import Store
+from dingbus.store.directory import Directory
+from dingbus.store.gate import gate_key
+
+OPEN_FOLDERS = ("held", "unread", "read")
+ALL_FOLDERS = (*OPEN_FOLDERS, "archived", "gone")
+
+_PAGE = 500
+
+
+def choose_folders(*, unread: bool, archive: bool, everything: bool) -> Sequence[str]:
+    if unread + archive + everything > 1:
+        raise InvalidInput("invalid_input", "Choose one of unread, archive and all.")
+    if unread or archive:
+        return ["unread" if unread else "archived"]
+    return ALL_FOLDERS if everything else OPEN_FOLDERS
+
+
+def messages(
+    store: Store,
+    name: str,
+    folders: Sequence[str] = OPEN_FOLDERS,
+    *,
+    source: str | None = None,
+    event_id: str | None = None,
+    limit: int | None = None,
+    after: str = "",
+    newest_first: bool = False,
+    deliverable: bool = False,
+) -> Iterator[Message]:
+    """A recipient's messages without their bodies, a page at a time, from after the id `after`."""
+    if event_id is not None:
+        found = _by_event_id(store, name, source, event_id)
+        return islice((each for each in found if _folder_of(each) in folders), limit)
+    query = {
+        "folders": folders,
+        "limit": max(1, min(limit or _PAGE, _PAGE)),
+        "newest_first": newest_first,
+        "deliverable": deliverable,
+        **({} if source is None else {"source": source}),
+    }
+    return islice(_pages(store, name, query, after and check_id(after)), limit)
+
+
+def get(store: Store, message_id: str) -> Message:
+    return records.message_from(stored_form(store, message_id))
+
+
+def trace(store: Store, message_id: str) -> Trace:
+    return records.trace_from(stored_form(store, message_id))
+
+
+def stored_form(store: Store, message_id: str) -> bytes:
+    [stored] = store.run("fetch", check_id(message_id))
+    if not stored:
+        raise unknown_message(message_id)
+    return bytes(stored)
+
+
+def fetch(store: Store, ids: Iterable[str | bytes]) -> Iterator[Message]:
+    """Those of the messages that have not been purged."""
+    remaining = iter(ids)
+    while page := list(islice(remaining, _PAGE)):
+        yield from map(records.message_from, filter(None, store.run("fetch", *page)))
+
+
+def body(store: Store, message_id: str) -> bytes | None:
+    """None once the message is purged."""
+    found = store.call(lambda client: client.hget(keys.BODIES, message_id))
+    return found if isinstance(found, bytes) else None
+
+
+def with_bodies(store: Store, listed: Iterable[Message]) -> Iterator[Message]:
+    for message in listed:
+        message.body = body(store, message.id)
+        if message.body is not None:
+            yield message
+
+
+def thread(store: Store, message_id: str) -> list[Message]:
+    first = get(store, message_id).thread
+    later = store.call(lambda client: client.zrange(keys.THREAD + first, 0, -1))
+    return list(fetch(store, [first, *later]))
+
+
+def sources_of(store: Store, name: str) -> list[str]:
+    return sorted(store.members(keys.SOURCES_SEEN + name_key(name)))
+
+
+def check_id(message_id: str) -> str:
+    if not re.fullmatch(f"[0-9a-f]{{{records.ID_LENGTH}}}", plain := message_id.strip().lower()):
+        raise unknown_message(message_id)
+    return plain
+
+
+def unknown_message(message_id: str) -> Refused:
+    return Refused(
+        "unknown_message",
+        f"There is no message {message_id[:80]!r}. It may have been purged; "
+        "`dingbus ls NAME --all` lists the ids.",
+        message_id=message_id,
+    )
+
+
+def _folder_of(message: Message) -> str:
+    return "gone" if message.state in GONE else message.state
+
+
+def _pages(store: Store, name: str, query: dict[str, object], cursor: str) -> Iterator[Message]:
+    while True:
+        reply = store.run("list", name_key(name), json.dumps({**query, "cursor": cursor}))
+        if not reply:
+            raise Directory(store).unknown(name)
+        yield from map(records.message_from, reply[1])
+        if not (cursor := reply[0].decode()):
+            return
+
+
+def _by_event_id(store: Store, name: str, source: str | None, event_id: str) -> Iterator[Message]:
+    """The gate is the index: one key for each source that the recipient has heard from."""
+    directory = Directory(store)
+    if directory.find(name) is None:
+        raise directory.unknown(name)
+    sources = sources_of(store, name) if source is None else [source]
+    gate_keys = [gate_key(name, each, event_id) for each in sources]
+    known = store.call(lambda client: client.mget(gate_keys)) if gate_keys else []
+    return fetch(store, sorted(value[: records.ID_LENGTH] for value in known if value))

@@ -1,0 +1,146 @@
+-- The gate: one (recipient, source, event id) makes one message.
+--
+-- ARGV: the mode, then six values for each envelope: gate key, stamp (digest and nonce),
+--       recipient, content (the record's tail), body, options (JSON, or empty).
+-- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' writes nothing.
+-- Returns a verdict for each envelope:
+--   {'created' | 'deduplicated' | 'differs' | 'conflict', id, time in hex, name, warning...}
+--   {'new'}: it would be accepted, but nothing was written
+--   {the code of a refusal, detail}
+--
+-- Lua does not roll back, so whatever can refuse comes before the first write. There is no
+-- `#!lua` line: with one, a full Redis would refuse replays too.
+--include admit
+
+local NO_OPTIONS = {}
+
+local function envelope_at(index)
+  local content, options = ARGV[index + 3], ARGV[index + 5]
+  local priority, source, supersede = content:match('^(%l+)\31%d+\31([^\31]+)\31([^\31]*)')
+  return {
+    key = ARGV[index], stamp = ARGV[index + 1], to = recipient(ARGV[index + 2]),
+    content = content, body = ARGV[index + 4], priority = priority, source = source,
+    supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
+  }
+end
+
+local staffed = {}
+
+local function warning_about(to)
+  if to.status == 'paused' then return 'paused' end
+  if not takes_dings(to) then return nil end
+  if staffed[to.host] == nil then
+    staffed[to.host] = call('ZCOUNT', K.ALIVE .. 'worker:' .. to.host, now, '+inf') > 0
+  end
+  if not staffed[to.host] then return 'no_worker ' .. to.host end
+end
+
+local function receipt(outcome, id, time, to)
+  return {outcome, id, time, to.name, warning_about(to)}
+end
+
+local function replay(e, known)
+  local id, time, stamp = known:sub(1, 13), known:sub(14, 24), known:sub(25)
+  local outcome = 'deduplicated'
+  if stamp == e.stamp then
+    outcome = 'created' -- This very call wrote it, and the reply was lost.
+  elseif stamp:sub(1, 8) ~= e.stamp:sub(1, 8) then
+    outcome = e.options.keep_first and 'differs' or 'conflict'
+  end
+  return receipt(outcome, id, time, e.to)
+end
+
+local function count_waiting(to)
+  to.waiting = call('ZCARD', folder_key('unread', to.key))
+  if to.inbound == 'ask' then to.waiting = to.waiting + call('ZCARD', folder_key('held', to.key)) end
+  return to.waiting
+end
+
+local function is_full(e)
+  local to = e.to
+  if not to.max_unread or (to.waiting or count_waiting(to)) < to.max_unread then return false end
+  if e.supersede ~= '' and call('HEXISTS', K.SUPERSEDE .. to.key, supersede_field(e)) == 1 then
+    return false
+  end
+  return expire_due(100) == 0 or count_waiting(to) >= to.max_unread
+end
+
+-- The verdict, or nil for an envelope that is new and welcome.
+local function check(e)
+  local to = e.to
+  if not to then return {'unknown_recipient'} end
+  local known = call('GET', e.key)
+  if known then return replay(e, known) end
+  if to.status == 'retired' then return {'recipient_retired'} end
+  if is_alert(e.source) then return nil end
+  if to.inbound == 'refuse' then return {'inbound_refused'} end
+  if not allows(to, e.source) then return {'source_not_allowed'} end
+  if is_full(e) then return {'inbox_full', to.max_unread} end
+  if is_mail(e.source) and not e.options.forward_of then
+    local limit, value = broken_mail_limit(e)
+    if limit then return {limit, value} end
+  end
+end
+
+local created, replayed = 0, 0
+local IS_REPLAY = {deduplicated = true, differs = true}
+
+local function write(e)
+  local id = admit(e)
+  if not id then return {'redis_full'} end
+  created = created + 1
+  local verdict = receipt('created', id, now_hex, e.to)
+  if e.to.inbound == 'ask' and not is_alert(e.source) then verdict[#verdict + 1] = 'held' end
+  return verdict
+end
+
+-- The original is closed in the same write that makes its copy.
+local function forward(e)
+  local original = load(e.options.forward_of)
+  if not (original and is_waiting(original) and recipient(original.to).status == 'retired') then
+    return {'not_waiting'}
+  end
+  local verdict = check(e) or write(e)
+  if verdict[1] == 'deduplicated' then
+    -- Linking to a copy that nobody will read would lose the message without a word.
+    local copy = load(verdict[2])
+    if not copy or copy.state == 'forwarded' or copy.state == 'unavailable' then
+      return {'copy_is_gone'}
+    end
+  elseif verdict[1] ~= 'created' then
+    return verdict
+  end
+  move(original, 'forwarded', verdict[2])
+  return verdict
+end
+
+local mode, verdicts = ARGV[1], {}
+
+if mode == 'each' then
+  for index = 2, #ARGV, 6 do
+    local e = envelope_at(index)
+    verdicts[#verdicts + 1] = e.options.forward_of and forward(e) or check(e) or write(e)
+  end
+else
+  local envelopes, may_write = {}, mode == 'all'
+  for index = 2, #ARGV, 6 do
+    local e = envelope_at(index)
+    local verdict = check(e) or {'new'}
+    local outcome = verdict[1]
+    may_write = may_write and (outcome == 'new' or outcome == 'created' or IS_REPLAY[outcome])
+    envelopes[#envelopes + 1], verdicts[#verdicts + 1] = e, verdict
+  end
+  for index, e in ipairs(envelopes) do
+    if may_write and verdicts[index][1] == 'new' then verdicts[index] = write(e) end
+  end
+end
+
+if mode ~= 'peek' then
+  for _, verdict in ipairs(verdicts) do
+    if IS_REPLAY[verdict[1]] then replayed = replayed + 1 end
+  end
+  keep_last_id()
+  count('accepted', created)
+  count('deduplicated', replayed)
+end
+return verdicts

@@ -1,0 +1,45 @@
+-- Each message is in one folder of its recipient: held, unread, read, archived or gone.
+-- A folder is a sorted set with equal scores, so ids sort as text, which is by age.
+-- In the unread folder the priority's rank comes before the id, for `next`.
+--include base
+
+local RANK = {high = '0', normal = '1', low = '2'}
+local OWN_FOLDER = {held = true, unread = true, read = true, archived = true}
+
+local function folder_of(state) return OWN_FOLDER[state] and state or 'gone' end
+local function folder_key(folder, to) return K.FOLDER .. folder .. ':' .. to end
+
+local function place_of(m)
+  local member = m.state == 'unread' and RANK[m.priority] .. m.id or m.id
+  return folder_key(folder_of(m.state), m.to), member
+end
+
+-- Up to `limit` ids from the folders that come after `cursor` ('' is the start).
+local function ids_in(to, folders, cursor, limit, newest_first)
+  local ids = {}
+  for _, folder in ipairs(folders) do
+    local key = folder_key(folder, to)
+    for _, rank in ipairs(folder == 'unread' and {'0', '1', '2'} or {''}) do
+      local members
+      if newest_first then
+        local start = '(' .. rank .. (cursor == '' and 'g' or cursor)
+        members = call('ZREVRANGEBYLEX', key, start, '[' .. rank .. '0', 'LIMIT', 0, limit)
+      else
+        local start = '(' .. rank .. (cursor == '' and '0' or cursor)
+        members = call('ZRANGEBYLEX', key, start, '(' .. rank .. 'g', 'LIMIT', 0, limit)
+      end
+      for _, member in ipairs(members) do ids[#ids + 1] = member:sub(#rank + 1) end
+    end
+  end
+  table.sort(ids, newest_first and function(a, b) return a > b end or nil)
+  for index = #ids, limit + 1, -1 do ids[index] = nil end
+  return ids
+end
+
+-- A message id is a number in hexadecimal, so it can also be a stream's entry id.
+local function entry_of(id)
+  return string.format('%d', tonumber(id:sub(1, 7), 16) * 0x1000000 + tonumber(id:sub(8), 16))
+    .. '-0'
+end
+
+local function id_of(entry) return string.format('%013x', tonumber(entry:match('^%d+'))) end

@@ -1,0 +1,50 @@
+-- A recipient's line of messages that await a DING, and the host's doorbell.
+--include recipient
+
+-- A coalesced DING waits this long for the rest of a burst.
+local GATHER_MILLIS = 250
+
+local rung = {}
+
+-- pcall: a denial must not fail a finished write. The worker's parent rings again anyway.
+local function ring(host)
+  if rung[host] then return end
+  rung[host] = true
+  if redis.pcall('LLEN', K.DOORBELL .. host) == 0 then
+    redis.pcall('RPUSH', K.DOORBELL .. host, K.QUEUE_NAME .. host:gsub('%.', '_'))
+  end
+end
+
+-- Claude Code is woken by its own waiting hook, not by a worker.
+local function takes_dings(to) return to.transport and not to.claude and to.status == 'active' end
+
+-- NX leaves a lease or a back-off as it is.
+local function mark_due(to)
+  if to.marked or not takes_dings(to) then return end
+  to.marked = true
+  local at = to.coalesced and now + GATHER_MILLIS or now
+  if call('ZADD', K.DUE .. to.host, 'NX', at, to.key) == 1 then ring(to.host) end
+end
+
+-- End a back-off now, unless a DING is under way.
+local function hurry(to)
+  if not takes_dings(to) or call('XLEN', K.LINE .. to.key) == 0 then return end
+  if call('HEXISTS', K.LEASES, to.key) == 0 then call('ZREM', K.DUE .. to.host, to.key) end
+  mark_due(to)
+end
+
+local function join_line(m)
+  m.entry = call('XADD', K.LINE .. m.to, '*', 'id', m.id)
+end
+
+-- Acknowledge before deleting, or the entry would come back empty.
+local function drop_entries(to_key, entries)
+  if #entries == 0 then return end
+  call('XACK', K.LINE .. to_key, K.GROUP, unpack(entries))
+  call('XDEL', K.LINE .. to_key, unpack(entries))
+end
+
+local function leave_line(m)
+  if m.entry ~= '' then drop_entries(m.to, {m.entry}) end
+  m.entry = ''
+end

@@ -1,0 +1,39 @@
+-- The limits that stop two agents from writing to each other for ever.
+--include base
+
+local BURST_MILLIS = 30000
+local THREAD_PAUSE_MILLIS = 600000
+
+local function pair_of(e) return e.to.key .. ':' .. e.source end
+local function text_key(e) return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, 8) end
+
+-- The limit that this mail would break, and its value.
+local function broken_mail_limit(e)
+  local to = e.to
+  if not to.max_mail_burst then return nil end
+  if call('EXISTS', text_key(e)) == 1 and to.mail_repeat_gap > 0 then
+    return 'mail_repeated', tostring(to.mail_repeat_gap)
+  end
+  local recent = call('ZCOUNT', K.MAIL_RECENT .. pair_of(e), now - BURST_MILLIS, '+inf')
+  if recent >= to.max_mail_burst then return 'mail_rate', to.max_mail_burst end
+  if tonumber(call('HGET', K.MAIL_UNREAD .. to.key, e.source) or 0) >= to.max_mail_unread then
+    return 'mail_backlog', to.max_mail_unread
+  end
+  local thread = e.options.thread
+  if thread and tonumber(call('GET', K.THREAD_RUN .. thread) or 0) >= to.max_thread_replies then
+    return 'thread_too_long', to.max_thread_replies
+  end
+end
+
+local function count_mail(e, id)
+  local recent = K.MAIL_RECENT .. pair_of(e)
+  call('ZREMRANGEBYSCORE', recent, '-inf', now - BURST_MILLIS)
+  call('ZADD', recent, now, id)
+  call('PEXPIRE', recent, BURST_MILLIS)
+  local gap = math.ceil((e.to.mail_repeat_gap or 0) * 1000)
+  if gap > 0 then call('SET', text_key(e), '', 'PX', gap) end
+  if e.options.thread then
+    call('INCR', K.THREAD_RUN .. e.options.thread)
+    call('PEXPIRE', K.THREAD_RUN .. e.options.thread, THREAD_PAUSE_MILLIS)
+  end
+end

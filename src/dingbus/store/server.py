@@ -1,0 +1,69 @@
+"""Whether the Redis server is fit to hold a bus."""
+
+from dataclasses import dataclass
+
+from dingbus import logs
+from dingbus.errors import InvalidInput, RedisAway, Refused
+from dingbus.store.connection import Store, cluster_refused
+
+
+@dataclass(frozen=True)
+class Server:
+    version: tuple[int, ...]
+    is_cluster: bool
+    eviction_policy: str
+    used_memory: int
+    max_memory: int
+    append_only: bool
+    fsync: str | None  # None where CONFIG is forbidden, as on hosted servers.
+
+    @property
+    def may_evict(self) -> bool:
+        return self.eviction_policy != "noeviction"
+
+    @property
+    def possible_loss(self) -> str | None:
+        """What a receipt does not guarantee on this server."""
+        if not self.append_only:
+            return "appendonly is off: a restart of Redis loses all since its last snapshot"
+        return {
+            "always": None,
+            "everysec": "appendfsync is everysec: a power cut can lose 2 seconds of messages",
+            "no": "appendfsync is no: a power cut can lose about 30 seconds of messages",
+        }.get(self.fsync or "", "appendfsync cannot be read: a power cut may lose recent messages")
+
+
+def describe(store: Store) -> Server:
+    info = store.call(lambda client: client.info())
+    try:
+        fsync = store.call(lambda client: client.config_get("appendfsync")).get("appendfsync")
+    except (Refused, RedisAway):
+        fsync = None
+    return Server(
+        version=tuple(int(part) for part in str(info["redis_version"]).split(".")),
+        is_cluster=bool(info.get("cluster_enabled")),
+        eviction_policy=info.get("maxmemory_policy", "noeviction"),
+        used_memory=info["used_memory"],
+        max_memory=info.get("maxmemory", 0),
+        append_only=bool(info.get("aof_enabled")),
+        fsync=fsync,
+    )
+
+
+def require_supported(server: Server) -> None:
+    if server.is_cluster:
+        raise cluster_refused()
+    if server.version < (7, 0):
+        raise InvalidInput(
+            "redis_unsupported",
+            f"This is Redis {'.'.join(map(str, server.version))}. Use 7.0 or newer, or Valkey.",
+        )
+
+
+def prepare(store: Store) -> None:
+    """What `up`, `import` and declaring commands do first: only they create a private bus."""
+    if store.is_fake:
+        return
+    if store.private and store.private.create():
+        logs.warning(f"created a private Redis in {store.private.folder}")
+    require_supported(describe(store))

@@ -1,0 +1,71 @@
+"""Blocking until a message arrives, or until its DING has ended."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from dingbus.errors import RedisAway
+from dingbus.message import Message, Receipt
+from dingbus.names import name_key
+from dingbus.store import inbox, keys, upkeep
+from dingbus.store.connection import Store
+from dingbus.store.directory import Directory
+
+# The line's stream is only a hint: a --no-wake message is found by looking again.
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+def wait_for_unread(store: Store, name: str, timeout: float | None) -> Iterator[Message]:
+    """The unread messages with their bodies, as soon as there are any; nothing on a time-out."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    Directory(store).require_live(name)
+    while True:
+        try:
+            looked_at = store.now()
+            upkeep.settle(store)
+            unread = inbox.messages(store, name, ["unread"], deliverable=True)
+            if first := next(unread, None):
+                return inbox.with_bodies(store, chain([first], unread))
+            Directory(store).require_live(name)
+            if (left := deadline - time.monotonic()) <= 0:
+                return iter(())
+            block_on_line(store, name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
+        except RedisAway:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise
+            time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
+
+
+def block_on_line(store: Store, name: str, since: int, seconds: float) -> None:
+    """Return when something has joined the recipient's line since `since`, or after `seconds`."""
+    line = keys.LINE + name_key(name)
+    block = max(1, round(seconds * 1000))
+    store.call(lambda client: client.xread({line: f"{since - 1}-0"}, count=1, block=block))
+
+
+def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) -> None:
+    """Fill in each receipt's state and delivery, once they are settled or the time is up."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while True:
+        try:
+            found = {each.id: each for each in inbox.fetch(store, (r.message_id for r in receipts))}
+        except RedisAway:
+            for receipt in receipts:
+                receipt.warnings.append("It is stored, but Redis went away before the DING.")
+            return
+        for receipt in receipts:
+            message = found.get(receipt.message_id)
+            receipt.state = message.state if message else "purged"
+            receipt.delivery = message.delivery if message else None
+        if not any(map(_awaits_ding, found.values())) or (left := deadline - time.monotonic()) <= 0:
+            return
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, 0.1)
+
+
+def _awaits_ding(message: Message) -> bool:
+    if message.state == "unread":
+        return message.delivery in ("queued", "attempted")
+    # A handler may read or archive the message before its DING is acknowledged.
+    return message.delivery == "attempted" and message.state in ("read", "archived")

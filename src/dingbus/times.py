@@ -1,0 +1,72 @@
+"""Durations and instants, as people type and read them. The store counts in milliseconds."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+Duration = str | float | timedelta
+
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
+_LONGEST = 100 * 365 * 86_400
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in `90s`, `1h30m`, a timedelta or a number of seconds. Raises ValueError."""
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value
+    elif isinstance(value, str) and re.fullmatch(f"({_PART})+|0", text := value.strip().lower()):
+        seconds = sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_PART, text))
+    else:
+        raise ValueError(f"{value!r} is not a duration: write it like 90s, 10m, 2h or 7d")
+    if not 0 <= seconds <= _LONGEST:
+        raise ValueError(f"{value!r} is out of range: a duration is between 0s and 100 years")
+    return float(seconds)
+
+
+def parse_positive_duration(value: object) -> float:
+    seconds = parse_duration(value)
+    if seconds < 0.001:
+        raise ValueError("must be longer than 0s")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    """The exact duration, in the largest unit that divides it."""
+    for unit in "dhm":
+        if seconds and seconds % _SECONDS_IN[unit] == 0:
+            return f"{int(seconds // _SECONDS_IN[unit])}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+def format_age(seconds: float) -> str:
+    """A duration rounded down to one unit."""
+    for unit in "dhm":
+        if seconds >= _SECONDS_IN[unit]:
+            return f"{int(seconds // _SECONDS_IN[unit])}{unit}"
+    return f"{max(0, int(seconds))}s"
+
+
+def parse_time(value: object) -> datetime:
+    """An ISO 8601 instant; without an offset it is local time. Raises ValueError."""
+    try:
+        if not isinstance(value, datetime):
+            value = datetime.fromisoformat(str(value).strip().upper())
+        return value.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{value!r} is not a time: write it like 2026-07-31 or 2026-07-31T06:00:00+02:00"
+        ) from None
+
+
+def format_time(instant: datetime) -> str:
+    return instant.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def from_millis(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+def to_millis(instant: datetime) -> int:
+    return round(instant.timestamp() * 1000)
