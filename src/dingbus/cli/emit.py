@@ -1,0 +1,113 @@
+"""`emit`: one event, for one recipient or several."""
+
+import subprocess
+from typing import Any, BinaryIO, cast
+
+import click
+
+from dingbus.cli import options, output
+from dingbus.envelope import ValidEnvelope, validate
+from dingbus.errors import DingbusError, InvalidInput
+from dingbus.message import Receipt
+from dingbus.store import gate, waiting
+from dingbus.store.connection import Store
+
+
+@click.command(cls=options.TakesCommand)
+@click.argument("recipients", nargs=-1)
+@click.option("--source", help="The producer's name, as systemd:nightly-backup.")
+@click.option("--event-id", help="What names this event within the source; the same on a retry.")
+@options.content
+@click.option("--supersede", metavar="KEY", help="Replace the source's unread messages with KEY.")
+@click.option(
+    "--on-conflict",
+    type=options.choice("refuse", "keep-first"),
+    help="If the event was stored with other content: refuse (the default), or keep the first.",
+)
+@click.option("--wait", type=options.DURATION, help="Wait this long for the DING, as 1.5s.")
+@click.option("--batch", is_flag=True, help="Read envelopes as JSON Lines; flags give defaults.")
+@options.json_flag
+def emit(
+    recipients: tuple[str, ...],
+    command: list[str],
+    body: str | None,
+    file: BinaryIO | None,
+    wait: float | None,
+    batch: bool,
+    as_json: bool,
+    **fields: Any,
+) -> int:
+    """Put one event into each recipient's inbox, exactly once.
+
+    The body is standard input. With `-- CMD`, it is the output of CMD, which runs only if the
+    event is new; if CMD fails, nothing is stored.
+    """
+    fields = options.given(fields)
+    if command and (batch or body is not None or file):
+        raise click.UsageError("`-- CMD` makes the body: leave out --body, --file and --batch.")
+    if batch:
+        from dingbus.cli.batch import emit_batch
+
+        if body is not None:
+            fields["body"] = options.read_body(body, None)
+        return emit_batch(recipients, fields, file, wait=wait, as_json=as_json)
+
+    envelopes = _envelopes(recipients, fields)
+    store = Store.open()
+    if command:
+        receipts = _emit_output_of(command, store, envelopes)
+    else:
+        content = options.read_body(body, file)
+        receipts = gate.admit_all(store, [{**each, "body": content} for each in envelopes])
+    if wait is not None:
+        waiting.wait_for_dings(store, receipts, wait)
+    for receipt in receipts:
+        output.receipt(receipt, as_json=as_json)
+    return 0
+
+
+def _envelopes(recipients: tuple[str, ...], fields: dict[str, Any]) -> list[ValidEnvelope]:
+    if not recipients:
+        raise click.UsageError("Name at least one recipient.")
+    if not {"source", "event_id"} <= fields.keys():
+        raise click.UsageError(
+            "Give --source and --event-id: together they name the event, so that a retry makes "
+            "no second message."
+        )
+    distinct = {name.lower(): name for name in recipients}
+    return [validate({**fields, "recipient": name}) for name in distinct.values()]
+
+
+def _emit_output_of(
+    command: list[str], store: Store, envelopes: list[ValidEnvelope]
+) -> list[Receipt]:
+    known = gate.peek(store, envelopes)
+    if all(known):
+        return list(filter(None, known))
+    content = _output_of(command)
+    # A command's output differs from run to run, so the first to arrive stands.
+    return gate.admit_all(
+        store, [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
+    )
+
+
+def _output_of(command: list[str]) -> bytes:
+    try:
+        process = subprocess.Popen(
+            command, stdin=options.piped_input() or subprocess.DEVNULL, stdout=subprocess.PIPE
+        )
+    except OSError as error:
+        raise _command_failed(f"{command[0]} could not be run ({error.strerror})") from None
+    with process:
+        try:
+            content = options.read_within_limit(cast(BinaryIO, process.stdout))
+        except InvalidInput:
+            process.kill()
+            raise
+    if process.returncode != 0:
+        raise _command_failed(f"{command[0]} ended with status {process.returncode}")
+    return content
+
+
+def _command_failed(cause: str) -> DingbusError:
+    return DingbusError("command_failed", f"{cause}, so nothing was stored. Fix it and emit again.")

@@ -1,0 +1,105 @@
+"""The entry points: the table of commands, and the one place where errors become exits."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from dingbus.cli import output
+from dingbus.errors import DingbusError, InvalidInput
+
+# Each module is imported only when one of its commands runs, so `emit` stays quick to start.
+_SECTIONS = {
+    "Producing": {"emit": "emit", "send": "mail", "reply": "mail"},
+    "Inboxes": {
+        **dict.fromkeys(["ls", "read", "archive", "thread", "trace", "wait"], "inbox"),
+        **dict.fromkeys(["withdraw", "retry", "purge"], "inbox"),
+        **dict.fromkeys(["next", "approve", "decline"], "mail"),
+    },
+    "Declaring": {
+        "recipient": "recipients",
+        "source": "sources",
+        "route": "routes",
+        "apply": "apply",
+        "check": "apply",
+        "connect": "agents",
+    },
+    "Running": {
+        **dict.fromkeys(["up", "down", "worker", "scheduler"], "run"),
+        "serve": "routes",
+        "web": "web",
+        "mcp": "agents",
+    },
+    "Operating": {"status": "health", "doctor": "health", "export": "backup", "import": "backup"},
+}
+_UNLISTED = {"hook": "agents"}
+_MODULES = {
+    name: module for section in (*_SECTIONS.values(), _UNLISTED) for name, module in section.items()
+}
+_HELP = {"help_option_names": ["-h", "--help"]}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _MODULES if name not in _UNLISTED]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in _MODULES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, _load(name).get_short_help_str(64)) for name in names])
+
+
+def _load(name: str) -> click.Command:
+    module = import_module(f"dingbus.cli.{_MODULES[name]}")
+    commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+    return next(command for command in commands if command.name == name)
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="dingbus")
+def dingbus() -> None:
+    """Turn each outside event into exactly one inbox item, and wake its owner."""
+
+
+def main() -> NoReturn:
+    _run(dingbus, "dingbus")
+
+
+def emit_main() -> NoReturn:
+    _run(_load("emit"), "emit")
+
+
+def _run(command: click.Command, name: str) -> NoReturn:
+    try:
+        status = command.main(prog_name=name, standalone_mode=False, **_HELP)  # type: ignore[call-overload]
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = 2
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See `{context.command_path} --help`." if context else ""
+        status = _refuse(InvalidInput("invalid_input", error.format_message() + hint))
+    except DingbusError as error:
+        status = _refuse(error)
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        status = _refuse(InvalidInput("file_error", f"{where}{error.strerror or error}."))
+    sys.exit(status)
+
+
+def _refuse(error: DingbusError) -> int:
+    arguments = sys.argv[1:]
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    output.refusal(error, as_json="--json" in own)
+    return error.exit_status

@@ -1,0 +1,108 @@
+"""Options and argument types that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeVar
+
+import click
+
+from dingbus import limits
+from dingbus.envelope import body_too_large
+from dingbus.errors import InvalidInput
+from dingbus.times import parse_duration, parse_time
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[Any], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
+DURATION = _Parsed("duration", parse_duration)
+TIME = _Parsed("time", parse_time)
+
+
+def choice(*choices: str) -> click.Choice[str]:
+    return click.Choice(choices, case_sensitive=False)
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
+inbox_name = click.argument("name", envvar="DINGBUS_AS")
+content = together(
+    click.option("--subject", help="One line that says what it is about."),
+    click.option("--body", help="The body, instead of standard input."),
+    click.option("--file", type=click.File("rb"), help="Read the body from this file."),
+    click.option(
+        "--priority", type=choice("low", "normal", "high"), help="The order for `dingbus next`."
+    ),
+    click.option("--expires", type=DURATION, help="Expire it if still unread after this, as 10m."),
+    click.option(
+        "--no-wake", is_flag=True, help="No DING: it waits for the recipient's next turn."
+    ),
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user typed, without the others' defaults."""
+    context = click.get_current_context()
+    return {
+        name: value
+        for name, value in options.items()
+        if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
+    }
+
+
+def read_body(text: str | None, file: BinaryIO | None) -> bytes:
+    if text is not None and file is not None:
+        raise InvalidInput("invalid_input", "Give the body once: --body or --file.")
+    if text is not None:
+        return os.fsencode(text)
+    stream = file or piped_input()
+    return read_within_limit(stream) if stream else b""
+
+
+def piped_input() -> BinaryIO | None:
+    """Standard input, unless it is a terminal, which is never waited on."""
+    return None if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer
+
+
+def read_within_limit(stream: BinaryIO) -> bytes:
+    body = stream.read(limits.BODY_BYTES + 1)
+    if len(body) > limits.BODY_BYTES:
+        raise body_too_large()
+    return body
+
+
+class TakesCommand(click.Command):
+    """A command that passes what follows `--` to its function, as `command`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--" not in args:
+            ctx.params["command"] = []
+            return super().parse_args(ctx, args)
+        split = args.index("--")
+        ctx.params["command"] = args[split + 1 :]
+        if not ctx.params["command"] and not ctx.resilient_parsing:
+            ctx.fail("A command must follow `--`.")
+        return super().parse_args(ctx, args[:split])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- CMD ARG...]"]

@@ -1,0 +1,1 @@
+"""The processes that deliver: RQ workers, the delivery loop and the transports."""

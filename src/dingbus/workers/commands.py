@@ -1,0 +1,183 @@
+"""Running users' commands: in their own process group, with bounded output and no secrets."""
+
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO
+from urllib.parse import unquote, urlsplit
+
+from dingbus.store.connection import Store
+from dingbus.store.delivery import secret_variables
+from dingbus.text import decode
+
+CLIENT_URL_VARIABLE = "DINGBUS_CLIENT_URL"
+
+_ERROR_TAIL_BYTES = 2_000
+_CHUNK_BYTES = 65_536
+
+
+@dataclass
+class Finished:
+    status: int | None  # None after a time-out; negative after a signal.
+    output: bytes
+    is_cut: bool
+    error_tail: str
+
+    def describe(self) -> str:
+        if self.status is None:
+            return "timed out"
+        return f"exit {self.status}" if self.status >= 0 else f"killed by signal {-self.status}"
+
+
+def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
+    """This process's environment without the admin's URL and the declared secrets."""
+    hidden = secret_variables(store) | {"DINGBUS_URL", CLIENT_URL_VARIABLE}
+    password = unquote(urlsplit(store.url or "").password or "")
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in hidden
+        and not (password and (value == password or f":{password}@" in unquote(value)))
+    }
+    if client_url := os.environ.get(CLIENT_URL_VARIABLE):
+        kept["DINGBUS_URL"] = client_url
+    return {**kept, **extra}
+
+
+def run(
+    command: str | Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes = b"",
+    output_limit: int = 0,
+) -> Finished:
+    """Run to the end or the time-out, keeping at most `output_limit` bytes of output."""
+    deadline = time.monotonic() + timeout
+    stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
+    with started(command, env=env, stdout=stdout) as process:
+        output, errors = _exchange(process, stdin, output_limit, deadline)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
+        status = process.returncode
+    is_cut = len(output) > output_limit
+    del output[output_limit:]
+    return Finished(status, bytes(output), is_cut, decode(errors).strip())
+
+
+@contextmanager
+def started(
+    command: str | Sequence[str], *, env: Mapping[str, str], stdout: int = subprocess.PIPE
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A string runs through `sh -c`. Its group is killed if it outlasts the block, or us."""
+    arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+    with subprocess.Popen(
+        arguments,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        start_new_session=True,
+    ) as process:
+        try:
+            _guardian.watch(process.pid)
+            yield process
+        finally:
+            if process.returncode is None:
+                signal_group(process, signal.SIGKILL)
+            _guardian.forget(process.pid)
+
+
+def signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+def _exchange(
+    process: subprocess.Popen[bytes], stdin: bytes, output_limit: int, deadline: float
+) -> tuple[bytearray, bytes]:
+    output, errors, unsent = bytearray(), b"", memoryview(stdin)
+    with selectors.PollSelector() as selector:
+        pipes: list[IO[bytes]] = list(filter(None, [process.stdin, process.stdout, process.stderr]))
+        for pipe in pipes:
+            os.set_blocking(pipe.fileno(), False)
+            is_input = pipe is process.stdin
+            selector.register(
+                pipe, selectors.EVENT_WRITE if is_input else selectors.EVENT_READ, pipe
+            )
+        while selector.get_map() and time.monotonic() < deadline:
+            # Something left in the background may keep the pipes open after the command ends.
+            has_ended = process.poll() is not None
+            ready = selector.select(0 if has_ended else 0.05)
+            if has_ended and not ready:
+                break
+            for key, _ in ready:
+                if key.data is process.stdin:
+                    unsent = _send(key.fd, unsent)
+                    is_done = not unsent
+                else:
+                    chunk = os.read(key.fd, _CHUNK_BYTES)
+                    is_done = not chunk
+                    if key.data is process.stderr:
+                        errors = (errors + chunk)[-_ERROR_TAIL_BYTES:]
+                    elif len(output) <= output_limit:
+                        output += chunk
+                if is_done:
+                    selector.unregister(key.fileobj)
+                    key.data.close()
+    return output, errors
+
+
+def _send(descriptor: int, unsent: memoryview) -> memoryview:
+    try:
+        return unsent[os.write(descriptor, unsent[:_CHUNK_BYTES]) :]
+    except BrokenPipeError:  # A command need not read its input.
+        return unsent[:0]
+
+
+class _Guardian:
+    """A shell that kills the running commands when this process dies, even by SIGKILL.
+
+    Otherwise an orphan could finish after its replacement, out of order or twice at once.
+    """
+
+    _SCRIPT = 'while read -r line; do all=$line; done; for one in $all; do kill -9 "-$one"; done'
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._groups: set[int] = set()
+        self._shell: subprocess.Popen[bytes] | None = None
+
+    def watch(self, group: int) -> None:
+        with self._lock:
+            self._groups.add(group)
+            self._tell()
+
+    def forget(self, group: int) -> None:
+        with self._lock:
+            self._groups.discard(group)
+            self._tell()
+
+    def _tell(self) -> None:
+        if self._shell is None or self._shell.poll() is not None:
+            self._shell = subprocess.Popen(
+                ["/bin/sh", "-c", self._SCRIPT],
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,
+            )
+        assert self._shell.stdin
+        self._shell.stdin.write(" ".join(map(str, self._groups)).encode() + b"\n")
+
+
+_guardian = _Guardian()

@@ -1,0 +1,115 @@
+"""The standing job: it leases due recipients, DINGs them side by side, and acknowledges."""
+
+import time
+from collections.abc import Callable
+
+from dingbus import logs
+from dingbus.errors import DingbusError
+from dingbus.store import delivery
+from dingbus.store.connection import Store
+from dingbus.store.delivery import LEASE_SECONDS, Report, Turn
+from dingbus.workers import lifetime, serving
+from dingbus.workers.serving import Serving
+from dingbus.workers.threads import Threads
+
+MOST_RECIPIENTS = 64
+
+# Starting an RQ job costs over twenty round trips, so a job waits this long for more work.
+_LINGER_SECONDS = 60
+_LONGEST_DOORBELL_WAIT = 1
+_SECONDS_BETWEEN_TURNS_WHILE_BUSY = 0.05
+_SECONDS_BETWEEN_RENEWALS = LEASE_SECONDS / 4
+_SECONDS_BETWEEN_RETRIES = 0.25
+
+
+class DeliveryLoop:
+    def __init__(self, store: Store, host: str) -> None:
+        self._store = store
+        self._host = host
+        self._threads = Threads()
+        self._in_hand: dict[str, Serving] = {}
+        self._reports: list[Report] = []
+        self._renewed_at = 0.0
+        self._next_due_in: float | None = 0
+        self._trouble = logs.Trouble("delivery")
+
+    def run(self, heartbeat: Callable[[], None]) -> None:
+        """Deliver until there has been nothing to do for a while, or until told to stop."""
+        self._next_due_in = 0
+        last_busy = time.monotonic()
+        while True:
+            self._collect()
+            is_busy = bool(self._in_hand or self._reports)
+            if is_busy:
+                last_busy = time.monotonic()
+            elif not self._takes_work() or time.monotonic() > last_busy + _LINGER_SECONDS:
+                break
+            try:
+                self._turn()
+            except DingbusError as error:
+                self._trouble.seen(error)
+                if lifetime.is_stopping() and not self._in_hand:
+                    return  # What is not acknowledged is delivered again.
+                time.sleep(_SECONDS_BETWEEN_RETRIES)
+            else:
+                self._trouble.over()
+                heartbeat()
+        if self._is_clogged():
+            logs.warning("too many handlers never returned; restarting this worker")
+            lifetime.stop()
+
+    def _is_clogged(self) -> bool:
+        return self._threads.busy - len(self._in_hand) >= MOST_RECIPIENTS
+
+    def _takes_work(self) -> bool:
+        return not lifetime.is_stopping() and not self._is_clogged()
+
+    def _collect(self) -> None:
+        must_wait = self._in_hand and not self._reports
+        finished = self._threads.collect(_SECONDS_BETWEEN_TURNS_WHILE_BUSY if must_wait else 0)
+        for each in finished:
+            if not each.is_abandoned:
+                self._finish(each.report)
+        now = time.monotonic()
+        for each in [each for each in self._in_hand.values() if each.is_overdue(now)]:
+            self._finish(each.abandon())
+
+    def _finish(self, report: Report) -> None:
+        del self._in_hand[report.lease.recipient.key]
+        self._reports.append(report)
+        serving.log(report)
+
+    def _turn(self) -> None:
+        asked_at = time.monotonic()
+        renews = asked_at > self._renewed_at + _SECONDS_BETWEEN_RENEWALS
+        turn = delivery.turn(
+            self._store,
+            self._host,
+            room=MOST_RECIPIENTS - len(self._in_hand) if self._takes_work() else 0,
+            reports=self._reports,
+            renew={key: each.lease.token for key, each in self._in_hand.items()} if renews else {},
+            doorbell_seconds=0 if self._in_hand or self._reports else self._idle_seconds(),
+        )
+        self._reports = []
+        self._next_due_in = turn.next_due_in
+        if renews:
+            self._renewed_at = asked_at
+        self._start(turn, asked_at)
+
+    def _idle_seconds(self) -> float:
+        due_in = self._next_due_in
+        return _LONGEST_DOORBELL_WAIT if due_in is None else min(due_in, _LONGEST_DOORBELL_WAIT)
+
+    def _start(self, turn: Turn, asked_at: float) -> None:
+        now = time.monotonic()
+        for key in turn.lost:
+            logs.warning("lease lost", recipient=key)
+            if lost := self._in_hand.pop(key, None):
+                lost.is_abandoned = True
+        if now > asked_at + LEASE_SECONDS - _SECONDS_BETWEEN_RENEWALS:
+            return  # This process was paused, and another may hold these leases by now.
+        for lease in turn.leases:
+            if earlier := self._in_hand.get(lease.recipient.key):
+                earlier.is_abandoned = True
+            self._in_hand[lease.recipient.key] = each = Serving(self._store, Report(lease), now)
+            self._threads.submit(each)

@@ -1,0 +1,45 @@
+"""How a role's process learns that it should stop."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+LIFELINE_VARIABLE = "DINGBUS_LIFELINE"
+
+# A plain flag: a signal handler that takes an Event's lock can deadlock.
+_stopping = False
+
+
+def stop(*_: object) -> None:
+    global _stopping
+    _stopping = True
+
+
+def is_stopping() -> bool:
+    return _stopping
+
+
+def watch_for_stop() -> None:
+    """From now on SIGTERM and Ctrl-C ask for a clean stop, and we die with our supervisor."""
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    die_with_supervisor()
+
+
+def die_with_supervisor() -> None:
+    if descriptor := os.environ.pop(LIFELINE_VARIABLE, None):
+        os.set_inheritable(int(descriptor), False)
+        threading.Thread(target=_exit_at_end_of, args=[int(descriptor)], daemon=True).start()
+
+
+def pause(seconds: float, until: Callable[[], bool] = is_stopping) -> None:
+    deadline = time.monotonic() + seconds
+    while not until() and (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(left, 0.1))
+
+
+def _exit_at_end_of(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    os._exit(1)

@@ -1,0 +1,116 @@
+"""An RQ worker that runs one function only, and outlasts any outage of Redis."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+from typing import Any, ClassVar
+
+from redis import RedisError
+from rq import Queue, SimpleWorker
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from dingbus import logs
+from dingbus.errors import DingbusError
+from dingbus.store.connection import Store, connect
+from dingbus.workers import lifetime
+
+_SECONDS_BETWEEN_HEARTBEATS = 15
+
+
+class OwnJob(Job):
+    """A job is JSON, and names no code to run except the function that its worker allows."""
+
+    allowed: ClassVar[dict[str, Callable[..., None]]] = {}
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **{**options, "serializer": JSONSerializer})
+
+    def restore(self, raw_data: dict[bytes, bytes]) -> Any:
+        # Callbacks and webhooks would also run code, and RQ imports them even for a failed job.
+        plain = {key: value for key, value in raw_data.items() if not _names_code(key)}
+        return super().restore(plain)
+
+    @property
+    def func(self) -> Callable[..., None]:
+        if self.instance or self.func_name not in self.allowed:
+            logs.warning("refused a foreign job", job=self.id, function=self.func_name)
+            raise PermissionError(f"{self.func_name} is not this worker's job")
+        return self.allowed[self.func_name]
+
+
+def _names_code(field: bytes) -> bool:
+    return b"callback" in field or field == b"webhooks"
+
+
+def queue(store: Store, name: str) -> Queue:
+    return Queue(name, connection=store.client, job_class=OwnJob, serializer=JSONSerializer)
+
+
+class Worker(SimpleWorker):
+    # RQ's own back-off grows to a minute, and its own time-outs to seven.
+    max_connection_wait_time = 1.0
+    dequeue_timeout = 3
+    connection_timeout = 6
+
+    _is_waiting = False
+    _last_beat = 0.0
+
+    def dequeue_job_and_maintain_ttl(self, *arguments: Any, **options: Any) -> Any:
+        self._is_waiting = True
+        try:
+            if lifetime.is_stopping():
+                raise StopRequested
+            return super().dequeue_job_and_maintain_ttl(*arguments, **options)
+        finally:
+            self._is_waiting = False
+
+    def request_stop(self, signum: int, frame: FrameType | None) -> None:
+        """Unlike RQ's, a second signal does not abandon the job in hand."""
+        lifetime.stop()
+        if self._is_waiting:
+            self._is_waiting = False
+            raise StopRequested
+
+    def keep_alive(self) -> None:
+        """For a long job to call often, so that RQ's registry keeps listing this worker."""
+        if time.monotonic() > self._last_beat + _SECONDS_BETWEEN_HEARTBEATS:
+            self._last_beat = time.monotonic()
+            with suppress(RedisError):
+                self.heartbeat()
+
+
+def work(store: Store, queue_name: str, function_name: str, job: Callable[..., None]) -> None:
+    """Serve one queue until told to stop. `job` gets the worker, then the job's arguments."""
+    trouble = logs.Trouble("worker")
+    while not lifetime.is_stopping():
+        try:
+            store.now()  # Also restarts a private server.
+            worker = _new_worker(store, queue_name, function_name, job)
+            trouble.over()
+            worker.work(logging_level="CRITICAL")
+        except (RedisError, DingbusError) as error:
+            trouble.seen(error)
+        except StopRequested:
+            return
+        lifetime.pause(0.5)
+
+
+def _new_worker(
+    store: Store, queue_name: str, function_name: str, job: Callable[..., None]
+) -> Worker:
+    # One queue each: a worker that listens on several can lose a job. A fixed name would be
+    # refused for minutes after a kill.
+    worker = Worker(
+        [queue_name],
+        name=f"dingbus-{os.getpid()}-{os.urandom(4).hex()}",
+        connection=connect(str(store.url), timeout=Worker.connection_timeout),
+        job_class=OwnJob,
+        serializer=JSONSerializer,
+        worker_ttl=60,
+    )
+    OwnJob.allowed = {function_name: lambda *arguments: job(worker, *arguments)}
+    return worker
