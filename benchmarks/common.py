@@ -1,0 +1,153 @@
+"""What every topic shares: a scratch bus, interleaved rounds, and figures against targets."""
+
+import argparse
+import io
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.harness import RedisServer, User
+
+BODY = b"0123456789abcdef" * 16
+
+
+def parser(description):
+    """The arguments of a topic. `python -m benchmarks` passes `--quick` on to each."""
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    return arguments
+
+
+@contextmanager
+def scratch_bus(fsync="always", **env):
+    """A new durable server, and a `User` whose commands run on it in an empty folder."""
+    with RedisServer(appendfsync=fsync) as server, tempfile.TemporaryDirectory() as folder:
+        user = User(Path(folder), DINGBUS_URL=server.url, **env)
+        # Otherwise each process would compile the source again, which no installed one does.
+        user.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        logs = io.StringIO()
+        try:
+            yield server, user
+        finally:
+            with redirect_stdout(logs):
+                user.__exit__()
+            if sys.exception():
+                print(logs.getvalue(), file=sys.stderr)
+
+
+@dataclass
+class Sample:
+    """One value for each round."""
+
+    values: list[float]
+
+    @property
+    def median(self):
+        return statistics.median(self.values)
+
+    def __str__(self):
+        if len(self.values) == 1:
+            return number(self.median)
+        return f"{number(self.median)} ({number(min(self.values))} to {number(max(self.values))})"
+
+
+def turns(names, rounds):
+    """Each name once a round. The order rotates, so that none always goes first."""
+    names = list(names)
+    for index in range(rounds):
+        first = index % len(names)
+        yield from names[first:] + names[:first]
+
+
+def interleaved(contenders, rounds):
+    """Call each of `{name: function}` once a round, and return `{name: Sample}`."""
+    samples = {name: Sample([]) for name in contenders}
+    for name in turns(contenders, rounds):
+        samples[name].values.append(contenders[name]())
+    return samples
+
+
+def milliseconds(action):
+    """How long one call of `action` takes."""
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
+def rate(action, seconds):
+    """Calls of `action` per second, over about that long."""
+    calls, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        action()
+        calls += 1
+    return calls / elapsed
+
+
+@dataclass
+class Figure:
+    """A row of the report. The target is for `measured / baseline`, or else for `measured`."""
+
+    work: str
+    unit: str
+    measured: Sample | float
+    baseline: Sample | float | None = None
+    against: str = ""  # What the baseline is.
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def cells(self):
+        value, baseline, ratio, unit = _median(self.measured), "", "", f" {self.unit}"
+        if self.baseline is not None:
+            value /= _median(self.baseline)
+            baseline = f"{self.against}: {_text(self.baseline)}".removeprefix(": ")
+            ratio, unit = f"{number(value)}x", "x"
+        target = result = ""
+        if self.at_least is not None:
+            target, result = f"≥ {self.at_least:g}{unit}", _verdict(value >= self.at_least)
+        elif self.at_most is not None:
+            target, result = f"≤ {self.at_most:g}{unit}", _verdict(value <= self.at_most)
+        return [self.work, self.unit, _text(self.measured), baseline, ratio, target, result]
+
+
+def report(title, figures):
+    """Print figures against their targets."""
+    header = ["Work", "Unit", "dingbus", "Compared with", "Ratio", "Target", "Result"]
+    print_table(title, header, [figure.cells() for figure in figures])
+
+
+def print_table(title, header, rows):
+    """Print a Markdown table under a heading, without the columns that no row fills."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = list(zip(*columns, strict=True))
+    lines.insert(1, ["-" * width for width in widths])
+    print(f"### {title}\n")
+    for line in lines:
+        print("|", " | ".join(map(str.ljust, line, widths)), "|")
+    print(flush=True)
+
+
+def progress(text):
+    """Say what is going on, without spoiling the Markdown on standard output."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def number(value):
+    """Three significant digits, or the whole number if it has more."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def _median(value):
+    return value.median if isinstance(value, Sample) else value
+
+
+def _text(value):
+    return str(value) if isinstance(value, Sample) else number(value)
+
+
+def _verdict(is_met):
+    return "met" if is_met else "**missed**"
