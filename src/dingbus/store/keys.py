@@ -9,6 +9,8 @@ FORMAT_VERSION = "1"
 DECLARED = "dingbus:decl:"
 FORMAT = DECLARED + "format"  # string: the format version, or "importing"
 RECIPIENTS = DECLARED + "recipients"  # hash: recipient -> JSON
+IMPORT = DECLARED + "import"  # hash: the latest import's token and last step; expires when done
+IMPORT_LINE = DECLARED + "import-line"  # sorted set, during an import: id -> its place in line
 SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
 
 # Everything else.

@@ -164,11 +164,11 @@ def _update(
         after = apply(before)
         if stored and before and after.model_dump() == before.model_dump():
             return before, after
-        if store.run("save_recipient", after.key, stored, _stored_form(store, after)) == b"saved":
+        if store.run("save_recipient", after.key, stored, stored_form(store, after)) == b"saved":
             return before, after
 
 
-def _stored_form(store: Store, recipient: Recipient) -> str:
+def stored_form(store: Store, recipient: Recipient) -> str:
     fields = {
         **recipient.model_dump(mode="json"),
         "transport": recipient.transport,

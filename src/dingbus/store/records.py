@@ -1,4 +1,9 @@
-"""Reads a message's record, whose layout `lua/lib/message.lua` describes."""
+"""Reads and writes a message's record, whose layout `lua/lib/message.lua` describes.
+
+Also the value of a gate key, which `lua/lib/admit.lua` writes.
+"""
+
+from datetime import datetime
 
 from dingbus.message import Fact, Message, Trace
 from dingbus.times import from_millis, to_millis
@@ -50,3 +55,35 @@ def trace_from(stored: bytes) -> Trace:
 
 def supersede_key_of(stored: bytes) -> str | None:
     return _fields(stored)[12] or None
+
+
+def line_entry_of(stored: bytes) -> str | None:
+    return _fields(stored)[3] or None
+
+
+def record_of(trace: Trace, supersede: str | None) -> bytes:
+    """The inverse of `trace_from`, without the id, for a message that is not in line."""
+    message = trace.message
+    at = to_millis(message.created_at)
+    history = _FACT_SEPARATOR.join(
+        f"{fact.what} {to_millis(fact.at) - at}" + (fact.detail and f" {fact.detail}")
+        for fact in trace.history[1:]
+    )
+    thread = "" if message.thread == message.id else message.thread
+    deadline = to_millis(message.expires_at) if message.expires_at else ""
+    fields = (
+        message.state, message.delivery, message.attempts, "", history, at, message.recipient,
+        thread, deadline, message.priority, message.size, message.source, supersede or "",
+        message.event_id, message.subject,
+    )  # fmt: skip
+    return FIELD_SEPARATOR.join(map(str, fields)).encode()
+
+
+def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:
+    """The message id, the time and the content's digest."""
+    return value[:ID_LENGTH].decode(), from_millis(int(value[ID_LENGTH:24], 16)), value[24:32]
+
+
+def gate_value_of(message_id: str, accepted_at: datetime, digest: bytes) -> bytes:
+    """The inverse of `receipt_from`. Its nonce is no call's."""
+    return f"{message_id}{to_millis(accepted_at):011x}".encode() + digest + bytes(8)

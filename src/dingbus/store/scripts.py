@@ -1,4 +1,7 @@
-"""Loads the Lua scripts: `--include name` pastes `lua/lib/name.lua`, and `K.NAME` is a key."""
+"""Loads the Lua scripts, in which `K.NAME` is a key.
+
+`--include name` pastes `lua/lib/name.lua` once; after `--without name`, nothing pastes it.
+"""
 
 import hashlib
 import re
@@ -28,9 +31,9 @@ def load(name: str, *, flags: bool = True) -> Script:
 
 def _with_includes(path: Path, included: set[str]) -> str:
     def paste(match: re.Match[str]) -> str:
-        if match[1] in included:
-            return ""
-        included.add(match[1])
-        return _with_includes(_FOLDER / "lib" / f"{match[1]}.lua", included)
+        directive, name = match.groups()
+        is_wanted = directive == "include" and name not in included
+        included.add(name)
+        return _with_includes(_FOLDER / "lib" / f"{name}.lua", included) if is_wanted else ""
 
-    return re.sub(r"^--include (\w+)$", paste, path.read_text("utf-8"), flags=re.MULTILINE)
+    return re.sub(r"(?m)^--(include|without) (\w+)$", paste, path.read_text("utf-8"))

@@ -23,6 +23,18 @@ local function index_by_source(m, number)
   end
 end
 
+-- Write a message that is new to this store, and enter it in the indexes. Import does this too.
+local function file_message(m, number)
+  save(m)
+  local folder, member = place_of(m)
+  call('ZADD', folder, 0, member)
+  index_by_source(m, number)
+  if m.thread ~= '' then call('ZADD', K.THREAD .. m.thread, 0, m.id) end
+  if not is_waiting(m) then return end
+  if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
+  if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
+end
+
 -- Of two waiting messages with one key, the one that was handed in later stays.
 local function supersede(m, born)
   local key, field = K.SUPERSEDE .. m.to, supersede_field(m)
@@ -53,7 +65,7 @@ local function admit(e)
   local m = {
     id = id, to = to.key, at = now, state = 'unread', delivery = 'queued', attempts = 0,
     entry = '', history = '', deadline = deadline, priority = e.priority, source = e.source,
-    supersede = e.supersede,
+    supersede = e.supersede, thread = options.thread or '',
     fixed = now_text .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
       .. (deadline or '') .. '\31' .. e.content,
   }
@@ -67,16 +79,8 @@ local function admit(e)
   elseif m.state == 'unread' then
     join_line(m)
   end
-  save(m)
-  local folder, member = place_of(m)
-  call('ZADD', folder, 0, member)
-  index_by_source(m, number)
-  if options.thread then call('ZADD', K.THREAD .. options.thread, 0, id) end
-  if deadline then call('ZADD', K.EXPIRY, deadline, id) end
-  if is_mail(e.source) then
-    call('HINCRBY', K.MAIL_UNREAD .. to.key, e.source, 1)
-    if not options.forward_of then count_mail(e, id) end
-  end
+  file_message(m, number)
+  if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
 
   call('SET', e.key, id .. now_hex .. e.stamp, 'NX')
 

@@ -1,11 +1,7 @@
 -- What every script starts with: the format check, the clock and the counters.
+--include format
 
 local call = redis.call
-
-local format = call('GET', K.FORMAT)
-if format and format ~= K.FORMAT_VERSION then
-  return redis.error_reply('DINGBUS_FORMAT ' .. format)
-end
 
 local clock = call('TIME')
 local now_micros = clock[1] * 1000000 + clock[2]
