@@ -1,0 +1,101 @@
+"""Every check: the server and the clocks here, and the rest from `troubles`."""
+
+import time
+from collections.abc import Iterator
+
+from rich.filesize import decimal
+
+from dingbus import settings
+from dingbus.errors import InvalidInput
+from dingbus.health import snapshot, troubles
+from dingbus.health.finding import Finding
+from dingbus.health.snapshot import Snapshot
+from dingbus.store import server
+from dingbus.store.connection import Store
+from dingbus.store.server import Server
+
+_FULL_ENOUGH_TO_FAIL = 0.9
+_SECONDS_OF_SKEW_ALLOWED = 5
+_SET_IN_REDIS = "Put this in Redis's configuration, and apply it now with redis-cli:"
+
+
+def examine(store: Store) -> Iterator[Finding]:
+    """At least one finding for each check, so that a healthy bus shows what was looked at."""
+    found = server.describe(store)
+    version = _version(found)
+    yield version
+    yield from (_eviction(found), _fsync(found), _memory(found))
+    if version.outcome == "fault":
+        return  # The scripts would not run.
+    taken = snapshot.take(store)
+    yield from list(_clocks(store, taken)) or [Finding("clock", "ok", "The clocks agree.")]
+    for name, (check, all_is_well) in troubles.CHECKS.items():
+        yield from list(check(taken)) or [Finding(name, "ok", all_is_well)]
+
+
+def _version(found: Server) -> Finding:
+    try:
+        server.require_supported(found)
+    except InvalidInput as refusal:
+        cause, _, fix = refusal.message.partition(". ")
+        return Finding("version", "fault", f"{cause}.", fix)
+    return Finding("version", "ok", f"Redis {'.'.join(map(str, found.version))} is supported.")
+
+
+def _eviction(found: Server) -> Finding:
+    if not found.may_evict:
+        return Finding("eviction", "ok", "Redis never evicts.")
+    return Finding(
+        "eviction",
+        "fault",
+        f"maxmemory-policy is {found.eviction_policy}: Redis may drop messages and receipts.",
+        _SET_IN_REDIS,
+        "CONFIG SET maxmemory-policy noeviction",
+    )
+
+
+def _fsync(found: Server) -> Finding:
+    if not found.possible_loss:
+        return Finding("fsync", "ok", "Every write is on disk before its receipt.")
+    if found.append_only and found.fsync is None:
+        fix = "Run doctor as the admin user, or ask whoever runs Redis for appendfsync always."
+        return Finding("fsync", "warning", f"{found.possible_loss}.", fix)
+    command = "CONFIG SET appendonly yes appendfsync always"
+    return Finding("fsync", "fault", f"{found.possible_loss}.", _SET_IN_REDIS, command)
+
+
+def _memory(found: Server) -> Finding:
+    limit = f"of {decimal(found.max_memory)}" if found.max_memory else "and has no maxmemory"
+    usage = f"Redis uses {decimal(found.used_memory)} {limit}"
+    if not found.max_memory or found.used_memory < found.max_memory * _FULL_ENOUGH_TO_FAIL:
+        return Finding("memory", "ok", f"{usage}.")
+    return Finding(
+        "memory",
+        "fault",
+        f"{usage}; at the limit it refuses new messages.",
+        "Raise maxmemory, or delete old messages:",
+        "dingbus purge NAME --older-than 30d",
+    )
+
+
+def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:
+    skews = {name: host.clock_skew or 0 for name, host in taken.hosts.items()}
+    here = settings.host()
+    skews[here] = max(skews.get(here, 0), _own_skew(store), key=abs)
+    for name, skew in skews.items():
+        if abs(skew) > _SECONDS_OF_SKEW_ALLOWED:
+            yield Finding(
+                "clock",
+                "fault",
+                f"The clock of {name} is {abs(skew):,.0f}s {'ahead of' if skew > 0 else 'behind'} "
+                "Redis's, which upsets signed timestamps and spooled deadlines.",
+                f"Turn on time synchronisation on {name} and on Redis's host:",
+                "timedatectl set-ntp true",
+                host=name,
+            )
+
+
+def _own_skew(store: Store) -> float:
+    """Only the part of the difference that the round trip cannot explain."""
+    before, theirs, after = time.time(), store.now() / 1000, time.time()
+    return min(max(theirs, before), after) - theirs

@@ -1,0 +1,67 @@
+"""`status` shows the whole bus on one screen."""
+
+import json
+
+from dingbus.health import snapshot
+from dingbus.store import keys
+
+
+def rows(result):
+    return {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line}
+
+
+def test_it_shows_hosts_inboxes_and_trouble(user, bus, beat):
+    bus.add_recipient("janitor", exec="true", host="dev3")
+    bus.add_recipient("builder", exec="true", host="ci", inbound="ask")
+    beat("worker", "dev3")
+    beat("scheduler", "dev3")
+    for name in ("janitor", "janitor", "builder"):
+        bus.emit(name, source="cron", event_id=str(len(bus.ls(name))))
+
+    result = user("status")
+    shown = rows(result)
+    assert shown["dev3"][:4] == ["up", "1", "1", "-"]
+    assert shown["ci"][:2] == ["never", "seen"]
+    assert shown["janitor"][:3] == ["dev3", "yes", "2"]
+    assert shown["builder"][:5] == ["ci", "no", "worker", "0", "1"]
+    assert shown["postmaster"][2] == "0"
+    assert "No worker has run on ci yet" in result.out
+
+    document = user("status", "--json").json
+    janitor = next(each for each in document["recipients"] if each["name"] == "janitor")
+    assert (janitor["unread"], janitor["listening"]) == (2, True)
+    assert janitor["oldest_waiting_at"] == bus.ls("janitor")[0].to_json()["created_at"]
+    assert [(each["check"], each["host"]) for each in document["troubles"]] == [("workers", "ci")]
+
+
+def test_many_recipients_still_fit_a_screen_with_the_longest_wait_first(user, bus):
+    for number in range(100):
+        bus.add_recipient(f"agent{number}")
+    bus.emit("agent99", source="cron", event_id="1")
+
+    lines = user("status").out.splitlines()
+    assert len(lines) < 30
+    assert max(map(len, lines)) <= 80
+    assert next(line for line in lines if line.startswith("agent")).startswith("agent99")
+
+
+def test_a_host_that_nothing_depends_on_is_forgotten_after_a_day(bus, beat, server):
+    beat("worker", "old", lifetime=0)
+    assert snapshot.take(bus._store).hosts["old"].state == "down"
+
+    [(field, stored)] = server.client.hgetall(keys.ROLES).items()
+    last = json.loads(stored)
+    server.client.hset(keys.ROLES, field, json.dumps({**last, "seen_at": last["seen_at"] - 9e7}))
+    assert snapshot.take(bus._store).hosts == {}
+
+
+def test_its_work_in_redis_does_not_grow_with_the_messages(bus, server):
+    def commands_after_emitting(numbers):
+        bus.emit_many({"recipient": "a", "source": "s", "event_id": str(n)} for n in numbers)
+        snapshot.take(bus._store)
+        server.client.config_resetstat()
+        snapshot.take(bus._store)
+        return server.client.info()["total_commands_processed"]
+
+    bus.add_recipient("a")
+    assert commands_after_emitting(range(10)) == commands_after_emitting(range(10, 3000))
