@@ -30,6 +30,7 @@ class DeliveryLoop:
         self._in_hand: dict[str, Serving] = {}
         self._reports: list[Report] = []
         self._renewed_at = 0.0
+        self._is_finishing = False
         self._next_due_in: float | None = 0
         self._trouble = logs.Trouble("delivery")
 
@@ -39,6 +40,9 @@ class DeliveryLoop:
         last_busy = time.monotonic()
         while True:
             self._collect()
+            if lifetime.is_stopping() and not self._is_finishing:
+                self._is_finishing = True
+                logs.info("stopping", dings_in_hand=len(self._in_hand))
             is_busy = bool(self._in_hand or self._reports)
             if is_busy:
                 last_busy = time.monotonic()
