@@ -11,6 +11,8 @@ FORMAT = DECLARED + "format"  # string: the format version, or "importing"
 RECIPIENTS = DECLARED + "recipients"  # hash: recipient -> JSON
 IMPORT = DECLARED + "import"  # hash: the latest import's token and last step; expires when done
 IMPORT_LINE = DECLARED + "import-line"  # sorted set, during an import: id -> its place in line
+SOURCES = DECLARED + "sources"  # hash: source -> JSON
+SOURCE_HOSTS = DECLARED + "source-hosts"  # set: hosts with sources; rebuilt if lost
 SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
 
 # Everything else.
@@ -43,6 +45,13 @@ MAIL_TEXT = DATA + "mail-text:"  # + recipient:source:digest; string; expires
 THREAD_RUN = DATA + "thread-run:"  # + first id; string: replies since the last pause; expires
 INVOCATION = DATA + "invocation:"  # + recipient:invocation; string: admitted ids; expires
 TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> when `next` last admitted it
+
+SOURCE_STATE = DATA + "source:"  # + source; hash: slots and lease (lua/lib/source.lua)
+SOURCE_HISTORY = DATA + "source-history:"  # + source; list of JSON, oldest first
+RECURRING = DATA + "recurring:"  # + host; sorted set: source -> when it is due; rebuilt if lost
+FOLLOWED = DATA + "followed:"  # + host; the same for long-running sources
+TICK_QUEUE_NAME = "dingbus-tick-"  # + host: the RQ queue, and the id of its alarm's job
+ALARMS = "rq:scheduler:scheduled_jobs:dingbus"  # rq-scheduler's sorted set: job -> second
 
 ROLES = DATA + "roles"  # hash: role:host:instance -> JSON of its last heartbeat
 ALIVE = DATA + "alive:"  # + role:host; sorted set: instance -> alive until
