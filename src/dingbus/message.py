@@ -13,6 +13,22 @@ from dingbus.times import format_time
 WAITING = ("held", "unread")
 GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
 
+_FACTS = {
+    "no-wake": "waits for the next turn, with no DING",
+    "held": "held until it is approved",
+    "inherited": "forwarded here from message {}",
+    "attempted": "DING started on {}",
+    "deferred": "DING put off: {}",
+    "error": "DING did not arrive: {}",
+    "delivered": "DING sent",
+    "confirmed": "wake confirmed",
+    "failed": "no attempts left; `dingbus retry` starts again",
+    "admitted": "admitted to invocation {}",
+    "stranded": "waited longer than alert_after, so an alert was raised",
+    "superseded": "superseded by message {}",
+    "forwarded": "forwarded as message {}",
+}
+
 
 @dataclass(slots=True)
 class Receipt:
@@ -109,6 +125,12 @@ class Fact:
     what: str
     at: datetime
     detail: str = ""
+
+    @property
+    def in_words(self) -> str:
+        if self.what in _FACTS:
+            return _FACTS[self.what].format(self.detail)
+        return f"{self.what}: {self.detail}" if self.detail else self.what
 
     def to_json(self) -> dict[str, Any]:
         return {"what": self.what, "at": format_time(self.at), "detail": self.detail}

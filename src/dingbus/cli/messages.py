@@ -4,24 +4,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from dingbus.cli import output, tables
-from dingbus.message import Fact, Message, Trace
+from dingbus.message import Message, Trace
 from dingbus.text import shorten
 from dingbus.times import format_age
-
-_FACTS = {
-    "no-wake": "waits for the next turn, with no DING",
-    "held": "held until it is approved",
-    "inherited": "forwarded here from message {}",
-    "attempted": "DING started on {}",
-    "deferred": "DING put off: {}",
-    "error": "DING did not arrive: {}",
-    "delivered": "DING sent",
-    "confirmed": "wake confirmed",
-    "failed": "no attempts left; `dingbus retry` starts again",
-    "admitted": "admitted to invocation {}",
-    "superseded": "superseded by message {}",
-    "forwarded": "forwarded as message {}",
-}
 
 
 def origin(message: Message) -> str:
@@ -54,7 +39,7 @@ def show_trace(trace: Trace) -> None:
     output.line()
     tables.show(
         ["TIME", "WHAT HAPPENED"],
-        [[output.local_time(fact.at, "milliseconds"), _in_words(fact)] for fact in trace.history],
+        [[output.local_time(fact.at, "milliseconds"), fact.in_words] for fact in trace.history],
         wrap=["WHAT HAPPENED"],
     )
 
@@ -75,9 +60,3 @@ def _show_head(message: Message) -> None:
             ("Subject", message.subject),
         ]
     )
-
-
-def _in_words(fact: Fact) -> str:
-    if fact.what in _FACTS:
-        return _FACTS[fact.what].format(fact.detail)
-    return f"{fact.what}: {fact.detail}" if fact.detail else fact.what

@@ -1,6 +1,7 @@
 """Messages from dingbus itself about trouble."""
 
 from hashlib import blake2b
+from typing import Any
 
 from dingbus import limits
 from dingbus.message import Message, Trace
@@ -9,6 +10,7 @@ from dingbus.store import gate
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.text import safe_line, shorten
+from dingbus.times import format_duration, format_time
 
 _HEADLINES = {
     "failed": "The DING for {what} failed",
@@ -42,10 +44,15 @@ def raise_for_trouble(store: Store, cause: str, trace: Trace) -> None:
         )
         _store_alert(store, overseer, kind, cause, f"{name} retired with unread messages", body)
         return
+    sender = message.sender if message.sender and directory.is_live(message.sender) else None
+    if kind == "stranded":
+        subject, body = _stranded(message, directory.find(name) or {})
+        for to in {overseer.lower(), (sender or overseer).lower()}:
+            _store_alert(store, to, kind, message.id, subject, body)
+        return
     subject = _HEADLINES[kind].format(what=f"message {message.id} to {name}")
     subject = subject[0].upper() + subject[1:]
     body = _explanation(trace)
-    sender = message.sender if message.sender and directory.is_live(message.sender) else None
     if sender:
         _store_alert(store, sender, "undelivered", message.id, subject, body)
     if kind != "orphaned" and overseer.lower() != (sender or "").lower():
@@ -66,6 +73,18 @@ def _explanation(trace: Trace) -> str:
     if message.state == "unread":
         lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
     return "\n".join(lines) + "\n"
+
+
+def _stranded(message: Message, declaration: dict[str, Any]) -> tuple[str, str]:
+    name, patience = message.recipient, format_duration(declaration["alert_after"])
+    body = (
+        f"Message {message.id} from {message.source} has been {message.state} since "
+        f"{format_time(message.created_at)}; its delivery is {message.delivery}.\n"
+        f"While it waits, later messages to {name} raise no further alert.\n"
+        f"Why: dingbus doctor; dingbus trace {message.id}\n"
+        f"All that waits: dingbus ls {name}\n"
+    )
+    return f"{name} has left a message {message.state} for over {patience}", body
 
 
 def _overseer(directory: Directory, name: str | None) -> str:

@@ -37,6 +37,7 @@ QUEUE_NAME = "dingbus-deliver-"  # + host: the RQ queue, and the id of its stand
 DOORBELL = "rq:queue:" + QUEUE_NAME
 
 TROUBLES = DATA + "troubles"  # hash: cause -> id and record, until its alert is stored
+WATCH = DATA + "watch"  # sorted set: recipient -> when to look for stranded mail; rebuilt if lost
 RETIRING = DATA + "retiring"  # set: retired recipients whose mail is not yet passed on
 
 MAIL_UNREAD = DATA + "mail-unread:"  # + recipient; hash: source -> count

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
--- Apply the deadlines that have passed, and report the work that others left unfinished.
--- It writes nothing when there is nothing to do.
+-- Apply the deadlines that have passed, notice stranded mail, and report the work that others
+-- left unfinished. It writes nothing when there is nothing to do.
 --
--- Returns {1 if more deadlines wait, {cause, id .. record, ...}, {retiring recipients}}.
---include state
+-- Returns {1 if more of either waits, {cause, id .. record, ...}, {retiring recipients}}.
+--include stranded
 
 local BATCH = 200
 local HOURS_KEPT = 25
 
-local more = expire_due(BATCH) == BATCH
+local more = expire_due(BATCH) == BATCH or watch_for_stranded(BATCH) == BATCH
 
 if call('HLEN', K.COUNTS) > 8 * HOURS_KEPT then
   local counts, oldest = call('HGETALL', K.COUNTS), math.floor(now / 3600000) - HOURS_KEPT
