@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import statistics
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness import RedisServer, User
+from tests.harness import ROOT, RedisServer, User
 
 BODY = b"0123456789abcdef" * 16
 
@@ -22,21 +23,36 @@ def parser(description):
     return arguments
 
 
+def scratch_server(fsync="always"):
+    """A new durable server. A rewrite of its log would slow whichever round it fell in."""
+    return RedisServer(appendfsync=fsync, **{"auto-aof-rewrite-percentage": 0})
+
+
 @contextmanager
-def scratch_bus(fsync="always", **env):
-    """A new durable server, and a `User` whose commands run on it in an empty folder."""
-    with RedisServer(appendfsync=fsync) as server, tempfile.TemporaryDirectory() as folder:
+def scratch_user(server, **env):
+    """A `User` whose commands run on `server` in an empty folder. Its logs show on a failure."""
+    with tempfile.TemporaryDirectory() as folder:
         user = User(Path(folder), DINGBUS_URL=server.url, **env)
+        # So that workers find the handlers.
+        user.env["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [user.env.get("PYTHONPATH"), str(ROOT)])
+        )
         # Otherwise each process would compile the source again, which no installed one does.
         user.env.pop("PYTHONDONTWRITEBYTECODE", None)
         logs = io.StringIO()
         try:
-            yield server, user
+            yield user
         finally:
             with redirect_stdout(logs):
                 user.__exit__()
             if sys.exception():
-                print(logs.getvalue(), file=sys.stderr)
+                progress(logs.getvalue())
+
+
+@contextmanager
+def scratch_bus(fsync="always", **env):
+    with scratch_server(fsync) as server, scratch_user(server, **env) as user:
+        yield server, user
 
 
 @dataclass
@@ -63,8 +79,10 @@ def turns(names, rounds):
         yield from names[first:] + names[:first]
 
 
-def interleaved(contenders, rounds):
+def interleaved(contenders, rounds, *, warm_up=False):
     """Call each of `{name: function}` once a round, and return `{name: Sample}`."""
+    if warm_up:
+        interleaved(contenders, 1)
     samples = {name: Sample([]) for name in contenders}
     for name in turns(contenders, rounds):
         samples[name].values.append(contenders[name]())

@@ -1,0 +1,46 @@
+"""The comparison with the peers as bars: a row for each fsync setting, a panel for each column."""
+
+from matplotlib.figure import Figure
+
+from benchmarks.common import number
+from benchmarks.standings import COLUMNS, LABELS, PEERS, RATES
+
+_COLOURS = {"dingbus": "#1f6feb", "dingbus-cold": "#9ec5fe", "xadd": "#dde1e6"}
+_PEER_COLOUR = "#8b949e"
+
+
+def draw(summaries, path):
+    figure = Figure(figsize=(13, 3 * len(summaries)), layout="constrained")
+    rows = figure.subfigures(len(summaries), squeeze=False)[:, 0]
+    for row, (fsync, summary) in zip(rows, summaries.items(), strict=True):
+        row.suptitle(f"appendfsync {fsync}", x=0.005, ha="left", fontweight="bold")
+        columns = [column for column in COLUMNS if summary[column]]
+        for axes, column in zip(
+            row.subplots(1, len(columns), squeeze=False)[0], columns, strict=True
+        ):
+            _panel(axes, column, summary[column])
+    figure.supxlabel(
+        "Lines span the rounds. Bare XADD reaches no handler. "
+        "Celery's chunks put 500 events in one message.",
+        fontsize=9,
+    )
+    figure.savefig(path, dpi=110)
+
+
+def _panel(axes, column, samples):
+    names = [name for name in LABELS if name in samples]
+    # One slow round must not shrink every bar, so a line may run off the panel.
+    reach = 1.1 * max(sample.median for sample in samples.values())
+    for place, name in enumerate(names):
+        sample = samples[name]
+        low, high = min(*sample.values, reach), min(max(sample.values), reach)
+        axes.barh(place, sample.median, color=_PEER_COLOUR if name in PEERS else _COLOURS[name])
+        axes.hlines(place, low, high, color="black", linewidth=1)
+        end = max(high, sample.median) + 0.02 * reach
+        axes.text(end, place, number(sample.median), va="center", fontsize=9)
+    better = "more is better" if column in RATES else "less is better"
+    axes.set_title(f"{COLUMNS[column]}\n{better}", fontsize=10)
+    axes.set_yticks(range(len(names)), [LABELS[name] for name in names], fontsize=9)
+    axes.set(xlim=(0, 1.3 * reach), xticks=[])
+    axes.invert_yaxis()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)

@@ -1,0 +1,79 @@
+"""dingbus as it is installed: `Bus` in the producer, and `dingbus worker`."""
+
+from itertools import cycle
+
+from rq import Worker
+
+from benchmarks.common import BODY
+from benchmarks.ledger import event_id
+from benchmarks.systems.base import System
+from benchmarks.trial import BATCH
+from dingbus import Bus, Receipt
+from tests.harness import until
+
+RECIPIENT = "dev3.janitor"
+SOURCE = "github:acme-widgets"
+SUBJECT = "Pull request 1347 opened"
+CALL = "benchmarks.ledger:see_message"
+
+
+class Dingbus(System):
+    """Its events go to its recipients in turn. `options` are those of `recipient add`."""
+
+    def __init__(self, server, recipients=(RECIPIENT,), *, concurrency=2, **options):
+        self.bus = Bus(server.url)
+        self._client = server.client
+        self._concurrency = concurrency
+        self.add(recipients, **(options or {"call": CALL}))
+        self.address(recipients)
+
+    def add(self, recipients, **options):
+        for name in recipients:
+            self.bus.add_recipient(name, max_unread=10**9, **options)
+
+    def address(self, recipients):
+        self._recipients = cycle(recipients)
+
+    def start(self, user):
+        # The last `--concurrency` counts.
+        user.start_worker("--concurrency", self._concurrency)
+
+    def send(self, event_id):
+        receipt = self.bus.emit(
+            next(self._recipients), BODY, source=SOURCE, event_id=event_id, subject=SUBJECT
+        )
+        assert receipt.outcome == "created", receipt
+
+    def send_many(self, event_ids):
+        receipts = self.bus.emit_many(
+            {
+                "recipient": next(self._recipients),
+                "source": SOURCE,
+                "event_id": event_id,
+                "subject": SUBJECT,
+                "body": BODY,
+            }
+            for event_id in event_ids
+        )
+        for receipt in receipts:
+            assert isinstance(receipt, Receipt) and receipt.outcome == "created", receipt
+        return receipts
+
+    def store(self, numbers):
+        """Emit these events as fast as may be, and yield their receipts."""
+        for offset in range(0, len(numbers), BATCH):
+            yield from self.send_many(map(event_id, numbers[offset : offset + BATCH]))
+
+
+class ColdDingbus(Dingbus):
+    """Each lone event finds the delivery job ended, as it is after a quiet minute."""
+
+    def __init__(self, server):
+        super().__init__(server, call="benchmarks.systems.hasty:see_message")
+
+    def await_idle(self):
+        return until(self._no_job_runs)
+
+    def _no_job_runs(self):
+        states = [worker.get_state() for worker in Worker.all(self._client)]
+        return states.count("idle") >= self._concurrency and "busy" not in states
