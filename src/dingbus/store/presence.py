@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dingbus.errors import DingbusError
@@ -41,8 +42,11 @@ def announce(
     def beat(lifetime: int) -> None:
         own = {"role": role, "host": host, "pid": os.getpid(), "details": details()}
         own["clock"] = round(time.time() * 1000)
-        with suppress(DingbusError):
+        with suppress(DingbusError, OSError):
             store.run("beat", f"{role}:{host}", instance, lifetime, json.dumps(own))
+            # For a container's health check, which must be cheap and about this container.
+            if path := os.environ.get("DINGBUS_HEARTBEAT_FILE"):
+                Path(path).touch()
 
     def keep_beating() -> None:
         beat(_LIFETIME_MILLIS)
