@@ -17,6 +17,8 @@ def used_memory(client):
 def life_of_messages(count, *, auto_archive):
     """Redis's bytes per message once stored, delivered and purged, and the worker's bytes."""
     with scratch_bus("everysec") as (server, user):
+        # Redis would make a 24 kB histogram for each command that it has not seen before.
+        server.client.config_set("latency-tracking", "no")
         # One process, so that it makes every delivery.
         dingbus = Dingbus(server, concurrency=1, call=CALL, auto_archive=auto_archive)
         ledger = Ledger(user.folder)
