@@ -206,6 +206,15 @@ class Bus:
 
         recipients.add(self._store, name, options)
 
+    def add_source(self, name: str, **options: Any) -> None:
+        """Declare a source, with the keys of its table in `dingbus.toml`.
+
+        The options are its whole declaration. Declaring it again never fires it or postpones it.
+        """
+        from dingbus.store import sources_changes
+
+        sources_changes.add(self._store, name, options)
+
     def _after_ding(self, receipt: Receipt, seconds: float | None) -> Receipt:
         if seconds is not None:
             waiting.wait_for_dings(self._store, [receipt], seconds)

@@ -1,0 +1,162 @@
+"""Reading declared sources: their true state, their slots, and what became of each."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from dingbus.errors import Refused
+from dingbus.names import check_identifier, nearest
+from dingbus.source import Source, slot_text
+from dingbus.store import keys, presence
+from dingbus.store.connection import Store
+from dingbus.store.sources_state import Record, State, parse_source
+from dingbus.times import from_millis, to_millis
+from dingbus.validation import checked
+
+# A slot that starts later than this was missed.
+ON_TIME_MILLIS = 30_000
+
+Condition = Literal[
+    "scheduled",  # Its next slot is ahead.
+    "running",
+    "late",  # It should run, and nothing runs it.
+    "blocked",  # It has events that no recipient can take yet.
+    "paused",
+    "starting",  # The rest are for long-running sources only.
+    "restarting",
+    "stopped",  # None of its recipients is active.
+    "parked",
+]
+
+
+@dataclass(frozen=True)
+class Status:
+    """`detail` gives the cause and the fix where `state` needs one. `last` is its newest record."""
+
+    source: Source
+    state: Condition
+    detail: str
+    last_slot: datetime | None
+    next_slot: datetime | None
+    last: Record | None
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.state in ("late", "blocked", "parked")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.source.to_json(),
+            "state": self.state,
+            "detail": self.detail,
+            "last_slot": self.last_slot and slot_text(to_millis(self.last_slot)),
+            "next_slot": self.next_slot and slot_text(to_millis(self.next_slot)),
+            "last_outcome": self.last and self.last.outcome,
+        }
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One source as it was at `now`."""
+
+    source: Source
+    declaration: bytes
+    state: State
+    last: Record | None
+    has_active_recipient: bool
+    now: int
+
+
+def read(store: Store, *names: str) -> list[Stored]:
+    """Those of `names` that exist, or all, by name."""
+    now, rows = store.run("sources", *(checked("name", check_identifier, each) for each in names))
+    found = [
+        Stored(
+            parse_source(json),
+            json,
+            State.parse(state),
+            Record.parse(last) if last else None,
+            bool(is_wanted),
+            now,
+        )
+        for json, state, last, is_wanted in rows
+    ]
+    return sorted(found, key=lambda each: each.source.name)
+
+
+def get(store: Store, name: str) -> Stored:
+    if not (found := read(store, name)):
+        raise unknown(store, name)
+    return found[0]
+
+
+def declared(store: Store) -> list[Source]:
+    return [each.source for each in read(store)]
+
+
+def statuses(store: Store, *names: str) -> list[Status]:
+    found = read(store, *names)
+    everyone = presence.everyone(store) if found else []
+    alive = {(each.role, each.host) for each in everyone if each.alive_until > found[0].now}
+    return [_status(each, alive) for each in found]
+
+
+def history(store: Store, name: str, limit: int | None = None) -> list[Record]:
+    """The newest `limit` records, oldest first. The store keeps 1,000 for each source."""
+    get(store, name)
+    stored: list[Any] = store.call(
+        lambda client: client.lrange(keys.SOURCE_HISTORY + name, -(limit or 0), -1)
+    )
+    return sorted(map(Record.parse, stored), key=lambda record: record.slot)
+
+
+def unknown(store: Store, name: str) -> Refused:
+    near = nearest(name, [each.name for each in declared(store)])
+    fix = f"Did you mean {' or '.join(near)}?" if near else "See `dingbus source ls`."
+    return Refused(
+        "unknown_source", f"There is no source {name}. {fix}", source=name, suggestions=near
+    )
+
+
+def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
+    source, state = stored.source, stored.state
+    has_next = state.next_slot and not (source.follow or source.paused)
+    return Status(
+        source,
+        *_condition(stored, _missing_role(source, alive)),
+        from_millis(state.last_slot) if state.last_slot else None,
+        from_millis(state.next_slot) if has_next else None,
+        stored.last,
+    )
+
+
+def _condition(stored: Stored, missing_role: str) -> tuple[Condition, str]:
+    source, state, now = stored.source, stored.state, stored.now
+    if state.token and state.lease_until > now and not state.doubted:
+        return ("blocked", state.waiting) if state.waiting else ("running", "")
+    if source.paused:
+        return "paused", ""
+    if source.follow:
+        return _condition_between_runs(stored, missing_role)
+    overdue = now - (state.begun or state.next_slot or now)
+    is_late = overdue > (0 if missing_role else ON_TIME_MILLIS)
+    return "late" if is_late else "scheduled", missing_role
+
+
+def _condition_between_runs(stored: Stored, missing_role: str) -> tuple[Condition, str]:
+    ending = stored.last.detail if stored.last else ""
+    if stored.state.parked:
+        return "parked", f"It kept ending ({ending}). Fix it, then run `dingbus source resume`."
+    if not stored.has_active_recipient:
+        return "stopped", "None of its recipients is active."
+    if missing_role:
+        return "late", missing_role
+    return ("restarting", ending) if stored.state.crashes else ("starting", "")
+
+
+def _missing_role(source: Source, alive: set[tuple[str, str]]) -> str:
+    if ("worker", source.host) not in alive:
+        return f"No worker is alive on {source.host}: run `dingbus up` there."
+    if not source.follow and all(role != "scheduler" for role, _ in alive):
+        return "No scheduler is alive: run `dingbus up` or `dingbus scheduler`."
+    return ""
