@@ -123,6 +123,12 @@ class Store:
             return format_refusal(cause.partition("DINGBUS_FORMAT ")[2].split()[0])
         if "cluster" in cause.lower() or isinstance(error, exceptions.AskError):
             return cluster_refused()
+        if isinstance(error, exceptions.ResponseError):
+            return RedisAway(
+                f"Redis at {self.address} answered with an error ({cause}). "
+                "See its log and `dingbus doctor`, then try again.",
+                code="redis_error",
+            )
         return RedisAway(
             f"Redis at {self.address} is not available ({cause}). "
             "Check that it runs and that DINGBUS_URL is right, then try again."

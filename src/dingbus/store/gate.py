@@ -9,7 +9,7 @@ from typing import Any
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError
 from dingbus.message import Receipt
-from dingbus.store import keys
+from dingbus.store import keys, records
 from dingbus.store.connection import Store
 from dingbus.store.verdicts import Verdicts
 
@@ -72,7 +72,7 @@ def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
 
 def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Outcome | None]:
     arguments: list[str | bytes] = [mode]
-    nonces = os.urandom(8 * len(envelopes))
+    nonces = os.urandom(records.NONCE_BYTES * len(envelopes))
     for index, envelope in enumerate(envelopes):
         recipient, source, event_id = (
             envelope["recipient"], envelope["source"], envelope["event_id"]
@@ -82,9 +82,9 @@ def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Ou
         digest.update(body)
         arguments += (
             gate_key(recipient, source, event_id),
-            digest.digest() + nonces[8 * index : 8 * index + 8],
+            digest.digest() + nonces[index :: len(envelopes)],
             recipient.lower(),
-            f"{envelope.get('priority', 'normal')}\x1f{len(body)}\x1f{source}\x1f"
+            f"{records.CODES[envelope.get('priority', 'normal')]}\x1f{len(body)}\x1f{source}\x1f"
             f"{envelope.get('supersede') or ''}\x1f{event_id}\x1f{subject}",
             body,
             _options(envelope) if len(envelope) > 5 else b"",

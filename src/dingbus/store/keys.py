@@ -17,7 +17,7 @@ SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
 
 # Everything else.
 DATA = "dingbus:d:"
-GATE = DATA + "g"  # + 16 bytes of hash; string: message id, time, digest, nonce
+GATE = DATA + "g"  # + 16 bytes of hash; string: message id, digest, nonce, lag
 LAST_ID = DATA + "last-id"  # string: the newest message id
 MESSAGES = DATA + "messages"  # hash: id -> record (lua/lib/message.lua)
 BODIES = DATA + "bodies"  # hash: id -> bytes

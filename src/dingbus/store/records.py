@@ -10,7 +10,25 @@ from dingbus.times import from_millis, to_millis
 
 ID_LENGTH = 13
 FIELD_SEPARATOR = "\x1f"
+NONCE_BYTES = 7
 _FACT_SEPARATOR = "\x1e"
+
+CODES = {
+    "held": "h", "unread": "u", "read": "r", "archived": "a", "withdrawn": "w", "superseded": "s",
+    "expired": "e", "forwarded": "f", "unavailable": "x",
+    "queued": "Q", "attempted": "A", "delivered": "D", "failed": "F",
+    "high": "0", "normal": "1", "low": "2",
+}  # fmt: skip
+_WORDS = {code: word for word, code in CODES.items()}
+_SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", "archived")}
+
+
+def time_of(message_id: str, lag: str | bytes | int) -> datetime:
+    return from_millis(int(message_id, 16) // 1000 - int(lag or 0))
+
+
+def _lag_of(message_id: str, created_at: datetime) -> str:
+    return str(int(message_id, 16) // 1000 - to_millis(created_at) or "")
 
 
 def _fields(stored: bytes) -> list[str]:
@@ -22,7 +40,7 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
     """`stored` is an id followed by its record, as the scripts return them."""
     message_id = stored[:ID_LENGTH].decode()
     (
-        state, delivery, attempts, _entry, _history, at, recipient, thread, deadline,
+        state, delivery, attempts, _entry, _history, lag, recipient, thread, deadline,
         priority, size, source, _supersede, event_id, subject,
     ) = _fields(stored)  # fmt: skip
     return Message(
@@ -31,12 +49,12 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
         source,
         event_id,
         subject,
-        state,
-        delivery,
+        _WORDS[state],
+        _WORDS[delivery],
         int(attempts),
-        priority,  # type: ignore[arg-type]
+        _WORDS[priority],  # type: ignore[arg-type]
         thread or message_id,
-        from_millis(int(at)),
+        time_of(message_id, lag),
         from_millis(int(deadline)) if deadline else None,
         int(size),
         body,
@@ -49,7 +67,7 @@ def trace_from(stored: bytes) -> Trace:
     for fact in filter(None, _fields(stored)[4].split(_FACT_SEPARATOR)):
         what, offset, *detail = fact.split(" ", 2)
         at = from_millis(to_millis(message.created_at) + int(offset))
-        history.append(Fact(what, at, *detail))
+        history.append(Fact(_WORDS.get(what, what), at, *detail))
     return Trace(message, history)
 
 
@@ -66,14 +84,16 @@ def record_of(trace: Trace, supersede: str | None) -> bytes:
     message = trace.message
     at = to_millis(message.created_at)
     history = _FACT_SEPARATOR.join(
-        f"{fact.what} {to_millis(fact.at) - at}" + (fact.detail and f" {fact.detail}")
+        f"{_SHORT_FACTS.get(fact.what, fact.what)} {to_millis(fact.at) - at}"
+        + (fact.detail and f" {fact.detail}")
         for fact in trace.history[1:]
     )
     thread = "" if message.thread == message.id else message.thread
     deadline = to_millis(message.expires_at) if message.expires_at else ""
     fields = (
-        message.state, message.delivery, message.attempts, "", history, at, message.recipient,
-        thread, deadline, message.priority, message.size, message.source, supersede or "",
+        CODES[message.state], CODES[message.delivery], message.attempts, "", history,
+        _lag_of(message.id, message.created_at), message.recipient, thread, deadline,
+        CODES[message.priority], message.size, message.source, supersede or "",
         message.event_id, message.subject,
     )  # fmt: skip
     return FIELD_SEPARATOR.join(map(str, fields)).encode()
@@ -81,9 +101,11 @@ def record_of(trace: Trace, supersede: str | None) -> bytes:
 
 def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:
     """The message id, the time and the content's digest."""
-    return value[:ID_LENGTH].decode(), from_millis(int(value[ID_LENGTH:24], 16)), value[24:32]
+    message_id = value[:ID_LENGTH].decode()
+    return message_id, time_of(message_id, value[28:]), value[ID_LENGTH : ID_LENGTH + 8]
 
 
 def gate_value_of(message_id: str, accepted_at: datetime, digest: bytes) -> bytes:
     """The inverse of `receipt_from`. Its nonce is no call's."""
-    return f"{message_id}{to_millis(accepted_at):011x}".encode() + digest + bytes(8)
+    lag = _lag_of(message_id, accepted_at).encode()
+    return message_id.encode() + digest + bytes(NONCE_BYTES) + lag

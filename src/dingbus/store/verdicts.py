@@ -5,9 +5,9 @@ from typing import Any
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import Conflict, DingbusError, Refused, TryAgain
 from dingbus.message import Receipt
+from dingbus.store import records
 from dingbus.store.connection import Store, redis_full
 from dingbus.store.directory import Directory
-from dingbus.times import from_millis
 
 _WARNINGS = {
     "paused": "{name} is paused: the message waits until `dingbus recipient resume {name}`.",
@@ -75,8 +75,8 @@ class Verdicts:
         refusal.details = {**identity, **refusal.details}
         return refusal
 
-    def _receipt(self, envelope: ValidEnvelope, verdict: list[bytes]) -> Receipt:
-        code, stored_id, time, stored_name, *notes = verdict
+    def _receipt(self, envelope: ValidEnvelope, verdict: list[Any]) -> Receipt:
+        code, stored_id, lag, stored_name, *notes = verdict
         message_id, name = stored_id.decode(), stored_name.decode()
         if code == b"differs" and self._compares_content:
             notes.append(code)
@@ -90,7 +90,7 @@ class Verdicts:
             message_id,
             envelope["source"],
             envelope["event_id"],
-            from_millis(int(time, 16)),
+            records.time_of(message_id, lag),
             warnings,
         )
 

@@ -4,7 +4,7 @@
 --       recipient, content (the record's tail), body, options (JSON, or empty).
 -- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' writes nothing.
 -- Returns a verdict for each envelope:
---   {'created' | 'deduplicated' | 'differs' | 'conflict', id, time in hex, name, warning...}
+--   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
 --   {'new'}: it would be accepted, but nothing was written
 --   {the code of a refusal, detail}
 --
@@ -16,10 +16,10 @@ local NO_OPTIONS = {}
 
 local function envelope_at(index)
   local content, options = ARGV[index + 3], ARGV[index + 5]
-  local priority, source, supersede = content:match('^(%l+)\31%d+\31([^\31]+)\31([^\31]*)')
+  local priority, source, supersede = content:match('^(.)\31%d+\31([^\31]+)\31([^\31]*)')
   return {
     key = ARGV[index], stamp = ARGV[index + 1], to = recipient(ARGV[index + 2]),
-    content = content, body = ARGV[index + 4], priority = priority, source = source,
+    content = content, body = ARGV[index + 4], priority = WORD[priority], source = source,
     supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
   }
 end
@@ -35,19 +35,19 @@ local function warning_about(to)
   if not staffed[to.host] then return 'no_worker ' .. to.host end
 end
 
-local function receipt(outcome, id, time, to)
-  return {outcome, id, time, to.name, warning_about(to)}
+local function receipt(outcome, id, lag, to)
+  return {outcome, id, lag, to.name, warning_about(to)}
 end
 
 local function replay(e, known)
-  local id, time, stamp = known:sub(1, 13), known:sub(14, 24), known:sub(25)
+  local id, stamp, lag = known:sub(1, 13), known:sub(14, 28), known:sub(29)
   local outcome = 'deduplicated'
   if stamp == e.stamp then
     outcome = 'created' -- This very call wrote it, and the reply was lost.
   elseif stamp:sub(1, 8) ~= e.stamp:sub(1, 8) then
     outcome = e.options.keep_first and 'differs' or 'conflict'
   end
-  return receipt(outcome, id, time, e.to)
+  return receipt(outcome, id, lag, e.to)
 end
 
 local function count_waiting(to)
@@ -86,10 +86,10 @@ local created, replayed = 0, 0
 local IS_REPLAY = {deduplicated = true, differs = true}
 
 local function write(e)
-  local id = admit(e)
+  local id, lag = admit(e)
   if not id then return {'redis_full'} end
   created = created + 1
-  local verdict = receipt('created', id, now_hex, e.to)
+  local verdict = receipt('created', id, lag, e.to)
   if e.to.inbound == 'ask' and not is_alert(e.source) then verdict[#verdict + 1] = 'held' end
   return verdict
 end

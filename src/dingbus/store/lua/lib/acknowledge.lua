@@ -31,14 +31,17 @@ local function each_started(to, report, ids, first_place, action)
 end
 
 local function record_delivered(to, report)
-  local entries = {}
+  local entries, records = {}, {}
   each_started(to, report, report.delivered, 0, function(m)
     if m.entry ~= '' then entries[#entries + 1] = m.entry end
     m.entry, m.delivery = '', 'delivered'
     note(m, 'delivered')
     local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
-    if archives then move(m, 'archived') else save(m) end
+    if archives then return move(m, 'archived') end
+    records[#records + 1] = m.id
+    records[#records + 1] = record_of(m)
   end)
+  if #records > 0 then call('HSET', K.MESSAGES, unpack(records)) end
   drop_entries(to.key, entries)
 end
 
@@ -46,7 +49,7 @@ end
 local function defer(m, reason)
   m.attempts = math.max(m.attempts - 1, 0)
   if m.attempts == 0 and m.delivery == 'attempted' then m.delivery = 'queued' end
-  m.history = m.history:gsub('\30?attempted [^\30]*$', '')
+  m.history = m.history:gsub('\30?%f[%w]A [^\30]*$', '')
   if not m.history:find('deferred [^\30]*$') then note(m, 'deferred', reason) end
 end
 

@@ -47,9 +47,7 @@ local function supersede(m, born)
   call('HSET', key, field, m.id .. born)
 end
 
-local now_text, now_hex = tostring(now), string.format('%011x', now)
-
--- Returns the new message's id, or nil if Redis is full.
+-- Returns the new message's id and lag, or nil if Redis is full.
 local function admit(e)
   local to, options = e.to, e.options
   local id, number = new_id()
@@ -60,13 +58,15 @@ local function admit(e)
     error(written)
   end
 
+  local lag = math.floor(last_number / 1000) - now
+  if lag == 0 then lag = '' end
   local born = math.min(options.born or now, now)
   local deadline = options.expires and born + options.expires
   local m = {
     id = id, to = to.key, at = now, state = 'unread', delivery = 'queued', attempts = 0,
     entry = '', history = '', deadline = deadline, priority = e.priority, source = e.source,
     supersede = e.supersede, thread = options.thread or '',
-    fixed = now_text .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
+    fixed = lag .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
       .. (deadline or '') .. '\31' .. e.content,
   }
   if to.inbound == 'ask' and not is_alert(e.source) then
@@ -82,7 +82,7 @@ local function admit(e)
   file_message(m, number)
   if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
 
-  call('SET', e.key, id .. now_hex .. e.stamp, 'NX')
+  call('SET', e.key, id .. e.stamp .. lag, 'NX')
 
   if to.waiting then to.waiting = to.waiting + 1 end
   if m.supersede ~= '' then
@@ -90,5 +90,5 @@ local function admit(e)
     to.waiting = nil
   end
   if m.entry ~= '' then mark_due(to) end
-  return id
+  return id, lag
 end

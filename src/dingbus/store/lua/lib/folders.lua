@@ -1,7 +1,7 @@
 -- Each message is in one folder of its recipient: held, unread, read, archived or gone.
 -- A folder is a sorted set with equal scores, so ids sort as text, which is by age.
 -- In the unread folder the priority's rank comes before the id, for `next`.
---include base
+--include message
 
 local RANK = {high = '0', normal = '1', low = '2'}
 local OWN_FOLDER = {held = true, unread = true, read = true, archived = true}
@@ -37,9 +37,5 @@ local function ids_in(to, folders, cursor, limit, newest_first)
 end
 
 -- A message id is a number in hexadecimal, so it can also be a stream's entry id.
-local function entry_of(id)
-  return string.format('%d', tonumber(id:sub(1, 7), 16) * 0x1000000 + tonumber(id:sub(8), 16))
-    .. '-0'
-end
-
+local function entry_of(id) return string.format('%d-0', number_in(id)) end
 local function id_of(entry) return string.format('%013x', tonumber(entry:match('^%d+'))) end

@@ -23,9 +23,11 @@ local function head_of_line(to, limit)
 end
 
 local function deliverable_messages(to, limit)
-  local messages = {}
-  for _, entry in ipairs(head_of_line(to, limit)) do
-    local m = entry[2] and load(entry[2][2])
+  local entries, ids, messages = head_of_line(to, limit), {}, {}
+  for index, entry in ipairs(entries) do ids[index] = entry[2] and entry[2][2] or '' end
+  local records = #ids > 0 and call('HMGET', K.MESSAGES, unpack(ids))
+  for index, entry in ipairs(entries) do
+    local m = records[index] and load(ids[index], records[index])
     if not (m and m.entry == entry[1] and still_deliverable(m, to)) then
       drop_entries(to.key, {entry[1]})
     elseif m.attempts >= to.max_attempts + CRASHES_FORGIVEN then
@@ -33,6 +35,7 @@ local function deliverable_messages(to, limit)
       give_up(m)
       save(m)
     else
+      m.record = records[index]
       messages[#messages + 1] = m
     end
   end
@@ -63,7 +66,7 @@ local function lease(to, limit, token, lease_end)
       begin_attempt(m, to.host)
       records[index] = m.id .. save(m)
     else
-      records[index] = m.id .. record_of(m)
+      records[index] = m.id .. m.record
     end
     if not to.coalesced then
       bodies[index] = tonumber(m.size) <= LARGEST_INLINE_BODY and call('HGET', K.BODIES, m.id)
