@@ -109,6 +109,7 @@ def test_the_store_follows_the_model_and_leaks_no_key(model, seed):
     receipts = set(client.keys(keys.GATE + "?" * 16))
     assert len(receipts) == len(model.first)
     assert {key.decode() for key in set(client.keys("dingbus:*")) - receipts} == {
-        keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.LINE + "a", keys.LINE + "b",
+        keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH,
+        keys.LINE + "a", keys.LINE + "b",
     }  # fmt: skip
     assert client.xlen(keys.LINE + "a") == client.xpending(keys.LINE + "a", "ding")["pending"] == 0
