@@ -55,6 +55,7 @@ class Ledger:
     def take(self, count):
         """The numbers of `count` new events."""
         self._used += count
+        assert self._used <= _MOST_EVENTS, "the ledger is full: measure for less time"
         return range(self._used - count, self._used)
 
     def has_seen(self, number):

@@ -15,12 +15,15 @@ class System:
     processes_to_await = 0
 
     def await_idle(self):
-        """Before a lone event. Says whether it had anything to do."""
+        """Wait for the state in which a lone event should find it. Says whether there is one."""
         return False
 
 
 class Peer(System):
-    """Its module has `WORKERS`, `enqueue(event_id, body)` and `enqueue_many(pairs)`."""
+    """Its module has `WORKERS`, `enqueue(event_id, body)` and `enqueue_many(pairs)`.
+
+    `WORKERS` are command lines, which run with the module's `ENVIRONMENT` if it has one.
+    """
 
     processes_to_await = 2
 

@@ -1,5 +1,6 @@
 """dingbus as it is installed: `Bus` in the producer, and `dingbus worker`."""
 
+import time
 from itertools import cycle
 
 from rq import Worker
@@ -9,7 +10,6 @@ from benchmarks.ledger import event_id
 from benchmarks.systems.base import System
 from benchmarks.trial import BATCH
 from dingbus import Bus, Receipt
-from tests.harness import until
 
 RECIPIENT = "dev3.janitor"
 SOURCE = "github:acme-widgets"
@@ -72,7 +72,11 @@ class ColdDingbus(Dingbus):
         super().__init__(server, call="benchmarks.systems.hasty:see_message")
 
     def await_idle(self):
-        return until(self._no_job_runs)
+        deadline = time.monotonic() + 30
+        while not self._no_job_runs():
+            assert time.monotonic() < deadline, "the delivery job did not end; see hasty.py"
+            time.sleep(0.002)
+        return True
 
     def _no_job_runs(self):
         states = [worker.get_state() for worker in Worker.all(self._client)]
