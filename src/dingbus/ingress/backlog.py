@@ -1,0 +1,56 @@
+"""What waits on one host's disk, from folder listings alone."""
+
+from pathlib import Path
+from typing import Any
+
+from dingbus.ingress import files
+from dingbus.ingress.shelf import Shelf
+
+DROP_FOLDER = "inbox"
+DROP_ERRORS = "inbox-errors.txt"  # One a line, kept current by the drop folder's watcher.
+
+_ERRORS_SHOWN = 20
+
+
+def backlog(home: Path) -> dict[str, Any]:
+    """Counts and errors, ready for JSON. Never raises.
+
+    spooled       envelopes that wait for the gate
+    spool_bytes   their size
+    refused       envelopes that the gate refused for good, kept for a person to look at
+    dropped       files in the drop folder that are not archived yet, the bad ones included
+    errors        up to 20 sentences, each about something that waits or cannot be read
+    """
+    found: dict[str, Any] = {"spooled": 0, "spool_bytes": 0, "refused": 0, "dropped": 0}
+    errors: list[str] = []
+    for survey in (_survey_spool, _survey_drop_folder):
+        try:
+            survey(home, found, errors)
+        except OSError as error:
+            errors.append(f"{files.describe(error)}.")
+    return {**found, "errors": list(dict.fromkeys(errors))[:_ERRORS_SHOWN]}
+
+
+def dropped_in(folder: Path) -> list[str]:
+    return [name for name in files.names_in(folder) if name.lower().endswith(".json")]
+
+
+def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
+    shelf = Shelf(home)
+    found["refused"] = len(shelf.refused_files())
+    for recipient in shelf.recipients():
+        for batch in shelf.batches(recipient):
+            found["spooled"] += batch.envelopes
+            found["spool_bytes"] += batch.size
+        if stall := shelf.stall(recipient):
+            errors.append(f"The spool waits for {recipient}: {stall}")
+
+
+def _survey_drop_folder(home: Path, found: dict[str, Any], errors: list[str]) -> None:
+    if (home / DROP_ERRORS).exists():
+        errors += (home / DROP_ERRORS).read_text("utf-8", "replace").splitlines()
+    for route in files.names_in(home / DROP_FOLDER):
+        try:
+            found["dropped"] += len(dropped_in(home / DROP_FOLDER / route))
+        except OSError as error:
+            errors.append(f"{files.describe(error)}.")
