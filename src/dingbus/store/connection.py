@@ -1,6 +1,7 @@
 """The connection to one bus, and the translation of Redis's failures into refusals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import redis
@@ -10,6 +11,7 @@ from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway, Refused, TryAgain
 from dingbus.store import keys, scripts
 from dingbus.store.private import PrivateServer
+from dingbus.store.wires import Wires
 
 T = TypeVar("T")
 
@@ -24,6 +26,7 @@ def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
             url,
             protocol=2,
             driver_info=None,
+            max_connections=10_000,
             socket_timeout=timeout,
             socket_connect_timeout=_SECONDS_TO_CONNECT,
         )
@@ -48,6 +51,8 @@ class Store:
         self.client = client
         self.url = url
         self.private = private
+        # A client that a user passed in is used as it is.
+        self._wires = Wires(client.connection_pool) if url else None
         self.is_fake = type(client).__module__.startswith("fakeredis")
 
     @classmethod
@@ -68,7 +73,17 @@ class Store:
         return scripts.load(name, flags=not self.is_fake)
 
     def run(self, name: str, *arguments: str | bytes | float) -> Any:
-        """Run `lua/NAME.lua`. It may be sent twice, so every script is safe to repeat."""
+        """Run `lua/NAME.lua`. It may be sent again, so every script is safe to repeat."""
+        return self.begin(name, arguments)()
+
+    def begin(
+        self, name: str, arguments: Sequence[Any], *, behind: Sequence[Any] = ()
+    ) -> Callable[[], Any]:
+        """Send a script, and return a function that waits for its reply.
+
+        `behind` is a blocking command for Redis to finish first. It is only a hint: a script
+        that has to be sent again goes without it.
+        """
         script = self.script(name)
 
         def evaluate(client: redis.Redis) -> Any:
@@ -77,7 +92,34 @@ class Store:
             except exceptions.NoScriptError:
                 return client.eval(script.text, 0, *arguments)
 
-        return self.call(evaluate)
+        def patiently() -> Any:
+            return self.call(evaluate)
+
+        def after(error: exceptions.RedisError) -> Any:
+            if isinstance(error, exceptions.ConnectionError | exceptions.NoScriptError):
+                return patiently()
+            raise self._refusal(error) from None
+
+        if self._wires is None:
+            return patiently
+        command = ("EVALSHA", script.sha, b"0", *arguments)
+        try:
+            receive = self._wires.send([behind, command] if behind else [command])
+        except exceptions.RedisError as error:
+            return partial(after, error)
+
+        def finish() -> Any:
+            try:
+                return receive()
+            except exceptions.RedisError as error:
+                return after(error)
+
+        return finish
+
+    def close(self) -> None:
+        if self._wires:
+            self._wires.close()
+        self.client.close()
 
     def call(self, action: Callable[[redis.Redis], T]) -> T:
         """Run repeatable commands, once more if the connection was lost."""

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import redis
-
 from dingbus.message import Message
 from dingbus.recipient import Recipient
 from dingbus.store import keys, recipients, records
@@ -22,6 +20,7 @@ class Lease:
 
     recipient: Recipient
     token: str
+    batch: int  # How many messages it could have held.
     messages: list[Message]
     # For a coalesced DING: how many are unread, and the oldest of them.
     unread: int = 0
@@ -87,10 +86,10 @@ def turn(
         json.dumps([report.to_json() for report in reports]),
         json.dumps(renew or {}),
     )
-    reply = _after_ring(store, host, doorbell_seconds, arguments) if doorbell_seconds else None
-    leases, lost, wait = reply or store.run("turn", *arguments)
+    ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01))
+    leases, lost, wait = store.begin("turn", arguments, behind=ring if doorbell_seconds else ())()
     return Turn(
-        [_lease(token, *taken) for taken in leases],
+        [_lease(token, taken) for taken in leases],
         [key.decode() for key in lost],
         wait / 1000 if wait >= 0 else None,
     )
@@ -118,25 +117,11 @@ def declare_secret_variables(store: Store, names: Sequence[str]) -> None:
         store.call(lambda client: client.sadd(keys.SECRETS, *names))
 
 
-def _after_ring(store: Store, host: str, seconds: float, arguments: Sequence[Any]) -> Any:
-    def wait_then_turn(client: redis.Redis) -> Any:
-        pipeline = client.pipeline(transaction=False)
-        pipeline.blpop([keys.DOORBELL + host], max(seconds, 0.01))
-        pipeline.evalsha(store.script("turn").sha, 0, *arguments)
-        try:
-            return pipeline.execute()[1]
-        except redis.exceptions.NoScriptError:
-            return None
-
-    return store.call(wait_then_turn)
-
-
-def _lease(
-    token: str, declaration: bytes, stored: list[bytes], bodies: list[bytes | None], summary: Any
-) -> Lease:
+def _lease(token: str, taken: list[Any]) -> Lease:
+    declaration, batch, stored, bodies, summary = taken
     recipient = recipients.parse(declaration)
     if not summary:
-        return Lease(recipient, token, list(map(records.message_from, stored, bodies)))
+        return Lease(recipient, token, batch, list(map(records.message_from, stored, bodies)))
     unread, oldest = summary
     messages = list(map(records.message_from, stored))
-    return Lease(recipient, token, messages, unread, list(map(records.message_from, oldest)))
+    return Lease(recipient, token, batch, messages, unread, list(map(records.message_from, oldest)))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -16,7 +16,7 @@ from dingbus.store.verdicts import Verdicts
 Outcome = Receipt | DingbusError
 
 # One script call holds Redis for no more than a few milliseconds.
-_CALL_ENVELOPES = 500
+_CALL_ENVELOPES = 250
 _CALL_BYTES = 4 * 1024 * 1024
 _GATE_PREFIX = keys.GATE.encode()
 
@@ -36,19 +36,34 @@ def admit(store: Store, envelope: ValidEnvelope) -> Receipt:
 
 def admit_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome]:
     """Gate each envelope on its own. Raises only when the bus as a whole cannot be used."""
-    return [
-        outcome
-        for chunk in _chunks(envelopes)
-        for outcome in _run(store, "each", chunk)
-        if outcome is not None
-    ]
+    verdicts = Verdicts(store)
+    outcomes: list[Any] = []
+    sent: list[ValidEnvelope] = []
+    receive: Callable[[], list[Any]] = list
+    # Redis works on one chunk while the next is prepared and the last is read. Only one is ever
+    # in flight, so a chunk that must be sent again cannot be overtaken.
+    for chunk in _chunks(envelopes):
+        arguments = _arguments("each", chunk)
+        replies = receive()
+        receive = store.begin("gate", arguments)
+        outcomes += map(verdicts.read, sent, replies)
+        sent = chunk
+    outcomes += map(verdicts.read, sent, receive())
+    return outcomes
 
 
 def admit_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> list[Outcome]:
     """`admit_each` for a batch in which refusals stand in for the invalid envelopes."""
-    batch = list(items)
-    admitted = iter(admit_each(store, (item for item in batch if isinstance(item, dict))))
-    return [next(admitted) if isinstance(item, dict) else item for item in batch]
+    refusals: list[DingbusError | None] = []
+
+    def valid_ones() -> Iterator[ValidEnvelope]:
+        for item in items:
+            refusals.append(None if isinstance(item, dict) else item)
+            if isinstance(item, dict):
+                yield item
+
+    admitted = iter(admit_each(store, valid_ones()))
+    return [refusal or next(admitted) for refusal in refusals]
 
 
 def admit_all(store: Store, envelopes: Sequence[ValidEnvelope]) -> list[Receipt]:
@@ -71,6 +86,11 @@ def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
 
 
 def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Outcome | None]:
+    verdicts = Verdicts(store, compares_content=mode != "peek")
+    return list(map(verdicts.read, envelopes, store.begin("gate", _arguments(mode, envelopes))()))
+
+
+def _arguments(mode: str, envelopes: Sequence[ValidEnvelope]) -> list[str | bytes]:
     arguments: list[str | bytes] = [mode]
     nonces = os.urandom(records.NONCE_BYTES * len(envelopes))
     for index, envelope in enumerate(envelopes):
@@ -89,8 +109,7 @@ def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Ou
             body,
             _options(envelope) if len(envelope) > 5 else b"",
         )
-    verdicts = Verdicts(store, compares_content=mode != "peek")
-    return list(map(verdicts.read, envelopes, store.run("gate", *arguments)))
+    return arguments
 
 
 def _options(envelope: ValidEnvelope) -> str:

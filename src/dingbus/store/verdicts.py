@@ -60,7 +60,7 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
 class Verdicts:
     """Reads the verdicts of one call, looking the recipients up at most once."""
 
-    def __init__(self, store: Store, *, compares_content: bool) -> None:
+    def __init__(self, store: Store, *, compares_content: bool = True) -> None:
         self._directory = Directory(store)
         self._compares_content = compares_content
 

@@ -20,6 +20,8 @@ _LONGEST_DOORBELL_WAIT = 1
 _SECONDS_BETWEEN_TURNS_WHILE_BUSY = 0.05
 _SECONDS_BETWEEN_RENEWALS = LEASE_SECONDS / 4
 _SECONDS_BETWEEN_RETRIES = 0.25
+# A turn for each event of a steady stream would take every other fsync from its producer.
+_SECONDS_TO_GATHER = 0.008
 
 
 class DeliveryLoop:
@@ -71,6 +73,8 @@ class DeliveryLoop:
     def _collect(self) -> None:
         must_wait = self._in_hand and not self._reports
         finished = self._threads.collect(_SECONDS_BETWEEN_TURNS_WHILE_BUSY if must_wait else 0)
+        if finished and all(map(_keeps_up_with_a_stream, finished)):
+            time.sleep(_SECONDS_TO_GATHER)
         for each in finished:
             if not each.is_abandoned:
                 self._finish(each.report)
@@ -117,3 +121,8 @@ class DeliveryLoop:
                 earlier.is_abandoned = True
             self._in_hand[lease.recipient.key] = each = Serving(self._store, Report(lease), now)
             self._threads.submit(each)
+
+
+def _keeps_up_with_a_stream(finished: Serving) -> bool:
+    """A lone event's lease holds just one message, so it is never mistaken for a stream."""
+    return len(finished.report.delivered) == len(finished.lease.messages) < finished.lease.batch

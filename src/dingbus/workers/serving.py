@@ -51,7 +51,14 @@ class Serving:
             if is_stale or not self._deliver([message]):
                 break
         if self.lease.recipient.call and not self.report.undelivered:
-            self.report.next_batch = min(2 * len(self.report.delivered), LARGEST_BATCH) or 1
+            self.report.next_batch = self._next_batch()
+
+    def _next_batch(self) -> int:
+        """Doubling from one also soon isolates a message that crashes its worker."""
+        lease, done = self.lease, len(self.report.delivered)
+        if done < len(lease.messages):
+            return max(done, 1)
+        return min(2 * done, LARGEST_BATCH) if done == lease.batch else lease.batch
 
     def abandon(self) -> Report:
         """Count the DING in hand as failed, although its thread has not returned."""

@@ -52,7 +52,7 @@ local function summary_of(to)
   return {call('ZCARD', folder_key('unread', to.key)), listed}
 end
 
--- Returns {declaration, {id .. record}, {body, or false if large}, summary if coalesced},
+-- Returns {declaration, limit, {id .. record}, {body, or false if large}, summary if coalesced},
 -- or nil if nothing in line may be delivered.
 local function lease(to, limit, token, lease_end)
   local messages = deliverable_messages(to, to.coalesced and MOST_COALESCED or limit)
@@ -72,5 +72,5 @@ local function lease(to, limit, token, lease_end)
       bodies[index] = tonumber(m.size) <= LARGEST_INLINE_BODY and call('HGET', K.BODIES, m.id)
     end
   end
-  return {to.json, records, bodies, to.coalesced and summary_of(to) or false}
+  return {to.json, limit, records, bodies, to.coalesced and summary_of(to) or false}
 end
