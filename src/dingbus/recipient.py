@@ -86,6 +86,7 @@ class RecipientOptions(BaseModel):
     allow: Annotated[tuple[Identifier, ...], BeforeValidator(listed)] = ()
     inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
     on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"
+    remind_after: Seconds = 300
     alert_after: Seconds = 86_400
     max_unread: Count = 100_000
     max_mail_burst: Count = 8

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import click
 
-from dingbus.cli import messages, options, output
+from dingbus.cli import framing, messages, options, output
 from dingbus.errors import Refused
 from dingbus.message import Message
 from dingbus.store import changes, inbox, upkeep, waiting
@@ -73,6 +73,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
     """Show messages, and mark them read."""
     if raw and as_json:
         raise click.UsageError("Choose one of --raw and --json.")
+    show_whole = framing.printer()
 
     def show(message: Message) -> None:
         if raw:
@@ -80,7 +81,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
         elif as_json:
             output.json_line(message.to_json())
         else:
-            messages.show_whole(message)
+            show_whole(message)
             if len(ids) > 1:
                 output.line()
 
@@ -158,13 +159,13 @@ def purge(name: str, older_than: float, as_json: bool) -> None:
 @options.json_flag
 def wait(name: str, timeout: float | None, as_json: bool) -> int:
     """Print what is unread as soon as there is any. Marks nothing."""
-    status = 1
+    status, show_whole = 1, framing.printer()
     for message in waiting.wait_for_unread(Store.open(), name, timeout):
         status = 0
         if as_json:
             output.json_line(message.to_json())
         else:
-            messages.show_whole(message)
+            show_whole(message)
             output.line()
     return status
 

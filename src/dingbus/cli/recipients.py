@@ -44,6 +44,7 @@ def recipient() -> None:
     type=options.choice("wake", "stage"),
     help="Whether waiting mail starts an agent's first turn.",
 )
+@click.option("--remind-after", type=options.DURATION, help="DING an agent again.  [default: 5m]")
 @click.option("--alert-after", type=options.DURATION, help="Alert on unread mail.  [default: 1d]")
 @click.option("--max-unread", type=int, help="Then refuse, for now.  [default: 100000]")
 @click.option("--max-mail-burst", type=int, help="From one sender in 30s.  [default: 8]")

@@ -14,6 +14,7 @@ from dingbus.times import format_duration, format_time
 
 _HEADLINES = {
     "failed": "The DING for {what} failed",
+    "ignored": "{what} is still unread after every reminder",
     "expired": "{what} expired unread",
     "unavailable": "{what} will not be read",
     "orphaned": "{what} will not be read",

@@ -46,6 +46,8 @@ MAIL_TEXT = DATA + "mail-text:"  # + recipient:source:digest; string; expires
 THREAD_RUN = DATA + "thread-run:"  # + first id; string: replies since the last pause; expires
 INVOCATION = DATA + "invocation:"  # + recipient:invocation; string: admitted ids; expires
 TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> when `next` last admitted it
+AGENTS = DATA + "agents"  # hash: recipient -> JSON of its sessions (lua/lib/listening.lua)
+REMINDERS = DATA + "reminders"  # sorted set: agent -> when to look for mail that it ignores
 
 SOURCE_STATE = DATA + "source:"  # + source; hash: slots and lease (lua/lib/source.lua)
 SOURCE_HISTORY = DATA + "source-history:"  # + source; list of JSON, oldest first

@@ -8,11 +8,14 @@ from dingbus.message import Receipt
 from dingbus.store import records
 from dingbus.store.connection import Store, redis_full
 from dingbus.store.directory import Directory
+from dingbus.times import format_time, from_millis
 
 _WARNINGS = {
     "paused": "{name} is paused: the message waits until `dingbus recipient resume {name}`.",
-    "no_worker": "No worker is alive on {detail}, the host of {name}: "
+    "no_worker": "No worker is alive on {detail}, the host of {name}{since}: "
     "the DING waits until `dingbus up` or `dingbus worker` runs there.",
+    "no_listener": "Nobody is listening for {name}{since}: "
+    "the message waits until its {detail} session runs.",
     "held": "{name} holds new messages: this one waits for `dingbus approve {id}`.",
     "differs": "This event was already stored with different content; the first was kept.",
 }
@@ -80,10 +83,7 @@ class Verdicts:
         message_id, name = stored_id.decode(), stored_name.decode()
         if code == b"differs" and self._compares_content:
             notes.append(code)
-        warnings = []
-        for note in notes:
-            kind, _, detail = note.decode().partition(" ")
-            warnings.append(_WARNINGS[kind].format(name=name, id=message_id, detail=detail))
+        warnings = [word_warning(note, name, message_id) for note in notes]
         return Receipt(
             "created" if code == b"created" else "deduplicated",
             name,
@@ -107,6 +107,14 @@ class Verdicts:
         kind, wording = _REFUSALS[code]
         detail = verdict[-1].decode() if isinstance(verdict[-1], bytes) else f"{verdict[-1]:,}"
         return kind(code, wording.format(name=name, source=envelope["source"], detail=detail))
+
+
+def word_warning(note: bytes, name: str, message_id: str = "") -> str:
+    """`note` is a kind, or a kind, a time (0 if there is none) and a detail."""
+    kind, *rest = note.decode().split(" ")
+    millis, detail = rest or ("0", "")
+    since = f", since {format_time(from_millis(int(millis)))}" if millis != "0" else ""
+    return _WARNINGS[kind].format(name=name, id=message_id, since=since, detail=detail)
 
 
 def _conflict(first: Receipt) -> Conflict:

@@ -11,6 +11,7 @@
 -- Lua does not roll back, so whatever can refuse comes before the first write. There is no
 -- `#!lua` line: with one, a full Redis would refuse replays too.
 --include admit
+--include listening
 
 local NO_OPTIONS = {}
 
@@ -22,17 +23,6 @@ local function envelope_at(index)
     content = content, body = ARGV[index + 4], priority = WORD[priority], source = source,
     supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
   }
-end
-
-local staffed = {}
-
-local function warning_about(to)
-  if to.status == 'paused' then return 'paused' end
-  if not takes_dings(to) then return nil end
-  if staffed[to.host] == nil then
-    staffed[to.host] = call('ZCOUNT', K.ALIVE .. 'worker:' .. to.host, now, '+inf') > 0
-  end
-  if not staffed[to.host] then return 'no_worker ' .. to.host end
 end
 
 local function receipt(outcome, id, lag, to)

@@ -4,11 +4,13 @@
 --
 -- Returns {1 if more of either waits, {cause, id .. record, ...}, {retiring recipients}}.
 --include stranded
+--include reminders
 
 local BATCH = 200
 local HOURS_KEPT = 25
 
 local more = expire_due(BATCH) == BATCH or watch_for_stranded(BATCH) == BATCH
+remind_due()
 
 if call('HLEN', K.COUNTS) > 8 * HOURS_KEPT then
   local counts, oldest = call('HGETALL', K.COUNTS), math.floor(now / 3600000) - HOURS_KEPT

@@ -34,8 +34,9 @@ local function record_delivered(to, report)
   local entries, records = {}, {}
   each_started(to, report, report.delivered, 0, function(m)
     if m.entry ~= '' then entries[#entries + 1] = m.entry end
+    -- An agent's hook may have seen this DING, and said so, already.
+    if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
     m.entry, m.delivery = '', 'delivered'
-    note(m, 'delivered')
     local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
     if archives then return move(m, 'archived') end
     records[#records + 1] = m.id
