@@ -59,7 +59,7 @@ def _check_template(template: str) -> str:
     return template
 
 
-def _check_since(value: object) -> datetime:
+def check_start(value: object) -> datetime:
     if not 1970 <= (instant := parse_time(value)).year < 3000:
         raise ValueError("must lie between the years 1970 and 2999")
     return instant
@@ -92,7 +92,7 @@ class SourceOptions(BaseModel):
     event_id: Annotated[Identifier, AfterValidator(_check_template)] = "{slot}"
     catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
     max_catch_up: Annotated[int, Field(ge=1, le=10_000)] = 100
-    since: Annotated[datetime, BeforeValidator(_check_since)] | None = None
+    since: Annotated[datetime, BeforeValidator(check_start)] | None = None
     timeout: Seconds = 600
     skip_empty: bool = False
 

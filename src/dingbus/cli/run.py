@@ -1,7 +1,9 @@
 """The commands that run this host's roles."""
 
 import os
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,7 +13,12 @@ from dingbus.store import server
 from dingbus.store.connection import Store
 from dingbus.store.private import PrivateServer
 from dingbus.workers.daemon import Daemon
-from dingbus.workers.supervisor import Chore, Supervisor
+from dingbus.workers.supervisor import Chore
+
+if TYPE_CHECKING:
+    from dingbus.manifest.applying import Plan
+
+_DEFAULT_FILE = Path("dingbus.toml")
 
 # The gate rings RQ's queue under its usual name, and RQ reads this when it is imported.
 os.environ.pop("RQ_KEY_PREFIX", None)
@@ -22,6 +29,9 @@ log_format = click.option(
     envvar=logs.FORMAT_VARIABLE,
     help="One line per fact, on standard error.  [default: text]",
 )
+allow_eviction = click.option(
+    "--allow-eviction", is_flag=True, help="Start even on a Redis that may drop messages."
+)
 worker_options = options.together(
     click.option(
         "--concurrency",
@@ -30,9 +40,7 @@ worker_options = options.together(
         metavar="N",
         help="Delivery processes; each serves 64 recipients at once.  [default: 2]",
     ),
-    click.option(
-        "--allow-eviction", is_flag=True, help="Start even on a Redis that may drop messages."
-    ),
+    allow_eviction,
 )
 
 
@@ -51,44 +59,73 @@ def worker(concurrency: int, allow_eviction: bool, log_format: str | None, as_js
     from dingbus.workers import role
 
     start_logging(log_format, as_json)
-    store, host = Store.open(timeout=5), settings.host()
-    role.await_fit_server(store, allow_eviction=allow_eviction)
-    Supervisor(role.children(store, host, concurrency), role.chores(store, host)).run(
-        on_ready=lambda: logs.info("ready", host=host)
-    )
+    roles = role.Roles(Store.open(timeout=5), settings.host())
+    role.await_fit_server(roles.store, allow_eviction=allow_eviction)
+    roles.add_worker(concurrency)
+    roles.run()
 
 
 @click.command()
+@allow_eviction
+@log_format
+@options.json_flag
+def scheduler(allow_eviction: bool, log_format: str | None, as_json: bool) -> None:
+    """Wake the workers when a recurring source is due. One serves all hosts."""
+    from dingbus.workers import role
+
+    start_logging(log_format, as_json)
+    roles = role.Roles(Store.open(timeout=5), settings.host())
+    role.await_fit_server(roles.store, allow_eviction=allow_eviction)
+    roles.add_scheduler()
+    roles.run()
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Apply it first, and serve its routes.  [default: dingbus.toml, if there is one]",
+)
 @click.option("-d", "--detach", is_flag=True, help="Run in the background, and return once ready.")
+@click.option("--bind", metavar="ADDRESS", help="For the routes.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="[default: 8787]")
 @worker_options
 @log_format
 @options.json_flag
-def up(detach: bool, as_json: bool, **chosen: Any) -> None:
+def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     """Run all roles on this host, and a private Redis if none is set."""
     from dingbus.workers import role
 
     store, host, daemon = Store.open(timeout=5), settings.host(), Daemon(settings.home())
+    file = file or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
+    if not detach:
+        start_logging(chosen["log_format"], as_json)
+    plan = _plan(store, file) if file else None  # A mistake should not leave a new bus behind.
     server.prepare(store)
+    role.check_server(store, allow_eviction=chosen["allow_eviction"])
+    serves = plan and (plan.manifest.routes or plan.manifest.tokens)
+
     if detach:
-        role.check_server(store, allow_eviction=chosen["allow_eviction"])
+        _apply(plan, say=output.note)
         running = daemon.pid()
-        pid = running or daemon.start(["up", *_as_flags(chosen)])
+        pid = running or daemon.start(["up", *_as_flags({"file": file, **chosen})])
         outcome = "already up" if running else "up"
         document = {"outcome": outcome, "host": host, "pid": pid, "log": str(daemon.log)}
         output.report(document, f"{outcome} on {host}; log: {daemon.log}", as_json=as_json)
+        if running and serves:
+            output.warn("Routes are read at the start: after changing them, run `dingbus down`.")
         return
 
-    start_logging(chosen["log_format"], as_json)
-    role.check_server(store, allow_eviction=chosen["allow_eviction"])
-    children = role.children(store, host, chosen["concurrency"])
-    chores = [*role.chores(store, host), Chore("log", daemon.trim_log)]
-
-    def on_ready() -> None:
-        daemon.mark_ready()
-        logs.info("ready", host=host)
-
+    roles = role.Roles(store, host, chores=[Chore("log", daemon.trim_log)])
+    roles.add_worker(chosen["concurrency"])
+    roles.add_scheduler()
+    if serves:
+        roles.add_ingress(_as_flags({"file": file, "bind": chosen["bind"], "port": chosen["port"]}))
     with daemon.claim():
-        Supervisor(children, chores).run(on_ready)
+        _apply(plan, say=logs.info)
+        roles.run(on_ready=daemon.mark_ready)
 
 
 @click.command()
@@ -104,6 +141,20 @@ def down(as_json: bool) -> None:
         f"stopped {what}" if what else "nothing was running",
         as_json=as_json,
     )
+
+
+def _plan(store: Store, file: Path) -> "Plan":
+    from dingbus.manifest.applying import Plan
+
+    return Plan(store, file)
+
+
+def _apply(plan: "Plan | None", *, say: Callable[[str], None]) -> None:
+    if plan:
+        plan.carry_out(lambda change: say(f"{change.outcome}: {change.kind} {change.name}"))
+        # A retirement must not keep an unwatched host from coming up again.
+        for warning in [*plan.warnings, *([plan.retirement_notice()] if plan.retired else [])]:
+            say(f"warning: {warning}")
 
 
 def _as_flags(chosen: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
@@ -18,8 +18,8 @@ from dingbus.text import decode
 
 CLIENT_URL_VARIABLE = "DINGBUS_CLIENT_URL"
 
-_ERROR_TAIL_BYTES = 2_000
-_CHUNK_BYTES = 65_536
+ERROR_TAIL_BYTES = 2_000
+CHUNK_BYTES = 65_536
 
 
 @dataclass
@@ -33,6 +33,12 @@ class Finished:
         if self.status is None:
             return "timed out"
         return f"exit {self.status}" if self.status >= 0 else f"killed by signal {-self.status}"
+
+
+def not_started(error: OSError) -> Finished:
+    """A program that cannot be started ends as it would in a shell."""
+    status = 127 if isinstance(error, FileNotFoundError) else 126
+    return Finished(status, b"", False, ": ".join(filter(None, [error.filename, error.strerror])))
 
 
 def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
@@ -57,14 +63,20 @@ def run(
     timeout: float,
     stdin: bytes = b"",
     output_limit: int = 0,
+    is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Finished:
     """Run to the end or the time-out, keeping at most `output_limit` bytes of output."""
     deadline = time.monotonic() + timeout
+
+    def has_time() -> bool:
+        return time.monotonic() < deadline and not is_cancelled()
+
     stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
     with started(command, env=env, stdout=stdout) as process:
-        output, errors = _exchange(process, stdin, output_limit, deadline)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(max(0, deadline - time.monotonic()))
+        output, errors = _exchange(process, stdin, output_limit, has_time)
+        while process.poll() is None and has_time():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
         status = process.returncode
     is_cut = len(output) > output_limit
     del output[output_limit:]
@@ -101,7 +113,7 @@ def signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> No
 
 
 def _exchange(
-    process: subprocess.Popen[bytes], stdin: bytes, output_limit: int, deadline: float
+    process: subprocess.Popen[bytes], stdin: bytes, output_limit: int, has_time: Callable[[], bool]
 ) -> tuple[bytearray, bytes]:
     output, errors, unsent = bytearray(), b"", memoryview(stdin)
     with selectors.PollSelector() as selector:
@@ -112,7 +124,7 @@ def _exchange(
             selector.register(
                 pipe, selectors.EVENT_WRITE if is_input else selectors.EVENT_READ, pipe
             )
-        while selector.get_map() and time.monotonic() < deadline:
+        while selector.get_map() and has_time():
             # Something left in the background may keep the pipes open after the command ends.
             has_ended = process.poll() is not None
             ready = selector.select(0 if has_ended else 0.05)
@@ -123,10 +135,10 @@ def _exchange(
                     unsent = _send(key.fd, unsent)
                     is_done = not unsent
                 else:
-                    chunk = os.read(key.fd, _CHUNK_BYTES)
+                    chunk = os.read(key.fd, CHUNK_BYTES)
                     is_done = not chunk
                     if key.data is process.stderr:
-                        errors = (errors + chunk)[-_ERROR_TAIL_BYTES:]
+                        errors = (errors + chunk)[-ERROR_TAIL_BYTES:]
                     elif len(output) <= output_limit:
                         output += chunk
                 if is_done:
@@ -137,7 +149,7 @@ def _exchange(
 
 def _send(descriptor: int, unsent: memoryview) -> memoryview:
     try:
-        return unsent[os.write(descriptor, unsent[:_CHUNK_BYTES]) :]
+        return unsent[os.write(descriptor, unsent[:CHUNK_BYTES]) :]
     except BrokenPipeError:  # A command need not read its input.
         return unsent[:0]
 

@@ -1,25 +1,81 @@
-"""What the worker role consists of on one host."""
+"""What the roles of one host consist of."""
 
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 
-from dingbus import logs
+from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway
-from dingbus.store import presence, server, upkeep
+from dingbus.ingress.backlog import backlog
+from dingbus.ingress.spool import Spool
+from dingbus.store import presence, server, sources_leases, upkeep
 from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
-from dingbus.workers.supervisor import Child, Chore
+from dingbus.workers.supervisor import Child, Chore, Supervisor
 
 
-def children(store: Store, host: str, concurrency: int) -> list[Child]:
-    is_ready = partial(presence.is_alive, store, "worker", host)
-    return [Child("worker", "dingbus.workers", is_ready=is_ready) for _ in range(concurrency)]
+@dataclass
+class Roles:
+    """The roles that one process supervises."""
 
+    store: Store
+    host: str
+    children: list[Child] = field(default_factory=list)
+    chores: list[Chore] = field(default_factory=list)
+    _heartbeats: list[AbstractContextManager[None]] = field(default_factory=list)
+    _is_ready: Callable[[], bool] = lambda: True
 
-def chores(store: Store, host: str) -> list[Chore]:
-    return [
-        Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
-        Chore("upkeep", partial(upkeep.settle, store)),
-    ]
+    def add_worker(self, concurrency: int) -> None:
+        store, host, home = self.store, self.host, settings.home()
+        has_sources = threading.Event()
+
+        def look_for_sources() -> None:
+            if host in (each.name for each in sources_leases.hosts(store)[1]):
+                has_sources.set()
+
+        self.children += [
+            *(self._child("worker", "dingbus.workers") for _ in range(concurrency)),
+            # A host with no sources does not pay for this process.
+            Child("sources", "dingbus.scheduler", is_wanted=has_sources.is_set),
+        ]
+        self.chores += [
+            Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
+            Chore("sources", look_for_sources),
+            Chore("spool", partial(Spool(home).drain, store)),
+        ]
+        self._heartbeats.append(presence.announce(store, "spool", host, partial(backlog, home)))
+
+    def add_scheduler(self) -> None:
+        """It is light, so it is a thread here and not a process."""
+        from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
+
+        clock = AlarmClock(self.store)
+        self.chores.append(Chore("scheduler", clock.make_pass, SECONDS_BETWEEN_PASSES))
+        self._heartbeats.append(presence.announce(self.store, "scheduler", self.host))
+        self._is_ready = partial(presence.is_alive, self.store, "scheduler", self.host, os.getpid())
+
+    def add_ingress(self, flags: list[str]) -> None:
+        self.children.append(self._child("ingress", "dingbus", "serve", *flags))
+
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        def report_ready() -> None:
+            on_ready()
+            logs.info("ready", host=self.host)
+
+        # Every role does the upkeep, so that alerts are raised even when all workers are dead.
+        chores = [*self.chores, Chore("upkeep", partial(upkeep.settle, self.store))]
+        with ExitStack() as stack:
+            for heartbeat in self._heartbeats:
+                stack.enter_context(heartbeat)
+            Supervisor(self.children, chores).run(report_ready, once=self._is_ready)
+
+    def _child(self, role: str, module: str, *arguments: str) -> Child:
+        return Child(
+            role, module, arguments, partial(presence.is_alive, self.store, role, self.host)
+        )
 
 
 def await_fit_server(store: Store, *, allow_eviction: bool) -> None:

@@ -1,10 +1,12 @@
-"""Keeps child processes running, and does the chores that are due every second."""
+"""Keeps child processes running, and does the chores beside them."""
 
 import os
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dingbus import logs
@@ -13,16 +15,18 @@ from dingbus.workers import lifetime
 
 _LONGEST_RESTART_PAUSE = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
+_SECONDS_FOR_CHORES_TO_END = 10
 
 
 @dataclass
 class Child:
-    """A Python module to keep running. `is_ready` is given the process id."""
+    """A Python module to keep running, once it `is_wanted`. `is_ready` is given the process id."""
 
     name: str
     module: str
     arguments: Sequence[str] = ()
     is_ready: Callable[[int], bool] = lambda pid: True
+    is_wanted: Callable[[], bool] = lambda: True
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
     start_at: float = field(default=0, init=False)
     restart_pause: float = field(default=0, init=False)
@@ -32,6 +36,7 @@ class Child:
 class Chore:
     name: str
     do: Callable[[], object]
+    seconds_between: float = 1
 
     def __post_init__(self) -> None:
         self._trouble = logs.Trouble(self.name)
@@ -44,6 +49,27 @@ class Chore:
         else:
             self._trouble.over()
 
+    def repeat(self, ended: threading.Event) -> None:
+        self.attempt()
+        while not ended.wait(self.seconds_between):
+            self.attempt()
+
+
+@contextmanager
+def doing(chores: Sequence[Chore]) -> Iterator[None]:
+    """Repeat the chores while the block runs. Each has a thread, so none delays another."""
+    ended = threading.Event()
+    threads = [threading.Thread(target=each.repeat, args=[ended], daemon=True) for each in chores]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        deadline = time.monotonic() + _SECONDS_FOR_CHORES_TO_END
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
 
 class Supervisor:
     def __init__(self, children: Sequence[Child], chores: Sequence[Chore]) -> None:
@@ -52,29 +78,26 @@ class Supervisor:
         # Children read the one end. The other closes only when this process dies.
         self._lifeline, self._held_end = os.pipe()
 
-    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Run until told to stop, then let each child finish what it has in hand."""
+    def run(
+        self, on_ready: Callable[[], None] = lambda: None, once: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Run until told to stop, then let each child finish what it has in hand.
+
+        `on_ready` is called when every child is ready and `once` holds too.
+        """
         lifetime.watch_for_stop()
-        is_ready, chores_at = False, 0.0
+        is_ready = False
         try:
-            while not lifetime.is_stopping():
-                for child in self._children:
-                    self._keep_running(child, is_starting_up=not is_ready)
-                if time.monotonic() >= chores_at:
-                    chores_at = time.monotonic() + 1
-                    for chore in self._chores:
-                        chore.attempt()
-                if not is_ready and (is_ready := self._all_are_ready()):
-                    on_ready()
-                time.sleep(0.1)
+            with doing(self._chores):
+                while not lifetime.is_stopping():
+                    wanted = [child for child in self._children if child.is_wanted()]
+                    for child in wanted:
+                        self._keep_running(child, is_starting_up=not is_ready)
+                    if not is_ready and (is_ready := _all_are_ready(wanted, once)):
+                        on_ready()
+                    time.sleep(0.1)
         finally:
             self._stop_children()
-
-    def _all_are_ready(self) -> bool:
-        try:
-            return all(each.process and each.is_ready(each.process.pid) for each in self._children)
-        except DingbusError:
-            return False
 
     def _keep_running(self, child: Child, *, is_starting_up: bool) -> None:
         now = time.monotonic()
@@ -103,6 +126,13 @@ class Supervisor:
         for process in running:
             process.wait()
         logs.info("stopped")
+
+
+def _all_are_ready(children: Sequence[Child], once: Callable[[], bool]) -> bool:
+    try:
+        return all(each.process and each.is_ready(each.process.pid) for each in children) and once()
+    except DingbusError:
+        return False
 
 
 def _refused_to_start(child: Child) -> InvalidInput:

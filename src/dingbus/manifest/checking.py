@@ -1,0 +1,46 @@
+"""Whether the recipients that a file names exist: in the file alone, or on the bus too."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from dingbus.manifest.reading import Manifest, Mistake, Reading, Reference
+from dingbus.names import POSTMASTER, nearest
+
+
+def check(path: Path) -> tuple[Manifest, list[str]]:
+    """The manifest and warnings, without a bus.
+
+    A route may send to a recipient that is declared elsewhere, so such a name is a mistake only
+    when it looks like a misspelling of one in the file.
+    """
+    reading, warnings = Reading(path), []
+    for (key, name), near in _strangers(reading, ()):
+        cause = f"{name} is not declared in this file"
+        if near and not key.endswith(".supervisor"):
+            reading.mistakes.append(Mistake(key, f"{cause}; did you mean {near}?"))
+        elif key.startswith("sources."):
+            fix = "declare it, or check against the bus with `dingbus apply --dry-run`"
+            reading.mistakes.append(Mistake(key, f"{cause}; {fix}"))
+        else:
+            warnings.append(str(Mistake(key, f"{cause}, so it must be on the bus")))
+    return reading.manifest(), warnings
+
+
+def check_against(reading: Reading, on_bus: Collection[str]) -> tuple[Manifest, list[str]]:
+    warnings = []
+    for (key, name), near in _strangers(reading, on_bus):
+        if key.endswith(".supervisor"):
+            warnings.append(f"{key}: {name} is not a live recipient, so alerts go to postmaster.")
+        else:
+            fix = f"did you mean {near}?" if near else "declare it"
+            reading.mistakes.append(Mistake(key, f"there is no recipient {name}; {fix}"))
+    return reading.manifest(), warnings
+
+
+def _strangers(reading: Reading, others: Collection[str]) -> Iterator[tuple[Reference, str | None]]:
+    """The references to no known recipient, each with the nearest name."""
+    names = [*reading.recipient_names, *others, POSTMASTER]
+    known = set(map(str.lower, names))
+    for reference in reading.references:
+        if reference.name.lower() not in known:
+            yield reference, next(iter(nearest(reference.name, names, 1)), None)

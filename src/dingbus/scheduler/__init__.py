@@ -1,0 +1,1 @@
+"""Declared sources at work: the alarm clock, ticks, and long-running commands."""

@@ -1,0 +1,35 @@
+"""The process that runs a host's sources, as `dingbus worker` starts it once there are any."""
+
+import resource
+from contextlib import suppress
+from functools import partial
+
+from dingbus import logs, settings
+from dingbus.scheduler.runner import MOST_SOURCES, Runner
+from dingbus.store import sources_leases
+from dingbus.store.connection import Store
+from dingbus.workers import lifetime, rq_worker
+from dingbus.workers.supervisor import Chore, doing
+
+
+def _allow_enough_open_files() -> None:
+    # Each source in hand has its pipes and perhaps a connection.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8 * MOST_SOURCES if hard < 0 else min(8 * MOST_SOURCES, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+lifetime.watch_for_stop()
+logs.configure()
+_allow_enough_open_files()
+store, host = Store.open(timeout=5), settings.host()
+runner = Runner(store, host)
+tick = Chore("tick", partial(runner.start_due, "recurring"))
+with runner.running(), doing([Chore("following", partial(runner.start_due, "followed"))]):
+    rq_worker.work(
+        store,
+        sources_leases.queue_name(host),
+        sources_leases.JOB_FUNCTION,
+        lambda *_: tick.attempt(),
+    )

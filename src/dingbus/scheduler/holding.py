@@ -1,0 +1,62 @@
+"""A source's lease in the hands of a thread. What it writes outlasts any outage of Redis."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from dingbus import logs
+from dingbus.errors import TryAgain
+from dingbus.store import sources_leases
+from dingbus.store.connection import Store
+from dingbus.store.sources_leases import Lease
+from dingbus.store.sources_state import Fields, Record
+from dingbus.workers import lifetime
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_RETRIES = 0.5
+
+
+class Interrupted(Exception):
+    """The holder must stop here. Whoever takes the source next finishes what it began."""
+
+
+class Holding:
+    def __init__(self, store: Store, lease: Lease) -> None:
+        self.store = store
+        self.lease = lease
+        self.source = lease.source
+        self.cancelled = threading.Event()
+        self.waiting = ""  # Why it cannot go on; the runner passes this to `source ls`.
+        self._trouble = logs.Trouble(f"source {self.source.name}")
+
+    def persist(self, action: Callable[[], T]) -> T:
+        """Repeat `action` through temporary refusals, until this holder is told to stop."""
+        while True:
+            try:
+                result = action()
+            except TryAgain as refusal:
+                self._trouble.seen(refusal)
+                self.waiting = refusal.message
+                if lifetime.is_stopping() or self.cancelled.wait(_SECONDS_BETWEEN_RETRIES):
+                    raise Interrupted from refusal
+            else:
+                self._trouble.over()
+                self.waiting = ""
+                return result
+
+    def now(self) -> int:
+        return self.persist(self.store.now)
+
+    def advance(
+        self, fields: Fields, record: Record | None = None, *, unless_revised: bool = False
+    ) -> None:
+        """Change the source's state and add to its history, in one write."""
+        step = os.urandom(8).hex()
+        if not self.persist(
+            lambda: sources_leases.advance(
+                self.store, self.lease, step, fields, record, unless_revised=unless_revised
+            )
+        ):
+            raise Interrupted

@@ -1,0 +1,59 @@
+"""`dingbus source run`: one run outside the schedule, on the source's host."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from dingbus import settings
+from dingbus.errors import InvalidInput, TryAgain
+from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
+from dingbus.scheduler.runner import Runner
+from dingbus.source import Source, manual_event_id
+from dingbus.store import presence, sources, sources_leases
+from dingbus.store.connection import Store
+from dingbus.store.sources_state import Record
+
+
+def run_now(store: Store, name: str) -> Record:
+    """The host's worker runs it, as it would a slot. With none on this host, this process does."""
+    source = sources.get(store, name).source
+    if source.follow:
+        raise InvalidInput(
+            "invalid_input",
+            f"{name} is long-running, so it has no single run. "
+            "`dingbus source resume` starts it if it is paused or parked.",
+        )
+    if source.host == settings.host() and not presence.is_alive(store, "worker", source.host):
+        runner = Runner(store, source.host)
+        with runner.running():
+            return _ask(store, name, partial(runner.start_due, "recurring", name))
+
+    clock = AlarmClock(store, only_host=source.host)
+
+    def ring() -> None:
+        _require_worker(store, source)
+        clock.make_pass()
+
+    _require_worker(store, source)
+    return _ask(store, name, ring)
+
+
+def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:
+    asked = sources_leases.ask(store, name)
+    while sources.get(store, name).state.asked == asked:
+        nudge()
+        time.sleep(SECONDS_BETWEEN_PASSES)
+    event_id = manual_event_id(asked)
+    for record in sources.history(store, name):
+        if record.event_id == event_id:
+            return record
+    raise TryAgain("source_changed", f"{name} was declared anew before it ran. Try again.")
+
+
+def _require_worker(store: Store, source: Source) -> None:
+    if not presence.is_alive(store, "worker", source.host):
+        raise TryAgain(
+            "no_worker",
+            f"No worker is alive on {source.host}, the host of {source.name}. "
+            "Run `dingbus up` there, then try again.",
+        )

@@ -1,0 +1,83 @@
+"""Runs a host's sources side by side, each in a thread, and keeps their leases alive."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from dingbus import logs
+from dingbus.errors import DingbusError
+from dingbus.scheduler.follower import follow
+from dingbus.scheduler.holding import Holding, Interrupted
+from dingbus.scheduler.tick import tick
+from dingbus.store import alerts, sources_leases
+from dingbus.store.connection import Store
+from dingbus.store.sources_leases import RELEASED, Kind
+from dingbus.workers import lifetime
+from dingbus.workers.supervisor import Chore, doing
+
+MOST_SOURCES = 1_000
+
+_SECONDS_TO_FINISH = 10
+
+
+class Runner:
+    def __init__(self, store: Store, host: str) -> None:
+        self._store = store
+        self._host = host
+        self._in_hand: set[Holding] = set()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """When the block ends, a slot's command gets a few seconds to finish."""
+        with doing([Chore("source leases", self._renew)]):
+            try:
+                yield
+            finally:
+                self._stop()
+
+    def start_due(self, kind: Kind, only: str = "") -> None:
+        room = 0 if lifetime.is_stopping() else MOST_SOURCES - len(self._in_hand)
+        for lease in sources_leases.take(self._store, self._host, kind, room=room, only=only):
+            holding = Holding(self._store, lease)
+            self._in_hand.add(holding)
+            threading.Thread(target=self._serve, args=[holding], daemon=True).start()
+
+    def _serve(self, holding: Holding) -> None:
+        try:
+            with suppress(Interrupted):
+                (follow if holding.source.follow else tick)(holding)
+            with suppress(Interrupted):
+                holding.advance(RELEASED)
+        except Exception as error:  # Its lease runs out, and then it is tried again.
+            self._report(holding, error)
+        finally:
+            self._in_hand.remove(holding)
+
+    def _report(self, holding: Holding, error: Exception) -> None:
+        source, kind = holding.source, type(error).__name__
+        logs.warning("source interrupted", source=source.name, error=f"{kind}: {error}")
+        with suppress(DingbusError):
+            alerts.raise_alert(
+                self._store,
+                about=source.to[0],
+                kind="source",
+                cause=f"{source.name}:{holding.lease.state.settled_until}:{kind}",
+                subject=f"The worker on {self._host} cannot run source {source.name}",
+                body=f"{kind}: {error}\nIt keeps trying.\n",
+            )
+
+    def _renew(self) -> None:
+        if held := list(self._in_hand):
+            verdicts = sources_leases.renew(self._store, [(h.lease, h.waiting) for h in held])
+            for holding, may_go_on in zip(held, verdicts, strict=True):
+                if not may_go_on:
+                    holding.cancelled.set()
+
+    def _stop(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_FINISH
+        while self._in_hand:
+            for holding in list(self._in_hand):
+                if holding.source.follow or time.monotonic() > deadline:
+                    holding.cancelled.set()
+            time.sleep(0.05)

@@ -1,0 +1,148 @@
+"""One tick of a recurring source: each slot that it owes makes an event or is skipped.
+
+A slot is first marked as begun, then its event is stored, then it is recorded. After a crash at
+any point the next holder finishes it, and the gate sees to it that there is one message.
+"""
+
+from dataclasses import replace
+
+from dingbus import limits, logs
+from dingbus.errors import DingbusError, RedisAway
+from dingbus.message import Receipt
+from dingbus.scheduler import catch_up, events
+from dingbus.scheduler.catch_up import Slot
+from dingbus.scheduler.events import Event
+from dingbus.scheduler.holding import Holding, Interrupted
+from dingbus.source import manual_event_id, slot_text
+from dingbus.store import gate
+from dingbus.store.sources_state import Outcome, Record
+from dingbus.text import counted, shorten
+from dingbus.workers import commands, lifetime
+from dingbus.workers.commands import Finished
+
+_NO_COMMAND = Finished(0, b"", False, "")
+
+
+def tick(holding: Holding) -> None:
+    state = holding.lease.state
+    if state.begun:
+        _finish(holding, Slot(state.begun, state.missed))
+    if state.asked:
+        event_id = manual_event_id(state.asked)
+        holding.advance({"asked": None}, _fire(holding, state.asked, event_id, "manual"))
+    if not holding.source.paused:
+        _catch_up(holding)
+
+
+def _catch_up(holding: Holding) -> None:
+    source, state, now = holding.source, holding.lease.state, holding.now()
+    plan = catch_up.plan(source, state, now)
+    skipped = plan.skipped
+    if skipped:
+        logs.info("slots skipped", source=source.name, count=skipped.count)
+    if not plan.kept:
+        upcoming = {"next_slot": source.schedule.next(max(now, state.settled_until))}
+        passed = {"last_slot": skipped.last_slot} if skipped else {}
+        holding.advance({**upcoming, **passed}, skipped, unless_revised=True)
+    for slot in plan.kept:
+        if lifetime.is_stopping():
+            return
+        begun = {"last_slot": slot.at, "begun": slot.at, "missed": slot.missed}
+        upcoming = {"next_slot": source.schedule.next(slot.at)}
+        holding.advance({**begun, **upcoming}, skipped, unless_revised=True)
+        skipped = None
+        _finish(holding, slot)
+
+
+def _finish(holding: Holding, slot: Slot) -> None:
+    source = holding.source
+    says_missed = slot.missed and source.catch_up == "latest"
+    record = _fire(
+        holding,
+        slot.at,
+        source.event_id_for(slot.at),
+        "caught_up" if slot.missed else "on_time",
+        f"{counted(slot.missed, 'slot')} missed" if says_missed else "",
+    )
+    holding.advance({"begun": None, "missed": None}, record)
+
+
+def _fire(holding: Holding, slot: int, event_id: str, outcome: Outcome, remark: str = "") -> Record:
+    record = _make_event(holding, Record(slot, outcome, 0, remark, event_id=event_id))
+    say = logs.warning if record.outcome in ("failed", "refused") else logs.info
+    say("slot", source=holding.source.name, event=event_id, outcome=record.outcome)
+    return replace(record, at=holding.now())
+
+
+def _make_event(holding: Holding, record: Record) -> Record:
+    source, event_id = holding.source, str(record.event_id)
+    if source.command and (known := holding.persist(lambda: _known(holding, event_id))):
+        return _deduplicated(record, known)
+    finished = _run_command(holding, record.slot)
+    if finished.status != 0:
+        detail = _joined(f"failed: {finished.describe()}", record.detail)
+        record = replace(record, outcome="failed", detail=detail)
+    elif source.skip_empty and not finished.output.strip():
+        return replace(record, outcome="empty")
+
+    remarks = f" ({record.detail})" if record.detail else ""
+    subject = shorten(source.subject or source.name, limits.SUBJECT_CHARACTERS - len(remarks))
+    result = events.emit(holding, [Event(event_id, subject + remarks, _body(finished))])
+    record = replace(record, message_ids=[receipt.message_id for receipt in result.receipts])
+    if result.refusals:
+        return replace(record, outcome="refused", detail=result.refusals[0].message)
+    if result.spooled:
+        return replace(record, detail=_joined(record.detail, f"{result.spooled} spooled"))
+    if finished.status == 0 and all(each.outcome == "deduplicated" for each in result.receipts):
+        return _deduplicated(record, result.receipts)
+    return record
+
+
+def _deduplicated(record: Record, receipts: list[Receipt]) -> Record:
+    message_ids = [receipt.message_id for receipt in receipts]
+    return replace(record, outcome="deduplicated", detail="", message_ids=message_ids)
+
+
+def _joined(*remarks: str) -> str:
+    return "; ".join(filter(None, remarks))
+
+
+def _known(holding: Holding, event_id: str) -> list[Receipt]:
+    """The receipts if every recipient has this event, so that the command need not run."""
+    try:
+        found = gate.peek(holding.store, Event(event_id, "", b"").envelopes(holding.source))
+    except RedisAway:
+        raise
+    except DingbusError:  # Only a recipient that lacks the event refuses it.
+        return []
+    return [receipt for receipt in found if receipt] if all(found) else []
+
+
+def _run_command(holding: Holding, slot: int) -> Finished:
+    source, variables = holding.source, {"DINGBUS_SLOT": slot_text(slot)}
+    if not source.command:
+        return _NO_COMMAND
+    env = holding.persist(lambda: commands.environment(holding.store, variables))
+    try:
+        finished = commands.run(
+            source.command,
+            env=env,
+            timeout=source.timeout,
+            output_limit=limits.BODY_BYTES,
+            is_cancelled=holding.cancelled.is_set,
+        )
+    except OSError as error:
+        return commands.not_started(error)
+    if finished.status is None and holding.cancelled.is_set():
+        raise Interrupted
+    return finished
+
+
+def _body(finished: Finished) -> bytes:
+    ending = ""
+    if finished.status != 0:
+        gap = "\n" if finished.output[-1:] not in (b"", b"\n") else ""
+        ending = f"{gap}[dingbus: the command failed: {finished.describe()}]\n"
+        if finished.error_tail:
+            ending += f"[dingbus: the end of its standard error]\n{finished.error_tail}\n"
+    return events.fitted(finished.output, is_cut=finished.is_cut, ending=ending.encode())

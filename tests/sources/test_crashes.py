@@ -1,0 +1,163 @@
+"""Kills at each step of a tick. A step is one request to Redis."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+
+import pytest
+import redis
+
+from dingbus.scheduler import holding
+from dingbus.scheduler.alarms import AlarmClock
+from dingbus.store import keys, sources_leases
+from dingbus.store.connection import Store
+from tests.harness import until
+from tests.sources.helpers import EPOCHAL, assert_every_second_has_one_event, outcomes, tick_here
+
+# Three slots are owed: one to skip, and two to make.
+SOURCE = {"every": EPOCHAL, "since": "1995-01-01", "catch_up": "all", "max_catch_up": 2}
+QUEUE = "rq:queue:" + sources_leases.queue_name("here")
+
+
+def store_with_fault(server, step, fault):
+    """A store that calls `fault` when Redis has carried out its request number `step`."""
+    counter = itertools.count(1)
+
+    class Connection(redis.UnixDomainSocketConnection):
+        def send_packed_command(self, *arguments, **options):
+            super().send_packed_command(*arguments, **options)
+            if next(counter) == step:
+                self.can_read(timeout=60)
+                fault()
+
+    pool = redis.ConnectionPool(
+        connection_class=Connection, path=str(server.socket), protocol=2, driver_info=None
+    )
+    return Store(redis.Redis(connection_pool=pool), url=server.url)
+
+
+def is_killed_at(step, server, action):
+    """Run `action(store)` in a process that gets SIGKILL at `step`, if it has that many."""
+    store = store_with_fault(server, step, lambda: os.kill(os.getpid(), signal.SIGKILL))
+    process = multiprocessing.get_context("fork").Process(target=action, args=[store])
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0
+
+
+def let_the_lease_run_out(server, name):
+    if server.client.hexists(keys.SOURCE_STATE + name, "token"):
+        server.client.hset(keys.SOURCE_STATE + name, mapping={"lease_until": 1, "doubted": 1})
+        server.client.zadd(keys.RECURRING + "here", {name: 1})
+
+
+def assert_nothing_lost_or_doubled(bus, name):
+    days = [each.event_id[:10] for each in bus.ls("ops", source=name)]
+    assert days == ["2009-12-22", "2019-12-20"], name
+    skipped, *made = outcomes(bus, name)
+    assert (skipped, len(made)) == (("skipped", 1), 2), name
+    assert {outcome for outcome, _ in made} <= {"caught_up", "deduplicated"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_worker_killed_at_each_step(server, bus, store):
+    bus.add_source("loads-the-scripts", to="ops", command="true", **SOURCE)
+    tick_here(store)
+    for step in itertools.count(1):
+        bus.add_source(name := f"step-{step}", to="ops", command="echo out", **SOURCE)
+        if not is_killed_at(step, server, tick_here):
+            break
+        let_the_lease_run_out(server, name)
+        tick_here(store)
+        assert_nothing_lost_or_doubled(bus, name)
+    assert step > 10
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_scheduler_killed_at_each_step(server, bus, store):
+    for step in itertools.count(1):
+        bus.add_source(name := f"step-{step}", to="ops", **SOURCE)
+        if not is_killed_at(step, server, lambda dying: AlarmClock(dying).make_pass()):
+            break
+        AlarmClock(store).make_pass()
+        assert server.client.lpop(QUEUE, 9) == [sources_leases.alarm_id("here").encode()]
+        tick_here(store)
+        assert_nothing_lost_or_doubled(bus, name)
+        server.client.delete(keys.ALARMS)
+    assert step > 5
+
+
+def test_redis_killed_at_each_step_before_its_reply_arrives(server, bus, store, monkeypatch):
+    monkeypatch.setattr(holding, "_SECONDS_BETWEEN_RETRIES", 0)
+    kills = []
+
+    def restart():
+        server.kill()
+        server.start()
+        kills.append(step)
+        raise redis.ConnectionError
+
+    for step in itertools.count(1):
+        bus.add_source(name := f"step-{step}", to="ops", command="echo out", **SOURCE)
+        tick_here(store_with_fault(server, step, restart))
+        let_the_lease_run_out(server, name)  # The lost reply may have been the lease itself.
+        tick_here(store)
+        assert_nothing_lost_or_doubled(bus, name)
+        if step not in kills:
+            break
+    assert step > 10
+
+
+def test_a_begun_slot_is_finished_even_by_a_source_that_catches_up_none(server, bus, store):
+    bus.add_source("s", to="ops", every=EPOCHAL, catch_up="none")
+    server.client.hset(keys.SOURCE_STATE + "s", mapping={"begun": 1_000, "token": "dead"})
+    let_the_lease_run_out(server, "s")
+    tick_here(store)
+    assert [each.event_id for each in bus.ls("ops")] == ["1970-01-01T00:00:01Z"]
+
+
+def test_a_lease_that_ran_out_in_an_outage_stays_with_a_holder_that_is_alive(server, bus, store):
+    bus.add_source("s", to="ops", **SOURCE)
+    [lease] = sources_leases.take(store, "here", "recurring", room=1)
+    server.client.zadd(keys.RECURRING + "here", {"s": 1})
+    assert sources_leases.take(store, "here", "recurring", room=1) == []
+    assert sources_leases.renew(store, [(lease, "")]) == [True]
+
+
+def test_ticks_do_not_pile_up_without_a_worker(server, bus, store):
+    bus.add_source("s", to="ops", **SOURCE)
+    for _ in range(5):
+        AlarmClock(store).make_pass()
+    assert server.client.llen(QUEUE) == 1
+
+
+def test_real_roles_lose_no_slot_through_kills_and_deleted_keys(server, user, bus, tmp_path):
+    def moves_on():
+        before = len(until(lambda: bus.ls("ops")))
+        until(lambda: len(bus.ls("ops")) >= before + 2)
+
+    # The command kills its own worker once, when told to.
+    command = "if rm suicide 2>/dev/null; then kill -9 $PPID; sleep 600; fi"
+    bus.add_source("s", to="ops", every="1s", catch_up="all", max_catch_up=999, command=command)
+    scheduler = user.start("scheduler")
+    user.start_worker()
+    moves_on()
+
+    for pattern in ("rq:scheduler*", "rq:*", keys.RECURRING + "*", keys.SOURCE_HOSTS):
+        server.client.delete(*until(lambda pattern=pattern: server.client.keys(pattern)))
+        moves_on()
+
+    (tmp_path / "suicide").touch()
+    until(lambda: not (tmp_path / "suicide").exists())
+    moves_on()
+
+    server.kill()
+    server.start()
+    moves_on()
+
+    scheduler.kill()
+    user.start("scheduler")
+    moves_on()
+    assert_every_second_has_one_event(bus, "ops")
