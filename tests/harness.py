@@ -24,7 +24,7 @@ SAMPLES = ROOT.parent / "shared" / "samples"
 PROGRAMS = Path(sys.executable).parent
 
 
-def until(condition, timeout=60):
+def until(condition, timeout=60, pause=0.02):
     """Poll until `condition()` is true, and return its value. The time-out only ends a hang."""
     deadline = time.monotonic() + timeout
     while True:
@@ -32,7 +32,7 @@ def until(condition, timeout=60):
             if value := condition():
                 return value
         assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def require(found, what):
