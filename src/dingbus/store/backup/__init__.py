@@ -1,0 +1,1 @@
+"""Exporting a bus as JSON Lines, and importing it into an empty one."""

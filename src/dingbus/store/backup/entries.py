@@ -1,0 +1,211 @@
+"""The export format: one model for each type of line. docs/storage.md describes it for users."""
+
+import binascii
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from dingbus import limits
+from dingbus.envelope import Priority
+from dingbus.message import GONE, WAITING, Fact, Message, Trace
+from dingbus.recipient import Identifier, Name, Recipient, Variable
+from dingbus.source import Source
+from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
+from dingbus.store.sources_state import Outcome
+
+VERSION = 1
+
+_STATES = (*WAITING, "read", "archived", *GONE)
+
+
+def _check_state(state: str) -> str:
+    if state not in _STATES:
+        raise ValueError(f"must be one of {', '.join(_STATES)}")
+    return state
+
+
+def _keep_dir(fields: Any, validate: ValidatorFunctionWrapHandler) -> Recipient:
+    # The path is on the recipient's host, so this host's links must not resolve it.
+    recipient: Recipient = validate(fields)
+    return recipient.model_copy(update={"dir": dict(fields).get("dir")})
+
+
+class Header(Model):
+    type: Literal["dingbus-export"] = "dingbus-export"
+    version: int
+    exported_at: Time
+
+
+class RecipientEntry(Model):
+    type: Literal["recipient"] = "recipient"
+    declaration: Annotated[Recipient, WrapValidator(_keep_dir)]
+
+
+class SecretEntry(Model):
+    """The name of a variable that holds a secret. Its value is never on the bus."""
+
+    type: Literal["secret-variable"] = "secret-variable"
+    name: Variable
+
+
+class SourceState(Model):
+    """What lua/lib/source.lua describes, less the lease."""
+
+    since: Millis | None = None
+    declared_at: Millis | None = None
+    last_slot: Millis | None = None
+    next_slot: Millis | None = None
+    begun: Millis | None = None
+    missed: Whole | None = None
+    asked: Millis | None = None
+    crashes: Whole | None = None
+    crashing_since: Millis | None = None
+    restart_at: Millis | None = None
+    parked: Whole | None = None
+
+
+class SourceRecord(Model):
+    slot: Millis
+    outcome: Outcome
+    at: Millis
+    detail: str = ""
+    count: Whole = 1
+    last_slot: Millis | None = None
+    event_id: str | None = None
+    message_ids: list[Id] = Field(default_factory=list)
+
+
+class SourceEntry(Model):
+    type: Literal["source"] = "source"
+    declaration: Source
+    state: SourceState
+    history: list[SourceRecord]
+
+
+class AgentEntry(Model):
+    """What a recipient's hooks know of its sessions (lua/lib/listening.lua)."""
+
+    type: Literal["agent"] = "agent"
+    recipient: Name
+    record: dict[str, Any]
+
+
+class HistoryFact(Model):
+    what: Annotated[str, Field(pattern="^[a-z-]+$")]
+    at: Time
+    detail: Annotated[str, Field(pattern="^[^\x1e\x1f]+$")] | None = None
+
+
+class Traced(Model):
+    """A message without its body."""
+
+    id: Id
+    recipient: Name
+    source: Identifier
+    event_id: Identifier
+    subject: str
+    state: Annotated[str, AfterValidator(_check_state)]
+    delivery: Literal["queued", "attempted", "delivered", "failed"]
+    attempts: Whole
+    priority: Priority
+    thread: Id
+    created_at: Time
+    expires_at: Time | None = None
+    history: list[HistoryFact]
+
+    @staticmethod
+    def fields_of(trace: Trace) -> dict[str, Any]:
+        fields = {name: getattr(trace.message, name) for name in _MESSAGE_FIELDS}
+        fields["history"] = [
+            {"what": fact.what, "at": fact.at, "detail": fact.detail or None}
+            for fact in trace.history[1:]
+        ]
+        return fields
+
+    def trace(self, size: int = 0) -> Trace:
+        message = Message(size=size, **{name: getattr(self, name) for name in _MESSAGE_FIELDS})
+        history = [Fact(fact.what, fact.at, fact.detail or "") for fact in self.history]
+        return Trace(message, [Fact("stored", self.created_at), *history])
+
+
+_MESSAGE_FIELDS = [name for name in Traced.model_fields if name != "history"]
+
+
+class MessageEntry(Traced):
+    type: Literal["message"] = "message"
+    supersede: Identifier | None = None
+    handed_in_at: Time | None = None  # What `supersede` compares, where it is not created_at.
+    place_in_line: Whole | None = None  # Only while it awaits a DING. The lowest goes first.
+    body: str | None = None
+    body_base64: str | None = None
+
+    @staticmethod
+    def spelling_of(body: bytes) -> dict[str, Any]:
+        try:
+            return {"body": body.decode()}
+        except UnicodeDecodeError:
+            return {"body_base64": binascii.b2a_base64(body, newline=False).decode()}
+
+    def content(self) -> bytes:
+        if self.body is not None:
+            return self.body.encode()
+        return binascii.a2b_base64(self.body_base64 or "", strict_mode=True)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.body is None) == (self.body_base64 is None):
+            raise ValueError("A message has either body or body_base64")
+        if len(self.content()) > limits.BODY_BYTES:
+            raise ValueError(f"The body is over the limit of {limits.BODY_BYTES // 2**20} MiB")
+        if self.place_in_line is not None and self.state != "unread":
+            raise ValueError("Only an unread message has a place_in_line")
+        return self
+
+
+class TroubleEntry(Model):
+    """A cause whose alert is still to be raised, with its message as it was then."""
+
+    type: Literal["trouble"] = "trouble"
+    cause: Identifier
+    message: Traced
+
+
+class ReceiptEntry(Model):
+    """The gate knows an event only by a hash, which is all that is left after a purge."""
+
+    type: Literal["receipt"] = "receipt"
+    event_hash: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    content_hash: Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+    message_id: Id
+    accepted_at: Time
+
+
+class End(Model):
+    """How many lines of each type came between the header and this one."""
+
+    type: Literal["end"] = "end"
+    last_id: Id | None = None
+    counts: dict[str, int]
+
+
+Entry = (
+    Header
+    | SourceEntry
+    | RecipientEntry
+    | SecretEntry
+    | AgentEntry
+    | MessageEntry
+    | TroubleEntry
+    | ReceiptEntry
+    | End
+)
+
+
+def to_json(entry: Entry) -> dict[str, Any]:
+    return {"type": entry.type, **entry.model_dump(mode="json", exclude_none=True)}

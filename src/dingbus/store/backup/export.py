@@ -1,0 +1,147 @@
+"""Reading a whole bus, a page at a time and without writing to it.
+
+The order of the reads is what makes an export whole under load. Last slots and pending alerts are
+read before the cut, so the messages they count on are inside it. All else is read after the cut,
+and left out if it is newer.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+from dingbus.errors import RedisAway, Refused
+from dingbus.names import POSTMASTER
+from dingbus.store import inbox, keys, recipients, records
+from dingbus.store.backup import entries
+from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced
+from dingbus.store.backup.rewind import Cut, rewind
+from dingbus.store.connection import Store
+from dingbus.store.sources_state import Record, State, parse_source
+from dingbus.times import from_millis, to_millis
+
+# One page holds Redis for no more than a few milliseconds.
+_PAGE = 100
+_GATE_KEYS = keys.GATE + "?" * 16
+
+
+def export(store: Store) -> Iterator[Entry]:
+    """Every line of an export. If it fails on the way, the last line never comes."""
+    store.run("export_cut")  # A bus that cannot be exported says so before the first line.
+    run = _server_run(store)
+    yield entries.Header(version=entries.VERSION, exported_at=from_millis(store.now()))
+    counts: Counter[str] = Counter()
+
+    def counted(lines: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in lines:
+            counts[entry.type] += 1
+            yield entry
+
+    yield from counted(_sources(store))
+    started_at = from_millis(store.now())
+    troubles = list(_troubles(store))
+    cut = Cut(started_at, store.run("export_cut").decode())
+    yield from counted(chain(troubles, _up_to(store, cut)))
+
+    if _server_run(store) != run:
+        raise RedisAway(
+            "Redis restarted during the export, which may have missed receipts. Export again."
+        )
+    yield entries.End(last_id=cut.last_id or None, counts=counts)
+
+
+def estimated_lines(store: Store) -> int:
+    """One for each message, and one for each key, since nearly all keys are receipts."""
+    return int(store.call(lambda client: client.hlen(keys.MESSAGES) + client.dbsize()))
+
+
+def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
+    declared = recipients.declared(store)
+    for recipient in declared:
+        yield entries.RecipientEntry.model_construct(declaration=recipient)
+    for name in sorted(store.members(keys.SECRETS)):
+        yield entries.SecretEntry(name=name)
+    for name, record in _pairs(store, keys.AGENTS):
+        yield entries.AgentEntry(recipient=name, record=json.loads(record))
+    for key in sorted({POSTMASTER, *(recipient.key for recipient in declared)}):
+        yield from _messages(store, key, cut)
+    yield from _receipts(store, cut)
+
+
+def _pairs(store: Store, key: str) -> list[tuple[str, bytes]]:
+    found = store.call(lambda client: dict(client.hscan_iter(key, count=_PAGE)))
+    return sorted((field.decode(), value) for field, value in found.items())
+
+
+def _sources(store: Store) -> Iterator[Entry]:
+    for name, _ in _pairs(store, keys.SOURCES):
+        if found := store.run("export_source", name):
+            declaration, flat_state, history = found
+            state = vars(State.parse(flat_state))
+            yield entries.SourceEntry.model_construct(
+                declaration=parse_source(declaration),
+                state=SourceState(**{key: state[key] or None for key in SourceState.model_fields}),
+                history=[entries.SourceRecord(**vars(Record.parse(each))) for each in history],
+            )
+
+
+def _server_run(store: Store) -> str | None:
+    """What names this run of the server. A SCAN cursor means nothing to another."""
+    with suppress(Refused):
+        return str(store.call(lambda client: client.info("server"))["run_id"])
+    return None
+
+
+def _troubles(store: Store) -> Iterator[Entry]:
+    for cause, stored in _pairs(store, keys.TROUBLES):
+        message = Traced(**Traced.fields_of(records.trace_from(stored)))
+        yield entries.TroubleEntry(cause=cause, message=message)
+
+
+def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:
+    cursor = b""
+    while page := store.run("export_messages", recipient, cursor, cut.last_id, _PAGE):
+        for stored, body, handed_in in page:
+            if entry := _message(store, cut, stored, body, handed_in):
+                yield entry
+        cursor = page[-1][0][: records.ID_LENGTH]
+
+
+def _message(
+    store: Store, cut: Cut, stored: bytes, body: bytes | None, handed_in: int | None
+) -> MessageEntry | None:
+    trace = records.trace_from(stored)
+    message = trace.message
+    if body is None and (body := inbox.body(store, message.id)) is None:
+        return None  # Purged just now.
+    created = to_millis(message.created_at)
+    place = created * 1000 if rewind(trace, cut) else None
+    if line_entry := records.line_entry_of(stored):
+        millisecond, within = map(int, line_entry.split("-"))
+        place = millisecond * 1000 + min(within, 999)
+    return MessageEntry(
+        **Traced.fields_of(trace),
+        supersede=records.supersede_key_of(stored),
+        handed_in_at=from_millis(handed_in) if handed_in and handed_in != created else None,
+        place_in_line=place,
+        **MessageEntry.spelling_of(body),
+    )
+
+
+def _receipts(store: Store, cut: Cut) -> Iterator[Entry]:
+    """Gate keys are never deleted, so SCAN returns each that is inside the cut, some twice."""
+    cursor = b"0"
+    while True:
+        cursor, found, values = store.run("export_receipts", cursor, _GATE_KEYS, 10 * _PAGE)
+        for key, value in zip(found, values, strict=True):
+            message_id, accepted_at, digest = records.receipt_from(value)
+            if message_id <= cut.last_id:
+                yield entries.ReceiptEntry(
+                    event_hash=key[len(keys.GATE) :].hex(),
+                    content_hash=digest.hex(),
+                    message_id=message_id,
+                    accepted_at=accepted_at,
+                )
+        if cursor == b"0":
+            return

@@ -1,0 +1,157 @@
+"""Writing an export into an empty bus, which stays blocked until the last step."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count
+
+import redis
+
+from dingbus.errors import InvalidInput, TryAgain
+from dingbus.recipient import AGENT_TRANSPORTS
+from dingbus.store import keys, recipients, records, server
+from dingbus.store.backup import entries
+from dingbus.store.backup.entries import Entry, MessageEntry
+from dingbus.store.connection import Store
+from dingbus.store.sources_state import Record, encode_source
+from dingbus.times import to_millis
+
+Words = Sequence[str | bytes | int]
+
+# Lua unpacks no more than 8,000 values at once.
+_STEP_WORDS = 3_000
+_STEP_BYTES = 4 * 1024 * 1024
+# Secret variables stay: a running `serve` may have named them.
+_NEVER_CLEARED = {key.encode() for key in (keys.FORMAT, keys.IMPORT, keys.SECRETS)}
+
+
+def restore(store: Store, export: Iterable[Entry]) -> None:
+    """`export` must raise rather than stop short, as `reading.read` does."""
+    server.prepare(store)
+    steps = _Steps(store)
+    found = store.run("import_begin", steps.token)
+    if found == b"not_empty":
+        raise InvalidInput(
+            "bus_not_empty",
+            f"The bus at {store.address} already holds declarations or messages, and an import "
+            "merges nothing. Point DINGBUS_HOME or DINGBUS_URL at an empty one.",
+        )
+    if found == b"unfinished":
+        _clear(store, steps)
+    for entry in export:
+        if isinstance(entry, MessageEntry):
+            steps.add("import_messages", _message_arguments(entry))
+        else:
+            for command in _commands(store, entry):
+                steps.add("import_commands", (len(command), *command))
+    steps.flush()
+    while steps.run("import_finish") == b"more":
+        pass
+
+
+class _Steps:
+    """Gathers arguments into numbered steps; see lua/lib/importing.lua."""
+
+    def __init__(self, store: Store) -> None:
+        self.token = os.urandom(8).hex()
+        self._store = store
+        self._numbers = count()
+        self._script = ""
+        self._words: list[str | bytes | int] = []
+        self._size = 0
+
+    def add(self, script: str, words: Words) -> None:
+        if script != self._script or len(self._words) >= _STEP_WORDS or self._size >= _STEP_BYTES:
+            self.flush()
+        self._script = script
+        self._words += words
+        self._size += sum(len(word) for word in words if not isinstance(word, int))
+
+    def flush(self) -> None:
+        if self._words:
+            self.run(self._script, self._words)
+        self._words, self._size = [], 0
+
+    def run(self, script: str, words: Words = ()) -> bytes:
+        try:
+            answer: bytes = self._store.run(script, self.token, next(self._numbers), *words)
+        except TryAgain as refusal:
+            raise _unfinished(refusal) from None
+        if answer == b"replaced":
+            raise TryAgain(
+                "import_replaced",
+                "Another import into this bus has taken over, or Redis has lost this one's "
+                "writes. If no other is running, import again.",
+            )
+        return answer
+
+
+def _unfinished(refusal: TryAgain) -> TryAgain:
+    # The usual advice for a full Redis is to purge, which a blocked bus refuses.
+    is_full = refusal.code == "redis_full"
+    cause = "Redis is out of memory. Raise its maxmemory." if is_full else refusal.message
+    return TryAgain(refusal.code, f"{cause} The bus stays blocked until an import finishes.")
+
+
+def _clear(store: Store, steps: _Steps) -> None:
+    """Starting over is simpler to trust than resuming, and works with any export."""
+    for pattern in (keys.DECLARED + "*", keys.DATA + "*"):
+        store.call(partial(_clear_matching, pattern, steps))
+
+
+def _clear_matching(pattern: str, steps: _Steps, client: redis.Redis) -> None:
+    # One repeatable action, so that a lost connection starts the scan from its beginning.
+    for key in client.scan_iter(pattern, count=1000):
+        if key not in _NEVER_CLEARED:
+            steps.add("import_clear", [key])
+    steps.flush()
+
+
+def _message_arguments(entry: MessageEntry) -> Words:
+    body = entry.content()
+    admitted = [to_millis(fact.at) for fact in entry.history if fact.what == "admitted"]
+    return (
+        entry.id,
+        records.record_of(entry.trace(len(body)), entry.supersede),
+        body,
+        to_millis(entry.handed_in_at or entry.created_at),
+        "" if entry.place_in_line is None else entry.place_in_line,
+        admitted[-1] if admitted else "",
+    )
+
+
+def _commands(store: Store, entry: Entry) -> Iterator[Words]:
+    match entry:
+        case entries.ReceiptEntry():
+            digest = bytes.fromhex(entry.content_hash)
+            key = keys.GATE.encode() + bytes.fromhex(entry.event_hash)
+            yield "SET", key, records.gate_value_of(entry.message_id, entry.accepted_at, digest)
+        case entries.End(last_id=str(last_id)):
+            yield "SET", keys.LAST_ID, int(last_id, 16)
+        case entries.RecipientEntry(declaration=recipient):
+            yield "HSET", keys.RECIPIENTS, recipient.key, recipients.stored_form(store, recipient)
+            yield "XGROUP", "CREATE", keys.LINE + recipient.key, keys.GROUP, "0", "MKSTREAM"
+            if recipient.status == "retired":
+                yield "SADD", keys.RETIRING, recipient.key
+            if recipient.transport in AGENT_TRANSPORTS:
+                yield "ZADD", keys.REMINDERS, 0, recipient.key
+        case entries.SourceEntry():
+            yield from _source_commands(entry)
+        case entries.AgentEntry():
+            yield "HSET", keys.AGENTS, entry.recipient.lower(), json.dumps(entry.record)
+        case entries.SecretEntry():
+            yield "SADD", keys.SECRETS, entry.name
+        case entries.TroubleEntry(message=message):
+            stored = message.id.encode() + records.record_of(message.trace(), None)
+            yield "HSET", keys.TROUBLES, entry.cause, stored
+
+
+def _source_commands(entry: entries.SourceEntry) -> Iterator[Words]:
+    name = entry.declaration.name
+    yield "HSET", keys.SOURCES, name, encode_source(entry.declaration)
+    yield "HSET", keys.SOURCE_STATE + name, "revision", 1
+    for field, value in entry.state.model_dump(exclude_none=True).items():
+        yield "HSET", keys.SOURCE_STATE + name, field, value
+    for record in entry.history:
+        yield "RPUSH", keys.SOURCE_HISTORY + name, Record(**record.model_dump()).encode()

@@ -1,0 +1,46 @@
+"""Keeping an export whole while the bus goes on changing.
+
+An export holds the messages up to a cut, but reads each of them later. Some changes after the cut
+make a new message: a successor's copy, a superseder, an alert. That one is not exported, so its
+cause is taken back too, and the restored bus will do both again when it has reason to.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from dingbus.message import GONE, Fact, Trace
+
+_LINKS = ("superseded", "forwarded")
+_RAISE_ALERTS = ("expired", "unavailable", "stranded", "ignored")
+
+
+@dataclass(frozen=True)
+class Cut:
+    started_at: datetime
+    last_id: str  # Empty for a bus that never had a message.
+
+
+def rewind(trace: Trace, cut: Cut) -> bool:
+    """Change `trace` in place. Says whether the message must go back into its line."""
+    message = trace.message
+    trace.history = [fact for fact in trace.history if not _reaches_past(fact, cut)]
+    seen = [fact.what for fact in trace.history]
+    is_reopened = message.state in GONE and message.state not in seen
+    if is_reopened:
+        message.state = "held" if "held" in seen and "approved" not in seen else "unread"
+    if message.state != "unread":
+        return False
+    if message.delivery == "failed":
+        failure = [fact for fact in trace.history if fact.what == "failed"][-1:]
+        if failure and failure[0].at >= cut.started_at:
+            trace.history.remove(failure[0])
+            message.delivery = "attempted"
+            return True
+    asks_for_ding = "no-wake" not in seen or "retried" in seen
+    return is_reopened and asks_for_ding and message.delivery in ("queued", "attempted")
+
+
+def _reaches_past(fact: Fact, cut: Cut) -> bool:
+    if fact.what in _LINKS:
+        return fact.detail > cut.last_id
+    return fact.what in _RAISE_ALERTS and fact.at >= cut.started_at
