@@ -6,8 +6,11 @@ from dataclasses import replace
 import pytest
 
 from dingbus.health import doctor
+from dingbus.ingress.backlog import backlog
+from dingbus.store import keys
 from dingbus.store import server as store_server
 from tests.harness import until
+from tests.staging import beat
 
 
 def faults(user, status=1):
@@ -15,10 +18,10 @@ def faults(user, status=1):
     return {each["check"]: each for each in findings if each["outcome"] == "fault"}
 
 
-def test_a_healthy_bus_passes_and_shows_what_was_checked(user, bus, beat):
+def test_a_healthy_bus_passes_and_shows_what_was_checked(user, bus):
     bus.add_recipient("janitor", exec="true")
     bus.emit("janitor", source="cron", event_id="1")
-    beat("worker", "here")
+    beat(bus, "worker", "here")
 
     lines = user("doctor").out.splitlines()
     assert lines[-1] == "No trouble."
@@ -62,22 +65,22 @@ def test_an_old_redis_is_a_fault(bus, monkeypatch):
     assert "7.0 or newer" in version.fix
 
 
-def test_a_dead_host_is_a_fault_only_while_something_depends_on_it(user, bus, beat):
+def test_a_dead_host_is_a_fault_only_while_something_depends_on_it(user, bus):
     bus.add_recipient("janitor", exec="true", host="dev3")
-    beat("worker", "dev3", lifetime=0)
+    beat(bus, "worker", "dev3", lifetime=0)
     shown = user("doctor", status=1).out
     assert "No worker has run on dev3" in shown
     assert "dingbus up --detach" in shown
 
-    beat("worker", "dev4")
+    beat(bus, "worker", "dev4")
     bus.add_recipient("janitor", host="dev4")
     assert faults(user, status=0) == {}
 
 
-def test_a_wrong_clock_is_a_fault(user, beat):
-    beat("worker", "fast", skew=3600)
-    beat("worker", "right")
-    beat("worker", "gone", skew=3600, lifetime=0)
+def test_a_wrong_clock_is_a_fault(user, bus):
+    beat(bus, "worker", "fast", skew=3600)
+    beat(bus, "worker", "right")
+    beat(bus, "worker", "gone", skew=3600, lifetime=0)
     [clock] = [each for each in user("doctor", "--json", status=1).lines if "host" in each]
     assert (clock["check"], clock["host"]) == ("clock", "fast")
     assert "ahead of" in clock["message"]
@@ -106,6 +109,31 @@ def test_a_failed_ding_shows_its_error_and_the_retry_that_clears_it(user, bus):
     user(*shlex.split(fault["command"])[1:])
     until(lambda: bus.trace(failed).message.delivery == "delivered")
     assert faults(user, status=0) == {}
+
+
+def test_late_and_parked_sources_are_faults(user, bus, server):
+    bus.add_recipient("janitor")
+    bus.add_source("tick", to="janitor", every="1h", since="2020-01-01")
+    bus.add_source("it's a tail", to="janitor", follow=True, command="false")
+    server.client.hset(keys.SOURCE_STATE + "it's a tail", "parked", 1)
+    beat(bus, "worker", "here")
+
+    findings = user("doctor", "--json", status=1).lines
+    commands = {each.get("source", each["check"]): each.get("command") for each in findings}
+    assert commands["scheduler"] == commands["tick"] == "dingbus scheduler"
+    assert shlex.split(commands["it's a tail"]) == ["dingbus", "source", "resume", "it's a tail"]
+    assert "Source tick is late" in user("status").out
+
+
+def test_what_is_stuck_on_a_disk_is_a_fault_only_while_its_host_lives(user, bus):
+    stuck = {**backlog(user.home), "refused": 2, "errors": ["ci/a.json is not JSON."]}
+    beat(bus, "ingress", "edge", details=stuck)
+    shown = user("doctor", status=1).out
+    assert "edge keeps 2 events that the gate refused" in shown
+    assert "On edge: ci/a.json is not JSON." in shown
+
+    beat(bus, "ingress", "edge", details=stuck, lifetime=1, ago=600)
+    assert "The ingress on edge fell silent 10m ago" in user("doctor").out
 
 
 def test_with_redis_away_it_says_so(user, server):

@@ -1,20 +1,21 @@
 """`status` shows the whole bus on one screen."""
 
-import json
-
+from dingbus.envelope import validate
 from dingbus.health import snapshot
-from dingbus.store import keys
+from dingbus.ingress.backlog import backlog
+from dingbus.ingress.spool import Spool
+from tests.staging import beat
 
 
 def rows(result):
     return {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line}
 
 
-def test_it_shows_hosts_inboxes_and_trouble(user, bus, beat):
+def test_it_shows_hosts_inboxes_and_trouble(user, bus):
     bus.add_recipient("janitor", exec="true", host="dev3")
     bus.add_recipient("builder", exec="true", host="ci", inbound="ask")
-    beat("worker", "dev3")
-    beat("scheduler", "dev3")
+    beat(bus, "worker", "dev3")
+    beat(bus, "scheduler", "dev3")
     for name in ("janitor", "janitor", "builder"):
         bus.emit(name, source="cron", event_id=str(len(bus.ls(name))))
 
@@ -45,14 +46,23 @@ def test_many_recipients_still_fit_a_screen_with_the_longest_wait_first(user, bu
     assert next(line for line in lines if line.startswith("agent")).startswith("agent99")
 
 
-def test_a_host_that_nothing_depends_on_is_forgotten_after_a_day(bus, beat, server):
-    beat("worker", "old", lifetime=0)
-    assert snapshot.take(bus._store).hosts["old"].state == "down"
+def test_a_host_that_nothing_depends_on_is_forgotten_after_a_day(bus):
+    beat(bus, "worker", "lately", lifetime=0, ago=3600)
+    beat(bus, "worker", "long-ago", lifetime=0, ago=90_000)
+    hosts = snapshot.take(bus._store).hosts
+    assert {name: host.state for name, host in hosts.items()} == {"lately": "down"}
 
-    [(field, stored)] = server.client.hgetall(keys.ROLES).items()
-    last = json.loads(stored)
-    server.client.hset(keys.ROLES, field, json.dumps({**last, "seen_at": last["seen_at"] - 9e7}))
-    assert snapshot.take(bus._store).hosts == {}
+
+def test_it_shows_other_hosts_backlogs_and_this_ones_even_with_nothing_running(user, bus):
+    bus.add_recipient("janitor")
+    beat(bus, "ingress", "edge", details={**backlog(user.home), "spooled": 12, "dropped": 3})
+    envelope = validate({"recipient": "janitor", "source": "cron", "event_id": "1"})
+    Spool(user.home).put([envelope], "Redis was away")
+
+    result = user("status")
+    assert rows(result)["edge"][-2:] == ["12", "spooled"]
+    assert "3 in drop folder" in result.out
+    assert "Nothing takes what waits on here: 1 spooled." in result.out
 
 
 def test_its_work_in_redis_does_not_grow_with_the_messages(bus, server):

@@ -2,14 +2,15 @@
 
 import shutil
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from dingbus.cli import options, output, tables
-from dingbus.health.finding import Finding
+from dingbus.health.finding import Finding, Outcome
 from dingbus.store.connection import Store
 from dingbus.text import counted, safe_line
 from dingbus.times import format_age
@@ -17,7 +18,8 @@ from dingbus.times import format_age
 if TYPE_CHECKING:
     from dingbus.health.snapshot import Snapshot
 
-_ROWS_ON_A_SCREEN = 20
+_INBOXES_ON_A_SCREEN = 20
+_SOURCES_ON_A_SCREEN = 6
 _TROUBLES_ON_A_SCREEN = 6
 _FINDINGS_OF_A_KIND = 10
 
@@ -35,6 +37,7 @@ def status(as_json: bool) -> None:
         return
     _show_hosts(taken)
     _show_inboxes(taken)
+    _show_sources(taken)
     for finding in found[:_TROUBLES_ON_A_SCREEN]:
         _labelled(finding.outcome, finding.message)
     output.line(f"{_summary(found)}: `dingbus doctor` has the fixes." if found else "No trouble.")
@@ -54,6 +57,7 @@ def doctor(as_json: bool) -> int:
         for finding in findings:
             output.json_line(finding.to_json())
     else:
+        findings.sort(key=lambda finding: get_args(Outcome).index(finding.outcome))  # Worst last.
         for _, alike in groupby(findings, key=lambda finding: finding.check):
             _show_findings(list(alike))
         output.line()
@@ -67,9 +71,11 @@ def _show_hosts(taken: "Snapshot") -> None:
         seen = host.last_seen()
         since = f" for {format_age(taken.age(seen))}" if seen and not host.alive else ""
         roles = [host.count(role) or "-" for role in ("worker", "scheduler", "ingress")]
-        rows.append([host.name, host.state + since, *roles])
+        rows.append([host.name, host.state + since, *roles, host.backlog.in_words or "-"])
     if rows:
-        tables.show(["HOST", "STATE", "WORKERS", "SCHEDULER", "INGRESS"], rows, wrap=["HOST"])
+        tables.show(
+            ["HOST", "STATE", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG"], rows, wrap=["HOST"]
+        )
     else:
         output.line("No worker or scheduler is running. `dingbus up` starts them.")
     output.line()
@@ -78,10 +84,10 @@ def _show_hosts(taken: "Snapshot") -> None:
 def _show_inboxes(taken: "Snapshot") -> None:
     inboxes = [
         inbox
-        for inbox in taken.by_urgency()
+        for inbox in taken.inboxes
         if inbox.recipient.status != "retired" or inbox.oldest_age is not None
     ]
-    shown, rest = inboxes[:_ROWS_ON_A_SCREEN], inboxes[_ROWS_ON_A_SCREEN:]
+    shown, rest = inboxes[:_INBOXES_ON_A_SCREEN], inboxes[_INBOXES_ON_A_SCREEN:]
     tables.show(
         ["RECIPIENT", "HOST", "LISTENING", "UNREAD", "HELD", "FAILED", "OLDEST"],
         [
@@ -101,6 +107,28 @@ def _show_inboxes(taken: "Snapshot") -> None:
     if rest:
         unread = sum(inbox.tally.unread for inbox in rest)
         output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
+    output.line()
+
+
+def _show_sources(taken: "Snapshot") -> None:
+    if not taken.sources:
+        return
+    tables.show(
+        ["SOURCE", "HOST", "STATE", "NEXT SLOT"],
+        [
+            [
+                status.source.name,
+                status.source.host,
+                status.state,
+                output.local_time(status.next_slot) if status.next_slot else "-",
+            ]
+            for status in taken.sources[:_SOURCES_ON_A_SCREEN]
+        ],
+        wrap=["SOURCE", "HOST"],
+    )
+    if rest := Counter(status.state for status in taken.sources[_SOURCES_ON_A_SCREEN:]):
+        states = ", ".join(f"{count:,} {state}" for state, count in rest.items())
+        output.line(f"and {states}: `dingbus source ls`")
     output.line()
 
 

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Iterator
 
-from rich.filesize import decimal
-
 from dingbus import settings
 from dingbus.errors import InvalidInput
 from dingbus.health import snapshot, troubles
@@ -14,7 +12,6 @@ from dingbus.store import server
 from dingbus.store.connection import Store
 from dingbus.store.server import Server
 
-_FULL_ENOUGH_TO_FAIL = 0.9
 _SECONDS_OF_SKEW_ALLOWED = 5
 _SET_IN_REDIS = "Put this in Redis's configuration, and apply it now with redis-cli:"
 
@@ -24,7 +21,7 @@ def examine(store: Store) -> Iterator[Finding]:
     found = server.describe(store)
     version = _version(found)
     yield version
-    yield from (_eviction(found), _fsync(found), _memory(found))
+    yield from (_eviction(found), _fsync(found))
     if version.outcome == "fault":
         return  # The scripts would not run.
     taken = snapshot.take(store)
@@ -62,20 +59,6 @@ def _fsync(found: Server) -> Finding:
         return Finding("fsync", "warning", f"{found.possible_loss}.", fix)
     command = "CONFIG SET appendonly yes appendfsync always"
     return Finding("fsync", "fault", f"{found.possible_loss}.", _SET_IN_REDIS, command)
-
-
-def _memory(found: Server) -> Finding:
-    limit = f"of {decimal(found.max_memory)}" if found.max_memory else "and has no maxmemory"
-    usage = f"Redis uses {decimal(found.used_memory)} {limit}"
-    if not found.max_memory or found.used_memory < found.max_memory * _FULL_ENOUGH_TO_FAIL:
-        return Finding("memory", "ok", f"{usage}.")
-    return Finding(
-        "memory",
-        "fault",
-        f"{usage}; at the limit it refuses new messages.",
-        "Raise maxmemory, or delete old messages:",
-        "dingbus purge NAME --older-than 30d",
-    )
 
 
 def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+Outcome = Literal["ok", "warning", "fault"]
+
 
 @dataclass(frozen=True)
 class Finding:
     """Only a fault makes `doctor` fail. `fix` is a sentence, and `command` can be pasted."""
 
     check: str
-    outcome: Literal["ok", "warning", "fault"]
+    outcome: Outcome
     message: str
     fix: str = ""
     command: str = ""

@@ -1,9 +1,11 @@
 """The hosts of a bus: which roles run on each, and what depends on them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from dingbus import settings
+from dingbus.ingress.backlog import backlog
 from dingbus.store.presence import Presence
 from dingbus.times import format_time, from_millis
 
@@ -13,6 +15,20 @@ ROLES = ("worker", "scheduler", "ingress")
 _MILLIS_REMEMBERED = 86_400_000
 
 
+class Backlog(NamedTuple):
+    """What waits on a host's disk, as `ingress.backlog` counts it."""
+
+    spooled: int = 0
+    refused: int = 0
+    dropped: int = 0
+    errors: Sequence[str] = ()
+
+    @property
+    def in_words(self) -> list[str]:
+        counts = {"spooled": self.spooled, "refused": self.refused, "in drop folder": self.dropped}
+        return [f"{count:,} {what}" for what, count in counts.items() if count]
+
+
 @dataclass
 class Host:
     name: str
@@ -20,6 +36,8 @@ class Host:
     dependents: list[str] = field(default_factory=list)
     alive: list[Presence] = field(default_factory=list)
     stopped: list[Presence] = field(default_factory=list)
+    # This host's backlog as just counted, where others' are as last reported.
+    surveyed: Mapping[str, Any] | None = None
 
     def count(self, role: str) -> int:
         return sum(each.role == role for each in self.alive)
@@ -27,6 +45,19 @@ class Host:
     def last_seen(self, role: str | None = None) -> int | None:
         everyone = (*self.alive, *self.stopped)
         return max((each.seen_at for each in everyone if role in (None, each.role)), default=None)
+
+    def has_lost(self, role: str) -> bool:
+        """Whether its last process of that role vanished. One that is stopped says so."""
+        return not self.count(role) and any(
+            each.role == role and each.alive_until > each.seen_at for each in self.stopped
+        )
+
+    @property
+    def backlog(self) -> Backlog:
+        reports = [each for each in (*self.alive, *self.stopped) if "spooled" in each.details]
+        newest = max(reports, key=lambda each: each.seen_at, default=None)
+        report = self.surveyed or (newest.details if newest else {})
+        return Backlog(*(report[key] for key in Backlog._fields if report))
 
     @property
     def lacks_worker(self) -> bool:
@@ -36,7 +67,7 @@ class Host:
     def state(self) -> str:
         if self.alive:
             return "up"
-        return "down" if self.stopped else "never seen"
+        return "down" if self.stopped or self.surveyed else "never seen"
 
     @property
     def clock_skew(self) -> float | None:
@@ -51,6 +82,7 @@ class Host:
             "state": self.state,
             "roles": {role: self.count(role) for role in ROLES},
             "last_seen_at": seen and format_time(from_millis(seen)),
+            **self.backlog._asdict(),
         }
 
 
@@ -60,7 +92,15 @@ def gather(
     """By name, the hosts that something depends on or that were seen lately."""
     hosts = {name: Host(name, names) for name, names in dependents.items()}
     for each in presences:
-        if each.host in dependents or now - each.seen_at < _MILLIS_REMEMBERED:
+        is_needed = each.role == "worker" and each.host in dependents
+        if is_needed or now - each.seen_at < _MILLIS_REMEMBERED:
             host = hosts.setdefault(each.host, Host(each.host))
             (host.alive if each.alive_until > now else host.stopped).append(each)
     return dict(sorted(hosts.items()))
+
+
+def add_own_backlog(hosts: dict[str, Host]) -> None:
+    """`emit --spool` leaves envelopes even where no role runs that could report them."""
+    here, report = settings.host(), backlog(settings.home())
+    if any(report.values()):
+        hosts.setdefault(here, Host(here)).surveyed = report

@@ -1,129 +1,27 @@
-"""What is wrong with the mail, the hosts and the sources, and how to put it right."""
+"""The checks that `status`, `doctor` and the dashboard all make."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
+from dingbus.health import host_checks, mail_checks
 from dingbus.health.finding import Finding
-from dingbus.health.snapshot import Inbox, Snapshot
-from dingbus.names import POSTMASTER
-from dingbus.text import counted
-from dingbus.times import format_age, format_duration
+from dingbus.health.snapshot import Snapshot
 
-_NAMES_LISTED = 3
+# Causes before their effects; each with what `doctor` says when it finds nothing.
+CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
+    "memory": (host_checks.full_redis, "Redis is not near a maxmemory limit."),
+    "workers": (host_checks.missing_workers, "Every host that needs a worker has one."),
+    "scheduler": (host_checks.missing_scheduler, "No source lacks a scheduler."),
+    "ingress": (host_checks.dead_ingresses, "No ingress has fallen silent."),
+    "dings": (mail_checks.failed_dings, "No unread message has a failed DING."),
+    "stranded": (mail_checks.stranded_mail, "Nothing has waited longer than its alert_after."),
+    "room": (mail_checks.full_inboxes, "No inbox is full."),
+    "sources": (host_checks.faulty_sources, "No source is late, blocked or parked."),
+    "backlog": (host_checks.backlogs, "Nothing is stuck in a spool or a drop folder."),
+    "alerts": (mail_checks.unseen_alerts, "No new alert waits for postmaster."),
+}
 
 
 def find(snapshot: Snapshot) -> list[Finding]:
-    """Faults first, and causes before their effects."""
+    """Faults first."""
     found = [finding for check, _ in CHECKS.values() for finding in check(snapshot)]
     return sorted(found, key=lambda finding: finding.outcome != "fault")
-
-
-def _missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
-    for host in snapshot.hosts.values():
-        if host.lacks_worker:
-            seen = host.last_seen("worker")
-            since = f"for {format_age(snapshot.age(seen))}" if seen else "yet"
-            yield Finding(
-                "workers",
-                "fault",
-                f"No worker has run on {host.name} {since}, "
-                f"so nothing happens for {_some(host.dependents)}.",
-                f"If {host.name} is gone for good, give those another --host. Otherwise run there:",
-                "dingbus up --detach",
-                host=host.name,
-            )
-
-
-def _failed_dings(snapshot: Snapshot) -> Iterator[Finding]:
-    for inbox in snapshot.by_urgency():
-        if inbox.failures:
-            first = inbox.failures[0]
-            errors = [fact.detail for fact in first.history if fact.what == "error"]
-            yield Finding(
-                "dings",
-                "fault",
-                f"{counted(inbox.tally.failed, 'DING')} to {inbox.name} failed"
-                + (f": {errors[-1]}" if errors else "."),
-                "Mend the cause, then try again:",
-                _retry_command(inbox),
-                recipient=inbox.name,
-                message_id=first.message.id,
-            )
-
-
-def _retry_command(inbox: Inbox) -> str:
-    if inbox.tally.failed <= len(inbox.failures):
-        return "dingbus retry " + " ".join(trace.message.id for trace in inbox.failures)
-    return (
-        f"dingbus ls {inbox.name} --unread --json "
-        "| jq -r 'select(.delivery == \"failed\").id' | xargs dingbus retry"
-    )
-
-
-def _stranded_mail(snapshot: Snapshot) -> Iterator[Finding]:
-    for inbox in snapshot.by_urgency():
-        if inbox.is_stranded:
-            yield Finding(
-                "stranded",
-                "fault",
-                f"{inbox.name} has {counted(inbox.tally.unread + inbox.tally.held, 'message')} "
-                f"waiting, the oldest for {format_age(inbox.oldest_age or 0)}; "
-                f"its alert_after is {format_duration(inbox.recipient.alert_after)}.",
-                *_way_out(inbox),
-                recipient=inbox.name,
-            )
-
-
-def _way_out(inbox: Inbox) -> tuple[str, str]:
-    name, recipient = inbox.name, inbox.recipient
-    if recipient.status == "paused":
-        return "It is paused. Let its DINGs go on:", f"dingbus recipient resume {name}"
-    if recipient.status == "retired":
-        return "Its successor has no room. Make some:", f"dingbus ls {recipient.successor} --unread"
-    if inbox.tally.held:
-        return "Approve or decline what is held, and read the rest:", f"dingbus ls {name}"
-    if inbox.listener == "no worker":
-        return f"Its host has no worker. Run on {recipient.host}:", "dingbus up --detach"
-    return "Read or archive what waits, or retire the recipient:", f"dingbus ls {name} --unread"
-
-
-def _full_inboxes(snapshot: Snapshot) -> Iterator[Finding]:
-    for inbox in snapshot.inboxes:
-        limit = inbox.recipient.max_unread
-        if inbox.tally.unread + inbox.tally.held >= limit:
-            yield Finding(
-                "room",
-                "fault",
-                f"{inbox.name} is at its limit of {counted(limit, 'unread message')}, "
-                "so it refuses new ones.",
-                "Read or archive some, or raise the limit:",
-                f"dingbus recipient add {inbox.name} --max-unread {2 * limit}",
-                recipient=inbox.name,
-            )
-
-
-def _unseen_alerts(snapshot: Snapshot) -> Iterator[Finding]:
-    for inbox in snapshot.inboxes:
-        if inbox.recipient.key == POSTMASTER and inbox.tally.unread and not inbox.is_stranded:
-            yield Finding(
-                "alerts",
-                "warning",
-                f"{inbox.name} has {counted(inbox.tally.unread, 'unread alert')}.",
-                "Read them:",
-                f"dingbus ls {inbox.name} --unread",
-                recipient=inbox.name,
-            )
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-# Each check, and what `doctor` says when it finds nothing.
-CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
-    "workers": (_missing_workers, "Every host that needs a worker has one."),
-    "dings": (_failed_dings, "No unread message has a failed DING."),
-    "stranded": (_stranded_mail, "Nothing has waited longer than its alert_after."),
-    "room": (_full_inboxes, "No inbox is full."),
-    "alerts": (_unseen_alerts, "No new alert waits for postmaster."),
-}

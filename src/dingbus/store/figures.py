@@ -32,3 +32,9 @@ def failures(store: Store, names: Sequence[str], limit: int) -> dict[str, list[T
     """For each recipient, its oldest unread messages whose DING failed."""
     rows = store.run("failures", limit, *(name.lower() for name in names)) if names else []
     return {name: list(map(records.trace_from, row)) for name, row in zip(names, rows, strict=True)}
+
+
+def obstacles(store: Store, names: Sequence[str]) -> list[str]:
+    """For each recipient, the kind of warning that the gate would give a sender, or ""."""
+    warnings = store.run("obstacles", *(name.lower() for name in names))
+    return [warning.decode().partition(" ")[0] for warning in warnings]

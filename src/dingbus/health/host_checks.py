@@ -1,0 +1,125 @@
+"""What can be wrong with the hosts and with what runs on them, and how to put it right."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rich.filesize import decimal
+
+from dingbus.health.finding import Finding, Outcome
+from dingbus.health.snapshot import Snapshot
+from dingbus.store.sources import Status
+from dingbus.text import counted
+from dingbus.times import format_age
+
+_NAMES_LISTED = 3
+_FULL_ENOUGH_TO_FAIL = 0.9
+
+
+def full_redis(snapshot: Snapshot) -> Iterator[Finding]:
+    used, limit = snapshot.server.used_memory, snapshot.server.max_memory
+    if limit and used >= limit * _FULL_ENOUGH_TO_FAIL:
+        yield Finding(
+            "memory",
+            "fault",
+            f"Redis uses {decimal(used)} of {decimal(limit)}; when full, it refuses messages.",
+            "Raise maxmemory, or delete old messages:",
+            "dingbus purge NAME --older-than 30d",
+        )
+
+
+def missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        if host.lacks_worker:
+            seen = host.last_seen("worker")
+            since = f"for {format_age(snapshot.age(seen))}" if seen else "yet"
+            yield Finding(
+                "workers",
+                "fault",
+                f"No worker has run on {host.name} {since}, "
+                f"so nothing happens for {_some(host.dependents)}.",
+                "Start one there, or move what depends on it with --host:",
+                "dingbus up --detach",
+                host=host.name,
+            )
+
+
+def missing_scheduler(snapshot: Snapshot) -> Iterator[Finding]:
+    declared = (status.source for status in snapshot.sources)
+    recurring = [source.name for source in declared if not (source.follow or source.paused)]
+    if recurring and not snapshot.count("scheduler"):
+        yield Finding(
+            "scheduler",
+            "fault",
+            f"No scheduler is alive, so no slot comes for {_some(recurring)}.",
+            "Start one, on any host:",
+            "dingbus scheduler",
+        )
+
+
+def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
+    """Nothing on the bus says where one should run, so this is a warning, and it passes."""
+    for host in snapshot.hosts.values():
+        if host.has_lost("ingress"):
+            yield Finding(
+                "ingress",
+                "warning",
+                f"The ingress on {host.name} fell silent "
+                f"{format_age(snapshot.age(host.last_seen('ingress') or 0))} ago.",
+                "If it should still take webhooks, run there:",
+                "dingbus serve",
+                host=host.name,
+            )
+
+
+def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        # What a dead host last reported may no longer be true, and nobody can mend it from here.
+        outcome: Outcome = "fault" if host.alive or host.surveyed else "warning"
+        backlog, finding = host.backlog, partial(Finding, "backlog", host=host.name)
+        for error in backlog.errors:
+            fix = "What waits is kept, and follows by itself once that is mended."
+            yield finding(outcome, f"On {host.name}: {error}", fix)
+        if backlog.refused:
+            yield finding(
+                outcome,
+                f"{host.name} keeps {counted(backlog.refused, 'event')} that the gate refused.",
+                "Each has its reason beside it, in spool/refused under the home there. "
+                "Mend that, send it again, and delete both files:",
+                "emit --batch --file FILE.jsonl",
+            )
+        if (backlog.spooled or backlog.dropped) and not host.alive:
+            yield finding(
+                "warning",
+                f"Nothing takes what waits on {host.name}: {', '.join(backlog.in_words)}.",
+                "Run there:",
+                "dingbus up --detach",
+            )
+
+
+def faulty_sources(snapshot: Snapshot) -> Iterator[Finding]:
+    for status in snapshot.sources:
+        if status.is_faulty:
+            cause, fix, command = _diagnosis(status, snapshot)
+            message = f"Source {status.source.name} is {status.state}: {cause}"
+            yield Finding("sources", "fault", message, fix, command, source=status.source.name)
+
+
+def _diagnosis(status: Status, snapshot: Snapshot) -> tuple[str, str, str]:
+    source, name = status.source, shlex.quote(status.source.name)
+    if status.state == "parked":
+        ending = f" ({status.last.detail})" if status.last else ""
+        return f"it kept ending{ending}.", "Mend it, then:", f"dingbus source resume {name}"
+    if status.state == "blocked":
+        return status.detail, "It goes on once its recipients have room.", "dingbus recipient ls"
+    if snapshot.hosts[source.host].lacks_worker:
+        return f"{source.host} has no worker.", f"Run on {source.host}:", "dingbus up --detach"
+    if not snapshot.count("scheduler"):
+        return "no scheduler is alive.", "Start one, on any host:", "dingbus scheduler"
+    fix = f"See the log of the worker on {source.host}, and its last slots:"
+    return "its slot has not started.", fix, f"dingbus source history {name}"
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,89 @@
+"""Each recipient with what it holds, and whether anybody would hear of more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dingbus.message import Trace
+from dingbus.recipient import Recipient
+from dingbus.store import figures, recipients
+from dingbus.store.connection import Store
+from dingbus.store.recipients import Tally
+from dingbus.times import from_millis
+
+_FAILURES_SAMPLED = 3
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """`failures` are the oldest few of those that `tally.failed` counts."""
+
+    recipient: Recipient
+    tally: Tally
+    oldest_age: float | None
+    obstacle: str  # Why a DING would wait: "paused", "no_worker", "no_listener" or "".
+    failures: Sequence[Trace]
+
+    @property
+    def name(self) -> str:
+        return self.recipient.name
+
+    @property
+    def waiting(self) -> int:
+        return self.tally.unread + self.tally.held
+
+    @property
+    def is_stranded(self) -> bool:
+        return (self.oldest_age or 0) >= self.recipient.alert_after
+
+    @property
+    def needs_worker(self) -> bool:
+        # As `takes_dings` in lua/lib/line.lua.
+        recipient = self.recipient
+        return recipient.status == "active" and recipient.transport not in (None, "claude")
+
+    @property
+    def lacks_worker(self) -> bool:
+        return self.obstacle == "no_worker"
+
+    @property
+    def listening(self) -> bool | None:
+        """Whether a new message would wake anybody. Of one who pulls, nothing is known."""
+        if self.obstacle or self.recipient.status == "retired":
+            return False
+        return True if self.recipient.transport else None
+
+    @property
+    def listener(self) -> str:
+        """`listening` in a word or two."""
+        if self.recipient.status != "active":
+            return self.recipient.status
+        if self.lacks_worker:
+            return "no worker"
+        return {True: "yes", False: "no", None: "pulls"}[self.listening]
+
+    def to_json(self) -> dict[str, Any]:
+        declared = {key: getattr(self.recipient, key) for key in ("status", "host", "transport")}
+        return {"name": self.name, **declared, "listening": self.listening, **self.tally.to_json()}
+
+
+def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
+    counted = list(zip(declared, recipients.tallies(store, declared), strict=True))
+    failing = [recipient.name for recipient, tally in counted if tally.failed]
+    failures = figures.failures(store, failing, _FAILURES_SAMPLED)
+    obstacles = figures.obstacles(store, [recipient.name for recipient in declared])
+    now = from_millis(store.now())
+    return [
+        Inbox(
+            recipient,
+            tally,
+            (now - oldest).total_seconds() if (oldest := tally.oldest_waiting_at) else None,
+            obstacle,
+            failures.get(recipient.name, ()),
+        )
+        for (recipient, tally), obstacle in zip(counted, obstacles, strict=True)
+    ]
+
+
+def get(store: Store, name: str) -> Inbox:
+    return gather(store, [recipients.get(store, name)])[0]

@@ -1,0 +1,30 @@
+"""Standing in for the roles on other hosts, where only their traces matter."""
+
+import json
+import time
+
+from dingbus.store import delivery, keys, recipients
+
+
+def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
+    """One heartbeat, `ago` seconds back. A lifetime of 0 milliseconds is a clean stop."""
+    clock = round((time.time() + skew) * 1000)
+    own = {"role": role, "host": host, "pid": 1, "clock": clock, "details": details or {}}
+    bus._store.run("beat", f"{role}:{host}", "only", lifetime, json.dumps(own))
+    if ago:
+        field = f"{role}:{host}:only"
+        stored = json.loads(bus._store.client.hget(keys.ROLES, field))
+        for key in ("seen_at", "alive_until", "clock"):
+            stored[key] -= ago * 1000
+        bus._store.client.hset(keys.ROLES, field, json.dumps(stored))
+
+
+def ding(bus, name, *, error=None):
+    """Take the recipient's next DING as its worker would, and report how it ended."""
+    store = bus._store
+    recipient = recipients.get(store, name)
+    store.client.zadd(keys.DUE + recipient.host, {recipient.key: 0})
+    [lease] = delivery.turn(store, recipient.host, room=1).leases
+    ids = [message.id for message in lease.messages]
+    outcome = {"undelivered": ids, "reason": error} if error else {"delivered": ids}
+    delivery.turn(store, recipient.host, room=0, reports=[delivery.Report(lease, **outcome)])
