@@ -1,0 +1,115 @@
+"""`/metrics`. Every figure is read from Redis when scraped, so any host gives the same."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+
+from dingbus.errors import DingbusError
+from dingbus.health import snapshot, troubles
+from dingbus.health.hosts import ROLES
+from dingbus.health.snapshot import Snapshot
+from dingbus.store import figures, inbox
+from dingbus.store.connection import Store
+
+_COUNTERS = {
+    "accepted": ("dingbus_events_accepted", "Events that made a new message."),
+    "deduplicated": ("dingbus_events_deduplicated", "Replays of an event that was known."),
+    "delivered": ("dingbus_dings_delivered", "Messages whose DING was sent."),
+    "failed": ("dingbus_dings_failed", "Messages whose DING ran out of attempts."),
+}
+_ON_DISK = ("spooled", "refused", "dropped")
+_PER_RECIPIENT = (
+    ("failed_messages", "Unread messages whose DING failed.", "tally.failed"),
+    ("oldest_waiting_seconds", "Age of the oldest unread or held message, or 0.", "oldest_age"),
+    ("alert_after_seconds", "The recipient's alert_after.", "recipient.alert_after"),
+)
+
+
+def page(store: Store, request: Request) -> Response:
+    return Response(generate_latest(_BusCollector(store)), media_type=CONTENT_TYPE_LATEST)
+
+
+@dataclass
+class _BusCollector(Collector):
+    store: Store
+
+    def collect(self) -> Iterable[Metric]:
+        try:
+            taken = snapshot.take(self.store, with_own_disk=False)
+            totals = figures.traffic(self.store).totals
+        except DingbusError:
+            # Nothing else is known, and a zero would read as "no mail waits".
+            return [_up(False)]
+        counters = [
+            CounterMetricFamily(name, meaning, totals[what])
+            for what, (name, meaning) in _COUNTERS.items()
+        ]
+        return [
+            _up(True),
+            *counters,
+            *_about_inboxes(taken),
+            *_about_sources(taken),
+            *_about_hosts(taken),
+            _faults(taken),
+        ]
+
+
+def _up(is_up: bool) -> Metric:
+    return GaugeMetricFamily("dingbus_up", "Whether the bus in Redis could be read.", is_up)
+
+
+def _about_inboxes(taken: Snapshot) -> Iterator[Metric]:
+    yield _gauge(
+        "messages",
+        "Messages stored.",
+        ["recipient", "state"],
+        {
+            (each.name, folder): getattr(each.tally, folder)
+            for each in taken.inboxes
+            for folder in inbox.ALL_FOLDERS
+        },
+    )
+    for name, meaning, attribute in _PER_RECIPIENT:
+        values = {(each.name,): attrgetter(attribute)(each) or 0 for each in taken.inboxes}
+        yield _gauge(name, meaning, ["recipient"], values)
+    known = {(each.name,): each.listening for each in taken.inboxes if each.listening is not None}
+    yield _gauge("listening", "Whether a new message would wake anybody.", ["recipient"], known)
+
+
+def _about_sources(taken: Snapshot) -> Iterator[Metric]:
+    states = {(each.source.name, each.state): 1 for each in taken.sources}
+    yield _gauge(
+        "source_state", "1 for the state that a source is in.", ["source", "state"], states
+    )
+
+
+def _about_hosts(taken: Snapshot) -> Iterator[Metric]:
+    hosts = taken.hosts.values()
+    alive = {(host.name, role): host.count(role) for host in hosts for role in ROLES}
+    yield _gauge("processes", "Live processes.", ["host", "role"], alive)
+    missing = {(host.name,): host.lacks_worker for host in hosts}
+    yield _gauge("worker_missing", "Whether a host needs a worker and has none.", ["host"], missing)
+    on_disk = {
+        (host.name, kind): getattr(host.backlog, kind) for host in hosts for kind in _ON_DISK
+    }
+    yield _gauge("backlog", "Envelopes and files on a host's disk.", ["host", "kind"], on_disk)
+
+
+def _faults(taken: Snapshot) -> Metric:
+    found = [each.check for each in troubles.find(taken) if each.outcome == "fault"]
+    counts = {(check,): found.count(check) for check in troubles.CHECKS}
+    return _gauge("faults", "Faults that the overview shows.", ["check"], counts)
+
+
+def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"dingbus_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

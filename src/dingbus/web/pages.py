@@ -1,0 +1,141 @@
+"""The pages. Each asks the store and fills a template; none marks a message read."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from dingbus.errors import Refused
+from dingbus.health import inboxes, snapshot, troubles
+from dingbus.names import POSTMASTER
+from dingbus.store import browsing, figures, inbox, sources, upkeep
+from dingbus.store.connection import Store
+from dingbus.store.directory import Directory
+from dingbus.web import bodies, plot, verdict
+from dingbus.web.rendering import render
+
+_MESSAGES_ON_A_PAGE = 50
+_ROWS_ON_A_PAGE = 100
+_NEIGHBOURS_IN_THREAD = 25
+_SLOTS_IN_STRIP = 60
+_STATES = ("unread", browsing.FAILED, "held", "read", "archived", "gone")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The rows of a long table that one page shows."""
+
+    rows: Sequence[object]
+    number: int
+    pages: int
+
+
+def overview(store: Store, request: Request) -> Response:
+    taken = snapshot.take(store)
+    if taken.is_empty:
+        return render("welcome.html", is_live=True)
+    return render(
+        "overview.html",
+        is_live=True,
+        snapshot=taken,
+        troubles=troubles.find(taken),
+        inboxes=_part(taken.inboxes, request.query_params.get("recipients", "")),
+        sources=_part(taken.sources, request.query_params.get("sources", "")),
+        plot=plot.last_day(figures.traffic(store), taken.at),
+    )
+
+
+def recipient(store: Store, request: Request) -> Response:
+    upkeep.settle(store)
+    shown = inboxes.get(store, request.path_params["name"])
+    key, query = shown.recipient.key, request.query_params
+    state = query["state"] if query.get("state") in _STATES else ""
+    source, event_id, before = (query.get(name, "") for name in ("source", "event_id", "before"))
+    arrivals = page = None
+    if event_id:
+        arrivals = _arrivals(store, [shown.name], source, event_id)
+    else:
+        folders = [state] if state else inbox.ALL_FOLDERS
+        page = browsing.page(
+            store, key, folders, source=source, before=before, size=_MESSAGES_ON_A_PAGE
+        )
+    return render(
+        "inbox.html",
+        inbox=shown,
+        states=_STATES,
+        state=state,
+        source=source,
+        event_id=event_id,
+        before=before,
+        page=page,
+        arrivals=arrivals,
+        sources=browsing.some_sources(store, key),
+    )
+
+
+def search(store: Store, request: Request) -> Response:
+    source, event_id = (request.query_params.get(name, "") for name in ("source", "event_id"))
+    upkeep.settle(store)
+    names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
+    everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
+    arrivals = _arrivals(store, everyone, source, event_id) if event_id else []
+    if event_id and not arrivals:
+        with suppress(Refused):
+            return RedirectResponse(f"/messages/{inbox.get(store, event_id).id}", 303)
+    return render("search.html", source=source, event_id=event_id, arrivals=arrivals)
+
+
+def message(store: Store, request: Request) -> Response:
+    upkeep.settle(store)
+    trace = inbox.trace(store, request.path_params["id"])
+    shown = trace.message
+    owner = inboxes.get(store, shown.recipient)
+    start = browsing.excerpt(store, shown.id, bodies.BYTES_SHOWN)
+    thread = inbox.thread(store, shown.id)
+    first = max(0, sum(each.id < shown.id for each in thread) - _NEIGHBOURS_IN_THREAD)
+    return render(
+        "message.html",
+        message=shown,
+        history=trace.history,
+        verdict=verdict.about(trace, owner),
+        body=None if start is None else bodies.show(start, shown.size),
+        thread=thread[first : first + 2 * _NEIGHBOURS_IN_THREAD + 1],
+        thread_length=len(thread),
+    )
+
+
+def download(store: Store, request: Request) -> Response:
+    message_id = inbox.get(store, request.path_params["id"]).id
+    if browsing.excerpt(store, message_id, 0) is None:
+        raise Refused("message_held", f"Message {message_id} has not been approved.")
+    if (body := inbox.body(store, message_id)) is None:
+        raise inbox.unknown_message(message_id)
+    # Never the body's own type: a browser would run HTML as this site.
+    disposition = {"Content-Disposition": f'attachment; filename="{message_id}.body"'}
+    return Response(body, media_type="application/octet-stream", headers=disposition)
+
+
+def source(store: Store, request: Request) -> Response:
+    name = request.query_params.get("name", "")
+    history = sources.history(store, name, _SLOTS_IN_STRIP)
+    if not (found := sources.statuses(store, name)):
+        raise sources.unknown(store, name)
+    return render("source.html", is_live=True, status=found[0], history=history)
+
+
+def _arrivals(
+    store: Store, names: Sequence[str], source: str, event_id: str
+) -> list[browsing.Arrival]:
+    """A pasted id often brings a space along, but an id may also really have one."""
+    found = browsing.arrivals(store, names, source, event_id)
+    if found or (source, event_id) == (trimmed := (source.strip(), event_id.strip())):
+        return found
+    return browsing.arrivals(store, names, *trimmed)
+
+
+def _part(rows: Sequence[object], asked: str) -> _Part:
+    pages = max(1, -(-len(rows) // _ROWS_ON_A_PAGE))
+    number = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() else 1
+    return _Part(rows[(number - 1) * _ROWS_ON_A_PAGE :][:_ROWS_ON_A_PAGE], number, pages)

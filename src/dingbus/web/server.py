@@ -1,0 +1,47 @@
+"""Listening for browsers."""
+
+import ipaddress
+import os
+import socket
+
+import uvicorn
+
+from dingbus import logs
+from dingbus.errors import InvalidInput
+from dingbus.store.connection import Store
+from dingbus.web import app
+from dingbus.web.guard import PASSWORD_VARIABLE
+
+
+def serve(store: Store, bind: str, port: int) -> None:
+    password = os.environ.get(PASSWORD_VARIABLE, "").strip()
+    with _listen(bind, port, beyond_loopback=bool(password)) as listener:
+        address, port = listener.getsockname()[:2]
+        logs.info("ready", url=f"http://{f'[{address}]' if ':' in address else address}:{port}/")
+        config = uvicorn.Config(
+            app.create(store, password=password),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=3,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(bind: str, port: int, *, beyond_loopback: bool) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(bind, port, type=socket.SOCK_STREAM)[0]
+        if not (beyond_loopback or ipaddress.ip_address(address[0]).is_loopback):
+            raise InvalidInput(
+                "password_required",
+                f"On {bind}, other machines could read all mail. "
+                f"Set {PASSWORD_VARIABLE}, or leave --bind at 127.0.0.1.",
+            )
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise InvalidInput(
+            "cannot_listen",
+            f"Cannot listen on {bind}, port {port}: {error}. Choose another --bind or --port.",
+        ) from None

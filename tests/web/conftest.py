@@ -1,0 +1,18 @@
+from types import SimpleNamespace
+
+import pytest
+
+from dingbus import Bus
+from tests.harness import RedisServer, User
+from tests.web.browser import start_web
+from tests.web.realistic import stage
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The realistic bus and its dashboard. A test that writes uses recipients of its own."""
+    with RedisServer() as server, Bus(server.url) as bus:
+        ids = stage(bus)
+        environment = {"DINGBUS_URL": server.url, "DINGBUS_HOST": "here"}
+        with User(tmp_path_factory.mktemp("site"), **environment) as user:
+            yield SimpleNamespace(url=start_web(user), bus=bus, ids=ids, user=user, server=server)

@@ -1,0 +1,48 @@
+"""Who gets to see the mail."""
+
+from urllib.parse import urlsplit
+
+from urllib3 import make_headers
+
+from tests.web.browser import fetch, start_web
+
+
+def test_without_a_password_it_answers_only_to_loopbacks_names(site):
+    assert urlsplit(site.url).hostname == "127.0.0.1"
+    for host in ("localhost:9000", "LOCALHOST", "[::1]:8788"):
+        assert fetch(site.url, Host=host).status == 200
+    for host in ("rebound.example", "localhost.example", "127.0.0.1.example", "[", ""):
+        for path in ("/", "/metrics"):
+            answer = fetch(site.url + path, Host=host)
+            assert (answer.status, b"janitor" in answer.data) == (400, False)
+
+
+def test_it_takes_no_writes_and_confines_the_browser(site):
+    answer = fetch(f"{site.url}/messages/{site.ids['failed']}", "POST")
+    assert answer.status == 405
+    assert "default-src 'none'" in answer.headers["content-security-policy"]
+
+
+def test_a_port_that_is_taken_is_a_clear_refusal(site):
+    assert "--port" in site.user("web", "--port", urlsplit(site.url).port, status=2).err
+
+
+def test_beyond_loopback_it_does_not_start_without_a_password(user):
+    refusal = user(
+        "web", "--bind", "0.0.0.0", "--json", status=2, env={"DINGBUS_WEB_PASSWORD": " "}
+    )
+    assert refusal.json["error"] == "password_required"
+
+
+def test_with_a_password_everything_asks_for_it_under_any_name(user):
+    url = start_web(user, env={"DINGBUS_WEB_PASSWORD": "sé:same"})
+    right = make_headers(basic_auth="anyone:sé:same", basic_auth_encoding="utf-8")
+    wrong = [{}, make_headers(basic_auth="anyone:"), {"authorization": "Basic é"}]
+    for path in ("/", "/metrics", "/static/style.css"):
+        assert [fetch(url + path, **headers).status for headers in wrong] == [401] * 3
+        assert fetch(url + path, Host="dash.example", **right).status == 200
+
+
+def test_with_no_bus_yet_it_shows_how_to_start_and_creates_none(newcomer):
+    assert b"dingbus recipient add" in fetch(start_web(newcomer)).data
+    assert not (newcomer.home / "redis").exists()
