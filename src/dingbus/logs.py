@@ -15,11 +15,18 @@ _logger = logging.getLogger("dingbus")
 
 
 def info(fact: str, **fields: Any) -> None:
-    _logger.info(fact, extra={"fields": fields})
+    _log(logging.INFO, fact, fields)
 
 
 def warning(fact: str, **fields: Any) -> None:
-    _logger.warning(fact, extra={"fields": fields})
+    _log(logging.WARNING, fact, fields)
+
+
+def _log(level: int, fact: str, fields: dict[str, Any]) -> None:
+    # Not `_logger.log`, whose search for the caller's frame costs more than a quick DING.
+    if _logger.isEnabledFor(level):
+        extra = {"fields": fields}
+        _logger.handle(_logger.makeRecord("dingbus", level, "", 0, fact, (), None, extra=extra))
 
 
 def configure() -> None:

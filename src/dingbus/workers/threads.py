@@ -6,6 +6,9 @@ from queue import Empty, SimpleQueue
 
 from dingbus.workers.serving import Serving
 
+# DINGs that end close together are acknowledged in one write.
+_SECONDS_FOR_THE_NEXT = 0.001
+
 
 class Threads:
     """Grows so that no DING ever waits for a thread. Used from one thread only."""
@@ -25,11 +28,11 @@ class Threads:
 
     def collect(self, timeout: float) -> list[Serving]:
         """What has finished, after waiting up to `timeout` for the first."""
-        finished = []
+        finished: list[Serving] = []
         with suppress(Empty):
             finished.append(self._done.get(timeout=timeout))
-            while True:
-                finished.append(self._done.get_nowait())
+            while len(finished) < self.busy:
+                finished.append(self._done.get(timeout=_SECONDS_FOR_THE_NEXT))
         self.busy -= len(finished)
         return finished
 
