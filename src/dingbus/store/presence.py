@@ -45,8 +45,8 @@ def announce(
         with suppress(DingbusError, OSError):
             store.run("beat", f"{role}:{host}", instance, lifetime, json.dumps(own))
             # For a container's health check, which must be cheap and about this container.
-            if path := os.environ.get("DINGBUS_HEARTBEAT_FILE"):
-                Path(path).touch()
+            if folder := os.environ.get("DINGBUS_HEARTBEAT_FOLDER"):
+                Path(folder, f"{role}.heartbeat").touch()
 
     def keep_beating() -> None:
         beat(_LIFETIME_MILLIS)
