@@ -14,6 +14,7 @@ def rows(result):
 def test_it_shows_hosts_inboxes_and_trouble(user, bus):
     bus.add_recipient("janitor", exec="true", host="dev3")
     bus.add_recipient("builder", exec="true", host="ci", inbound="ask")
+    bus.add_recipient("closed", claude=True)
     beat(bus, "worker", "dev3")
     beat(bus, "scheduler", "dev3")
     for name in ("janitor", "janitor", "builder"):
@@ -25,7 +26,8 @@ def test_it_shows_hosts_inboxes_and_trouble(user, bus):
     assert shown["ci"][:2] == ["never", "seen"]
     assert shown["janitor"][:3] == ["dev3", "yes", "2"]
     assert shown["builder"][:5] == ["ci", "no", "worker", "0", "1"]
-    assert shown["postmaster"][2] == "0"
+    assert shown["closed"][:2] == ["here", "no"]
+    assert shown["postmaster"][1:3] == ["pulls", "0"]
     assert "No worker has run on ci yet" in result.out
 
     document = user("status", "--json").json

@@ -13,6 +13,6 @@ def site(tmp_path_factory):
     """The realistic bus and its dashboard. A test that writes uses recipients of its own."""
     with RedisServer() as server, Bus(server.url) as bus:
         ids = stage(bus)
-        environment = {"DINGBUS_URL": server.url, "DINGBUS_HOST": "here"}
+        environment = {"DINGBUS_URL": server.url, "DINGBUS_HOST": "here", "TZ": "UTC"}
         with User(tmp_path_factory.mktemp("site"), **environment) as user:
             yield SimpleNamespace(url=start_web(user), bus=bus, ids=ids, user=user, server=server)

@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from urllib3 import make_headers
 
+from tests.harness import until
 from tests.web.browser import fetch, start_web
 
 
@@ -41,6 +42,13 @@ def test_with_a_password_everything_asks_for_it_under_any_name(user):
     for path in ("/", "/metrics", "/static/style.css"):
         assert [fetch(url + path, **headers).status for headers in wrong] == [401] * 3
         assert fetch(url + path, Host="dash.example", **right).status == 200
+
+
+def test_it_stops_cleanly(user):
+    process = user.start("web", "--port", 0)
+    until(lambda: "ready" in process.log.read_text())
+    process.terminate()
+    assert process.wait() == 0
 
 
 def test_with_no_bus_yet_it_shows_how_to_start_and_creates_none(newcomer):

@@ -121,6 +121,19 @@ def test_a_message_says_why_it_has_not_been_read(site):
     assert "Re: Flaky test" in page(site.ids["mail"])
 
 
+def test_a_long_thread_shows_its_start_and_the_messages_neighbours(site):
+    for name in ("ping", "pong"):
+        site.bus.add_recipient(name, max_mail_burst=99, max_thread_replies=99)
+    ids = [site.bus.send("ping", "0", sender="pong", wait=0).message_id]
+    for turn in range(1, 70):
+        sender = "ping" if turn % 2 else "pong"
+        ids.append(site.bus.reply(ids[-1], str(turn), sender=sender, wait=0).message_id)
+
+    assert listed(site, f"/messages/{ids[0]}") == ids[:27]
+    assert listed(site, f"/messages/{ids[40]}") == ids[:1] + ids[15:66]
+    assert "52 shown of 70 messages" in text_of(site, f"/messages/{ids[40]}")
+
+
 def test_a_body_that_was_not_approved_stays_withheld(site):
     site.bus.add_recipient("careful", inbound="ask")
     held, declined = (

@@ -12,6 +12,7 @@ from dingbus.store.recipients import Tally
 from dingbus.times import from_millis
 
 _FAILURES_SAMPLED = 3
+_AT_ONCE = 200  # So that no script keeps the gate waiting for more than a few milliseconds.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ class Inbox:
 
 
 def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
+    starts = range(0, len(declared), _AT_ONCE)
+    return [each for at in starts for each in _gather(store, declared[at : at + _AT_ONCE])]
+
+
+def _gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
     counted = list(zip(declared, recipients.tallies(store, declared), strict=True))
     failing = [recipient.name for recipient, tally in counted if tally.failed]
     failures = figures.failures(store, failing, _FAILURES_SAMPLED)

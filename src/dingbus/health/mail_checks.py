@@ -60,6 +60,8 @@ def _way_out(inbox: Inbox) -> tuple[str, str]:
         return "Approve or decline what is held, and read the rest:", f"dingbus ls {name}"
     if inbox.lacks_worker:
         return f"Its host has no worker. Run on {recipient.host}:", "dingbus up --detach"
+    if inbox.obstacle:
+        return "Its agent has no open session. Start one, or look:", f"dingbus ls {name} --unread"
     return "Read or archive what waits, or retire the recipient:", f"dingbus ls {name} --unread"
 
 

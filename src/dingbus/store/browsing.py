@@ -16,7 +16,7 @@ from dingbus.store.gate import gate_key
 FAILED = "failed"  # Not a folder, but it can be listed like one.
 
 # Two filters together may match little, and a page must not search the whole inbox for it.
-_MOST_STEPS = 8
+_MOST_STEPS = 5
 _SOURCES_SUGGESTED = 100
 
 
@@ -67,6 +67,22 @@ def _step(
         query["source"] = source
     last, stored = store.run("list", key, json.dumps(query))
     return last.decode(), list(map(records.message_from, stored))
+
+
+def thread_around(store: Store, message: Message, reach: int) -> tuple[list[Message], int]:
+    """A thread's first message and up to `reach` on each side of this one, and its length."""
+    replies = keys.THREAD + message.thread
+
+    def ask(client: redis.Redis) -> list[Any]:
+        pipeline = client.pipeline(transaction=False)
+        pipeline.zrevrangebylex(replies, f"({message.id}", "-", 0, reach)
+        pipeline.zrangebylex(replies, f"[{message.id}", "+", 0, reach + 1)
+        pipeline.zcard(replies)
+        pipeline.hexists(keys.MESSAGES, message.thread)
+        return pipeline.execute()
+
+    earlier, later, count, has_first = store.call(ask)
+    return list(inbox.fetch(store, [message.thread, *earlier[::-1], *later])), count + has_first
 
 
 def some_sources(store: Store, key: str) -> list[str]:

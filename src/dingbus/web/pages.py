@@ -93,16 +93,15 @@ def message(store: Store, request: Request) -> Response:
     shown = trace.message
     owner = inboxes.get(store, shown.recipient)
     start = browsing.excerpt(store, shown.id, bodies.BYTES_SHOWN)
-    thread = inbox.thread(store, shown.id)
-    first = max(0, sum(each.id < shown.id for each in thread) - _NEIGHBOURS_IN_THREAD)
+    thread, thread_length = browsing.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
     return render(
         "message.html",
         message=shown,
         history=trace.history,
         verdict=verdict.about(trace, owner),
         body=None if start is None else bodies.show(start, shown.size),
-        thread=thread[first : first + 2 * _NEIGHBOURS_IN_THREAD + 1],
-        thread_length=len(thread),
+        thread=thread,
+        thread_length=thread_length,
     )
 
 

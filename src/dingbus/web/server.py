@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 
 import uvicorn
@@ -16,8 +17,6 @@ from dingbus.web.guard import PASSWORD_VARIABLE
 def serve(store: Store, bind: str, port: int) -> None:
     password = os.environ.get(PASSWORD_VARIABLE, "").strip()
     with _listen(bind, port, beyond_loopback=bool(password)) as listener:
-        address, port = listener.getsockname()[:2]
-        logs.info("ready", url=f"http://{f'[{address}]' if ':' in address else address}:{port}/")
         config = uvicorn.Config(
             app.create(store, password=password),
             log_config=None,
@@ -27,7 +26,13 @@ def serve(store: Store, bind: str, port: int) -> None:
             ws="none",
             timeout_graceful_shutdown=3,
         )
-        uvicorn.Server(config).run([listener])
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has stopped, which must not end in a failure.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        signal.signal(signal.SIGINT, server.handle_exit)
+        address, port = listener.getsockname()[:2]
+        logs.info("ready", url=f"http://{f'[{address}]' if ':' in address else address}:{port}/")
+        server.run([listener])
 
 
 def _listen(bind: str, port: int, *, beyond_loopback: bool) -> socket.socket:
