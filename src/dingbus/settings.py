@@ -8,6 +8,8 @@ from dingbus.errors import InvalidInput
 from dingbus.names import check_name
 from dingbus.validation import checked
 
+WEB_PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
+
 
 def home() -> Path:
     if folder := os.environ.get("DINGBUS_HOME"):

@@ -44,6 +44,13 @@ def test_with_a_password_everything_asks_for_it_under_any_name(user):
         assert fetch(url + path, Host="dash.example", **right).status == 200
 
 
+def test_a_handler_does_not_inherit_the_password(user, bus):
+    bus.add_recipient("janitor", exec="env > inherited")
+    user.start_worker(env={"DINGBUS_WEB_PASSWORD": "sesame"})
+    assert bus.emit("janitor", source="cron", event_id="1", wait="60s").delivery == "delivered"
+    assert "sesame" not in (user.folder / "inherited").read_text()
+
+
 def test_it_stops_cleanly(user):
     process = user.start("web", "--port", 0)
     until(lambda: "ready" in process.log.read_text())

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
+from dingbus.settings import WEB_PASSWORD_VARIABLE
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -48,7 +48,7 @@ class Guard:
             if hmac.compare_digest(_password_in(headers.get("authorization", "")), self._password):
                 return None
             return PlainTextResponse(
-                f"Log in with any user name, and the password in {PASSWORD_VARIABLE}.\n",
+                f"Log in with any user name, and the password in {WEB_PASSWORD_VARIABLE}.\n",
                 401,
                 {"WWW-Authenticate": 'Basic realm="dingbus", charset="UTF-8"'},
             )
@@ -56,7 +56,7 @@ class Guard:
             return None
         return PlainTextResponse(
             "Open this page as localhost or 127.0.0.1. "
-            f"To use another name, start `dingbus web` with {PASSWORD_VARIABLE} set.\n",
+            f"To use another name, start `dingbus web` with {WEB_PASSWORD_VARIABLE} set.\n",
             400,
         )
 

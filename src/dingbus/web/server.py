@@ -9,13 +9,13 @@ import uvicorn
 
 from dingbus import logs
 from dingbus.errors import InvalidInput
+from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.connection import Store
 from dingbus.web import app
-from dingbus.web.guard import PASSWORD_VARIABLE
 
 
 def serve(store: Store, bind: str, port: int) -> None:
-    password = os.environ.get(PASSWORD_VARIABLE, "").strip()
+    password = os.environ.get(WEB_PASSWORD_VARIABLE, "").strip()
     with _listen(bind, port, beyond_loopback=bool(password)) as listener:
         config = uvicorn.Config(
             app.create(store, password=password),
@@ -42,7 +42,7 @@ def _listen(bind: str, port: int, *, beyond_loopback: bool) -> socket.socket:
             raise InvalidInput(
                 "password_required",
                 f"On {bind}, other machines could read all mail. "
-                f"Set {PASSWORD_VARIABLE}, or leave --bind at 127.0.0.1.",
+                f"Set {WEB_PASSWORD_VARIABLE}, or leave --bind at 127.0.0.1.",
             )
         return socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
+from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.connection import Store
 from dingbus.store.delivery import secret_variables
 from dingbus.text import decode
@@ -43,7 +44,7 @@ def not_started(error: OSError) -> Finished:
 
 def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
     """This process's environment without the admin's URL and the declared secrets."""
-    hidden = secret_variables(store) | {"DINGBUS_URL", CLIENT_URL_VARIABLE}
+    hidden = secret_variables(store) | {"DINGBUS_URL", CLIENT_URL_VARIABLE, WEB_PASSWORD_VARIABLE}
     password = unquote(urlsplit(store.url or "").password or "")
     kept = {
         name: value
