@@ -1,0 +1,1 @@
+"""Faults against a bus in containers, and a checker of what came of them. See docs/chaos.md."""

@@ -1,0 +1,151 @@
+"""One run: load, faults, and the history of both."""
+
+import json
+import math
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from chaos import checker, cluster, faults
+from chaos.cluster import HOSTS, Cluster
+from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Stored
+from chaos.producers import Producer, Program, Webhook
+from dingbus import Bus
+
+_SHARE_BY_WEBHOOK = 0.1
+_SECONDS_TO_GIVE_UP = 120
+
+
+class Stalled(Exception):
+    """The bus did not recover. The history up to here shows how."""
+
+
+class Handlers:
+    """Follows what the handlers write down."""
+
+    def __init__(self, file: BinaryIO, streams: Sequence[tuple[str, str]]) -> None:
+        self.dings: list[Ding] = []
+        self._file = file
+        self._unfinished_line = b""
+        self._newest = dict.fromkeys(streams, 0.0)
+        self._lock = threading.Lock()
+
+    def wait_past(self, moments: Mapping[tuple[str, str], float]) -> None:
+        """Until each stream has had a DING for an event due at its moment, or later."""
+        deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
+        self.read()
+        while behind := [key for key, moment in moments.items() if self._newest[key] < moment]:
+            if time.monotonic() > deadline:
+                raise Stalled(f"no new DING after {_SECONDS_TO_GIVE_UP} s for {behind}")
+            time.sleep(0.1)
+            self.read()
+
+    def wait_for_flow(self, recipients: Sequence[str], since: float) -> None:
+        self.wait_past({key: since for key in self._newest if key[0] in recipients})
+
+    def read(self) -> None:
+        with self._lock:
+            *lines, self._unfinished_line = (self._unfinished_line + self._file.read()).split(b"\n")
+            for line in lines:
+                self.dings.append(ding := Ding(*json.loads(line)))
+                if (key := checker.stream(ding)) in self._newest:
+                    self._newest[key] = max(self._newest[key], checker.due_of(ding))
+
+
+def run(
+    images: Mapping[str, str],
+    folder: Path,
+    plan: Sequence[faults.Phase],
+    *,
+    events: int,
+    rate: float,
+    seed: int,
+) -> History:
+    """Go on until the plan is through and at least `events` have been accepted."""
+    history, began = History(), time.time()
+    with cluster.running(images, folder) as hosts, hosts.dings.open("rb") as file:
+        first_slot = math.ceil(time.time())
+        producers = list(_producers(hosts, rate, seed))
+        clocks = [(host, CLOCK_PREFIX + host) for host in HOSTS]
+        handlers = Handlers(file, [*map(checker.stream, producers), *clocks])
+        try:
+            _load_and_strike(hosts, producers, handlers, plan, events, history.faults)
+            last_slot = math.ceil(time.time())
+            handlers.wait_past({checker.stream(each): each.events[-1].due for each in producers})
+            handlers.wait_past(dict.fromkeys(clocks, last_slot))
+        except Stalled as error:
+            print(error, file=sys.stderr)
+            last_slot = math.floor(time.time())
+        # The sources still run, so read the DINGs first: each must be in an inbox afterwards.
+        handlers.read()
+        history.dings = handlers.dings
+        history.inboxes = _inboxes(hosts)
+        history.events = [event for each in producers for event in each.events]
+        for slot in range(math.floor(began), math.ceil(time.time()) + 1):
+            event_id = f"{datetime.fromtimestamp(slot, UTC):%Y-%m-%dT%H:%M:%SZ}"
+            is_promised = first_slot <= slot <= last_slot
+            history.events += [Event(*clock, event_id, slot, is_promised, []) for clock in clocks]
+    return history
+
+
+def _producers(hosts: Cluster, rate: float, seed: int) -> Iterator[Producer]:
+    for host in HOSTS:
+        yield Program(host, rate * (1 - _SHARE_BY_WEBHOOK) / len(HOSTS), seed, hosts.client_url)
+    for host, port in hosts.http_ports.items():
+        yield Webhook(
+            host, rate * _SHARE_BY_WEBHOOK / len(hosts.http_ports), seed, port, hosts.token
+        )
+
+
+def _load_and_strike(
+    hosts: Cluster,
+    producers: Sequence[Producer],
+    handlers: Handlers,
+    plan: Sequence[faults.Phase],
+    events: int,
+    done: list[Fault],
+) -> None:
+    stop = threading.Event()
+
+    def accepted() -> int:
+        return sum(len(each.events) for each in producers)
+
+    def strike(lane: Sequence[faults.Planned]) -> None:
+        for planned in lane:
+            if stop.is_set():
+                return
+            done.append(fault := faults.inflict(hosts, planned))
+            handlers.wait_for_flow(fault.recipients, fault.end)
+            print(
+                f"{len(done):4} {fault.name:15}{' '.join(fault.recipients):6}"
+                f"{planned.seconds:5.1f} s, flowing {time.time() - fault.end:4.1f} s later;"
+                f" {accepted():,} events",
+                file=sys.stderr,
+            )
+
+    producing: list[Future[None]] = []
+    with ThreadPoolExecutor(len(producers) + len(HOSTS)) as threads:
+        try:
+            producing += [threads.submit(each.run, stop) for each in producers]
+            handlers.wait_for_flow(HOSTS, time.time())
+            for phase in plan:
+                list(threads.map(strike, phase))
+            while accepted() < events:
+                handlers.wait_for_flow(HOSTS, time.time())
+        finally:
+            stop.set()
+            for each in producing:
+                each.result()
+
+
+def _inboxes(hosts: Cluster) -> list[Stored]:
+    with Bus(hosts.client_url) as bus:
+        for alert in bus.ls("postmaster"):
+            print(f"alert: {alert.subject}", file=sys.stderr)
+        listed = (message for host in HOSTS for message in bus.ls(host, all=True))
+        return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]

@@ -1,0 +1,72 @@
+"""The seeded plan of faults, and how each is brought about."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from chaos.cluster import HOSTS, ROLES, Cluster
+from chaos.docker import docker
+from chaos.history import Fault
+
+_SHORTEST_SECONDS = 0.3
+# In each round every host has this many faults, side by side. Then Redis has its own, alone.
+_PER_HOST, _FOR_REDIS = 7, 3
+
+
+class Planned(NamedTuple):
+    action: str
+    host: str
+    roles: tuple[str, ...]
+    seconds: float
+
+
+Phase = list[list[Planned]]  # Its lanes run side by side.
+
+
+def plan(seed: int, count: int, longest: float) -> list[Phase]:
+    chance = random.Random(seed)
+    decks = {host: _deal(host, chance, longest) for host in ROLES}
+    a_round = [*HOSTS * _PER_HOST, *["redis"] * _FOR_REDIS]
+    phases: list[Phase] = []
+    while count > 0:
+        # A short round keeps its end, so that the smallest run also strikes Redis.
+        dealt = [next(decks[host]) for host in a_round[-count:]]
+        for hosts in (HOSTS, ["redis"]):
+            phases.append([[each for each in dealt if each.host == host] for host in hosts])
+        count -= len(dealt)
+    return phases
+
+
+def _deal(host: str, chance: random.Random, longest: float) -> Iterator[Planned]:
+    """Every kind of fault once, then again in another order."""
+    kinds = [(action, (role,)) for action in ("kill", "pause") for role in ROLES[host]]
+    kinds.append(("cut", ROLES[host]))
+    while True:
+        for action, roles in chance.sample(kinds, len(kinds)):
+            seconds = math.exp(chance.uniform(math.log(_SHORTEST_SECONDS), math.log(longest)))
+            yield Planned(action, host, roles, seconds)
+
+
+def inflict(cluster: Cluster, planned: Planned) -> Fault:
+    """The fault ends when its repair is ordered, so a container's start counts as recovery."""
+    containers = {role: cluster.containers[planned.host, role] for role in planned.roles}
+    start = time.time()
+    for container in containers.values():
+        if planned.action == "cut":
+            docker("network", "disconnect", cluster.network, container)
+        else:
+            docker(planned.action, container)
+    time.sleep(planned.seconds)
+    end = time.time()
+    for role, container in containers.items():
+        if planned.action == "cut":
+            docker("network", "connect", f"--alias={role}", cluster.network, container)
+        else:
+            docker("start" if planned.action == "kill" else "unpause", container)
+
+    if planned.host == "redis":
+        return Fault(f"{planned.action} redis", list(HOSTS), start, end)
+    what = "host" if planned.action == "cut" else planned.roles[0]
+    return Fault(f"{planned.action} {what}", [planned.host], start, end)

@@ -1,0 +1,59 @@
+"""What a run leaves for the checker. Times are seconds on the clock that all containers share."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+CLOCK_PREFIX = "clock-"
+
+
+class Event(NamedTuple):
+    """What a producer handed in, or a slot of a source, and what was said about it."""
+
+    recipient: str
+    source: str
+    event_id: str
+    due: float
+    is_promised: bool  # If not, it may be in the inbox or not.
+    receipts: list[str]  # The message id in each answer. A spooled webhook has none.
+
+
+class Stored(NamedTuple):
+    id: str
+    recipient: str
+    source: str
+    event_id: str
+
+
+class Ding(NamedTuple):
+    id: str
+    recipient: str
+    source: str
+    event_id: str
+    body: str
+    at: float
+
+
+class Fault(NamedTuple):
+    name: str
+    recipients: list[str]  # Those of the hosts that it strikes.
+    start: float
+    end: float
+
+
+@dataclass
+class History:
+    events: list[Event] = field(default_factory=list)
+    inboxes: list[Stored] = field(default_factory=list)  # Each in its own order.
+    dings: list[Ding] = field(default_factory=list)  # In the order that they happened.
+    faults: list[Fault] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(vars(self)))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = json.loads(path.read_text())
+        kinds = {"events": Event, "inboxes": Stored, "dings": Ding, "faults": Fault}
+        return cls(**{name: [kind(*row) for row in saved[name]] for name, kind in kinds.items()})

@@ -1,0 +1,147 @@
+"""The checker passes a sound history, and fails on each kind of damage, under its right name."""
+
+import subprocess
+import sys
+
+import pytest
+
+from chaos import checker, faults
+from chaos.history import Ding, Event, Fault, History, Stored
+from tests.harness import ROOT
+
+SECONDS = 60
+
+
+def sound():
+    """Each second a program's event and a slot. The worker is away from 10 s to 12 s."""
+    history = History(faults=[Fault("kill worker", ["a"], 10.2, 12.2)])
+    for second in range(SECONDS):
+        for source in ("program", "clock-a"):
+            message_id, event = f"{source}/{second}", ("a", source, str(second))
+            receipts = [message_id, message_id] if source == "program" else []
+            woken_at = 14 if 10 < second < 14 else second + 0.1
+            history.events.append(Event(*event, second, True, receipts))
+            history.inboxes.append(Stored(message_id, *event))
+            history.dings.append(Ding(message_id, *event, str(second), woken_at))
+    return history
+
+
+# Places in each of the history's lists.
+EVENT, SLOT = 2 * 30, 2 * 30 + 1
+
+
+def remove(place):
+    def damage(history):
+        del history.inboxes[place], history.dings[place]
+
+    return damage
+
+
+def change(part, place, **fields):
+    def damage(history):
+        rows = getattr(history, part)
+        rows[place] = rows[place]._replace(**fields)
+
+    return damage
+
+
+def add(part, place, **fields):
+    def damage(history):
+        rows = getattr(history, part)
+        rows.insert(place + 1, rows[place]._replace(**fields))
+
+    return damage
+
+
+def swap(*parts):
+    def damage(history):
+        for rows in (getattr(history, part) for part in parts):
+            rows[EVENT], rows[EVENT + 2] = rows[EVENT + 2], rows[EVENT]
+
+    return damage
+
+
+def delay_dings(history):
+    history.dings = [
+        each._replace(at=max(each.at, 28)) if each.at > 11 else each for each in history.dings
+    ]
+
+
+def end_with_the_fault(history):
+    history.faults = [Fault("kill worker", ["a"], SECONDS, SECONDS + 1)]
+
+
+DAMAGE = {
+    "not in the inbox": ("lost", remove(EVENT)),
+    "never woken": ("lost", lambda history: history.dings.pop(EVENT)),
+    "slot never woken": ("lost", lambda history: history.dings.pop(SLOT)),
+    "stored under another id": ("lost", change("events", EVENT, receipts=["promised"])),
+    "second copy": ("duplicated", add("inboxes", EVENT, id="copy")),
+    "second copy of a slot": ("duplicated", add("inboxes", SLOT, id="copy")),
+    "replay given a new id": ("duplicated", change("events", EVENT, receipts=["program/30", "x"])),
+    "never sent": ("unexpected", add("inboxes", EVENT, id="stray", event_id="stray")),
+    "wrong inbox": ("unexpected", add("inboxes", EVENT, id="stray", recipient="b")),
+    "DING without a message": ("unexpected", add("dings", EVENT, id="stray")),
+    "another event's body": ("unexpected", change("dings", EVENT, body="31")),
+    "garbled body": ("unexpected", change("dings", EVENT, body="")),
+    "DINGs swapped": ("out_of_order", swap("dings")),
+    "stored in the wrong order": ("out_of_order", swap("inboxes", "dings")),
+    "slot absent": ("missing_slots", remove(SLOT)),
+    "repeat long after a fault": ("repeated_without_fault", add("dings", EVENT, at=31)),
+    "repeat of a DING long before": ("repeated_without_fault", add("dings", 0, at=14)),
+    "slow": ("slow_recoveries", delay_dings),
+    "recovery never seen": ("slow_recoveries", end_with_the_fault),
+}
+
+
+def test_a_sound_history_passes():
+    verdict = checker.check(sound(), 15)
+    assert verdict.passed
+    assert [seconds for seconds, _ in verdict.recoveries] == [pytest.approx(1.8)]
+
+
+def test_a_repeat_after_a_fault_is_counted_and_allowed():
+    history = sound()
+    add("dings", 2 * 10, at=14)(history)
+    verdict = checker.check(history, 15)
+    assert (verdict.passed, verdict.repeated_dings) == (True, 1)
+
+
+def test_a_fault_on_another_host_explains_no_repeat():
+    history = sound()
+    history.faults.append(Fault("kill worker", ["b"], 30, 31))
+    add("dings", EVENT, at=32)(history)
+    assert checker.check(history, 15).counts["repeated_without_fault"] == 1
+
+
+@pytest.mark.parametrize(("kind", "damage"), DAMAGE.values(), ids=DAMAGE)
+def test_damage_is_found(kind, damage):
+    history = sound()
+    damage(history)
+    verdict = checker.check(history, 15)
+    assert not verdict.passed
+    assert [name for name, count in verdict.counts.items() if count] == [kind]
+
+
+@pytest.mark.parametrize(("damage", "status"), [(lambda _: None, 0), (remove(EVENT), 1)])
+def test_the_command_exits_with_the_verdict(tmp_path, damage, status):
+    history = sound()
+    damage(history)
+    history.save(saved := tmp_path / "history.json")
+    done = subprocess.run(
+        [sys.executable, "-m", "chaos", "--check", saved], cwd=ROOT, capture_output=True
+    )
+    assert done.returncode == status
+    assert done.stdout.split()[-1] == (b"FAILED" if status else b"passed")
+
+
+def test_the_seed_fixes_the_plan_and_it_holds_every_kind_of_fault():
+    plan = faults.plan(7, 200, 12)
+    assert plan == faults.plan(7, 200, 12) != faults.plan(8, 200, 12)
+    planned = [each for phase in plan for lane in phase for each in lane]
+    assert len(planned) == 200
+    assert {(each.action, role) for each in planned for role in each.roles} == {
+        (action, role)
+        for action in ("kill", "pause", "cut")
+        for role in ("worker", "scheduler", "ingress", "redis")
+    }
