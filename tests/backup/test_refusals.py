@@ -74,6 +74,7 @@ def swap_two_messages(lines):
         (lambda lines: first(lines, "message").pop("body"), "either body or body_base64"),
         (lambda lines: first(lines, "message").update(body=None, body_base64="*"), "base64"),
         (lambda lines: first(lines, "recipient")["declaration"].update(host="a b"), "host"),
+        (lambda lines: first(lines, "source")["declaration"].update(name=""), "not be empty"),
         (lambda lines: first(lines, "source")["state"].update(since="soon"), "state.since"),
     ],
 )
@@ -85,6 +86,7 @@ def test_damage_is_named(export_file, damage, cause):
 
 def test_other_encodings_are_named(export_file):
     assert "unpack it first" in refusal_of(gzip.compress(export_file.read_bytes())).message
+    assert "CR alone" in refusal_of(export_file.read_bytes().replace(b"\n", b"\r")).message
     assert "UTF-8" in refusal_of(export_file.read_text().encode("utf-16")).message
 
 

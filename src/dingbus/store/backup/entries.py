@@ -14,6 +14,7 @@ from pydantic import (
 from dingbus import limits
 from dingbus.envelope import Priority
 from dingbus.message import GONE, WAITING, Fact, Message, Trace
+from dingbus.names import check_source
 from dingbus.recipient import Identifier, Name, Recipient, Variable
 from dingbus.source import Source
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
@@ -34,6 +35,11 @@ def _keep_dir(fields: Any, validate: ValidatorFunctionWrapHandler) -> Recipient:
     # The path is on the recipient's host, so this host's links must not resolve it.
     recipient: Recipient = validate(fields)
     return recipient.model_copy(update={"dir": dict(fields).get("dir")})
+
+
+def _check_name(source: Source) -> Source:
+    check_source(source.name)
+    return source
 
 
 class Header(Model):
@@ -83,7 +89,7 @@ class SourceRecord(Model):
 
 class SourceEntry(Model):
     type: Literal["source"] = "source"
-    declaration: Source
+    declaration: Annotated[Source, AfterValidator(_check_name)]
     state: SourceState
     history: list[SourceRecord]
 

@@ -52,6 +52,8 @@ def _header(number: int, line: bytes) -> Header:
     try:
         document = parse_json(line)
     except InvalidInput as error:
+        if b"}\r{" in line:
+            raise _not_an_export("Its lines end in CR alone. Save it with LF or CRLF.") from None
         if line.startswith(b"{") and not line.endswith(b"\n"):
             raise _cut_off() from None
         raise _not_an_export(f"{error.message} If it is compressed, unpack it first.") from None
