@@ -1,17 +1,20 @@
 """A stand-in for Anthropic's and OpenAI's model services, on loopback."""
 
 import json
+import os
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ANSWER = "Noted."
 
 
 class MockModel:
-    """Answers every request with one word, and keeps the conversation of each turn."""
+    """Keeps what is new in each request, and answers with one word or with a shell command."""
 
     def __init__(self):
-        self.turns = []
+        self.requests = []
+        self.command_for = lambda news: None  # Only Claude Code is given commands.
         self.may_answer = threading.Event()
         self.may_answer.set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -30,18 +33,22 @@ class MockModel:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        model, command = self.server.model, None
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         is_openai = "/responses" in self.path
         # The programs also ask for titles and summaries, which come without tools.
         if request.get("tools"):
-            self.server.model.turns.append(_news_in(request["input" if is_openai else "messages"]))
-            self.server.model.may_answer.wait()
-        events = _openai_events() if is_openai else _anthropic_events()
+            news = _news_in(request["input" if is_openai else "messages"])
+            command = model.command_for(news)
+            model.requests.append(news)
+            model.may_answer.wait()
+        events = _openai_events() if is_openai else _anthropic_events(command)
         stream = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(stream.encode())
+        with suppress(ConnectionError):  # The turn was interrupted.
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(stream.encode())
 
     def log_message(self, *_):
         pass
@@ -51,25 +58,32 @@ def _news_in(conversation):
     """The text that follows the model's last answer."""
     news = []
     for item in conversation:
-        content = item.get("content") or []
-        parts = [content] if isinstance(content, str) else [p.get("text", "") for p in content]
-        news = [] if item.get("role") == "assistant" else news + parts
+        news = [] if item.get("role") == "assistant" else [*news, _text_of(item)]
     return "\n".join(news)
 
 
-def _anthropic_events():
+def _text_of(part):
+    if isinstance(part, dict):
+        return _text_of(part.get("text") or part.get("content") or "")
+    return part if isinstance(part, str) else "\n".join(map(_text_of, part))
+
+
+def _anthropic_events(command):
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "mock"}
+    unique = os.urandom(8).hex()
+    message = {"id": f"msg_{unique}", "type": "message", "role": "assistant", "model": "mock"}
+    if command:
+        block = {"type": "tool_use", "id": f"toolu_{unique}", "name": "Bash", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
+    end = {"stop_reason": "tool_use" if command else "end_turn"}
     return [
         {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {
-            "type": "content_block_delta",
-            "index": 0,
-            "delta": {"type": "text_delta", "text": ANSWER},
-        },
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+        {"type": "message_delta", "delta": end, "usage": usage},
         {"type": "message_stop"},
     ]
 

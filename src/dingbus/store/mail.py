@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from dingbus import limits
 from dingbus.envelope import ValidEnvelope, validate
-from dingbus.errors import Refused
-from dingbus.message import Receipt
-from dingbus.names import MAIL_PREFIX
-from dingbus.store import gate, inbox, waiting
+from dingbus.errors import RedisAway, Refused
+from dingbus.message import GONE, Receipt, Trace
+from dingbus.names import MAIL_PREFIX, check_identifier
+from dingbus.store import addresses, gate, inbox, waiting
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.text import shorten
+from dingbus.times import format_time
+from dingbus.validation import checked
 
 
 def send(
     store: Store, to: str, sender: str, key: str | None, content: Mapping[str, Any]
 ) -> Receipt:
-    """`content` holds an envelope's subject, body and options."""
+    """`to` is a name or a folder. `content` holds an envelope's subject, body and options."""
+    to = addresses.resolve(store, to)
     return gate.admit(store, _envelope(Directory(store), to, sender, key, content))
 
 
@@ -44,15 +48,42 @@ def reply(
 
 
 def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
-    """Wait for the DING, unless a warning already says that none is coming."""
-    waiting.wait_for_dings(store, [receipt], 0 if receipt.warnings else seconds)
+    """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
+    try:
+        is_woken = (Directory(store).find(receipt.recipient) or {}).get("transport")
+        facts = {fact.what for fact in inbox.trace(store, receipt.message_id).history}
+        is_coming = is_woken and not receipt.warnings and "no-wake" not in facts
+    except (RedisAway, Refused):  # It is stored all the same, or is a repeat of purged mail.
+        is_coming = False
+    waiting.wait_for_dings(store, [receipt], seconds if is_coming else 0)
+    if receipt.delivery == "attempted":
+        receipt.delivery = "queued"
+    if is_coming and receipt.state == "unread" and receipt.delivery != "delivered":
+        with suppress(RedisAway, Refused):
+            receipt.warnings += _setbacks(inbox.trace(store, receipt.message_id))
     return receipt
+
+
+def summary_of(receipt: Receipt) -> str:
+    """One line for awaited mail. Mail that will not be read is never called delivered."""
+    fate = receipt.state if receipt.state in (*GONE, "purged") else receipt.delivery or "queued"
+    repeat = " (it had been sent before)" if receipt.outcome == "deduplicated" else ""
+    return f"{fate} {receipt.message_id} for {receipt.recipient}{repeat}"
+
+
+def _setbacks(trace: Trace) -> list[str]:
+    return [
+        f"{trace.message.recipient} could not be woken, since {format_time(fact.at)}: "
+        f"{fact.detail}."
+        for fact in trace.history
+        if fact.what in ("deferred", "error")
+    ][-1:]
 
 
 def _envelope(
     directory: Directory, to: str, sender: str, key: str | None, content: Mapping[str, Any]
 ) -> ValidEnvelope:
-    event_id = os.urandom(8).hex() if key is None else key
+    event_id = os.urandom(8).hex() if key is None else checked("key", check_identifier, key)
     envelope = validate({**content, "recipient": to, "source": "mail", "event_id": event_id})
     # Set after validation, which refuses this prefix to producers.
     envelope["source"] = MAIL_PREFIX + directory.require_live(sender)

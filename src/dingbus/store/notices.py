@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from dingbus.errors import InvalidInput
 from dingbus.message import Message
 from dingbus.names import check_identifier, name_key
 from dingbus.store import inbox, records
@@ -23,9 +24,20 @@ def admit(
     limit: int = DEFAULT_LIMIT,
     max_chars: int = DEFAULT_MAX_CHARS,
 ) -> list[Message]:
-    """`max_chars` counts subjects and bodies. The first message is admitted even if longer."""
+    """`max_chars` counts subjects and bodies. A first message that is longer is cut to fit."""
+    if limit < 1 or max_chars < 1:
+        raise InvalidInput("invalid_input", "limit and max_chars must be at least 1.")
     checked("invocation", check_identifier, invocation)
     Directory(store).require_live(name)
     latest = to_millis(started_at) if started_at else ""
     admitted = store.run("next", name_key(name), invocation, latest, limit, max_chars)
-    return list(inbox.with_bodies(store, map(records.message_from, admitted)))
+    messages = list(inbox.with_bodies(store, map(records.message_from, admitted)))
+    if messages:
+        _cut(messages[0], max_chars)
+    return messages
+
+
+def _cut(message: Message, max_chars: int) -> None:
+    text = (message.body or b"").decode(errors="surrogateescape")
+    room = max(max_chars - len(message.subject), 0)
+    message.body = text[:room].encode(errors="surrogateescape")

@@ -2,7 +2,8 @@
 --   sessions      by id: active_at, open_until (0: it cannot be woken), waiter (the token of its
 --                 waiting hook), staged_at, turn, offered and shown (that turn's message ids)
 --   rung_at       the time of the last DING
---   unanswered    the DING that no hook has seen yet: session, since, waiter, unread
+--   unanswered    the DING that no hook has seen yet: session, since; from Claude Code's
+--                 waiting hook also waiter and unread
 --include line
 
 local ANSWER_MILLIS = 60000

@@ -1,0 +1,43 @@
+"""How a hook finds the bus whatever its environment, with no password in the agent's settings."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from dingbus import settings
+from dingbus.names import name_key
+
+# -P: a project's own `redis.py` must not stand in for the library.
+PROGRAM = (sys.executable, "-P", "-m", "dingbus")
+
+
+def remember(name: str) -> None:
+    """Keep the URL that this process was given, the client's if it has that too."""
+    path = _file_of(name)
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.touch(0o600)
+    path.write_text(os.environ.get("DINGBUS_CLIENT_URL") or os.environ.get("DINGBUS_URL", ""))
+
+
+def forget(name: str) -> None:
+    _file_of(name).unlink(missing_ok=True)
+
+
+def adopt(name: str, home: str | None) -> str:
+    """Point this process at the recipient's bus. Returns how the agent's shell can reach it."""
+    words = []
+    if home and Path(home) != settings.home():
+        os.environ["DINGBUS_HOME"] = home
+        words.append(f"DINGBUS_HOME={shlex.quote(home)}")
+    path = _file_of(name)
+    if path.exists() and (url := path.read_text()) != os.environ.get("DINGBUS_URL", ""):
+        os.environ["DINGBUS_URL"] = url
+        words.append(f'DINGBUS_URL="$(cat {shlex.quote(str(path))})"')
+    return " ".join([*words, "dingbus" if shutil.which("dingbus") else shlex.join(PROGRAM)])
+
+
+def _file_of(name: str) -> Path:
+    return settings.home() / "agents" / f"{name_key(name)}.url"

@@ -1,0 +1,116 @@
+"""What `dingbus connect` does: a recipient on the bus, and hooks in the agent's settings."""
+
+import os
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dingbus import settings
+from dingbus.agents import bus_address, hook_file, waiter
+from dingbus.errors import Refused
+from dingbus.names import name_key
+from dingbus.store import presence, recipients
+from dingbus.store.connection import Store
+
+_TRANSPORTS: dict[str, dict[str, Any]] = {"claude": {"claude": True}, "codex": {"codex": "auto"}}
+_EVENTS = {
+    "claude": ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "SessionEnd"),
+    "codex": ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"),
+}
+# An interrupted turn has no Stop, so each prompt starts a waiter too.
+_WAITING_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
+_HOOK_SECONDS = 30
+_LONGEST_CODEX_SESSION_END = 3
+
+
+@dataclass(frozen=True)
+class Link:
+    """One program, started in one folder, as one recipient."""
+
+    program: str
+    name: str
+    folder: Path
+
+    @property
+    def file(self) -> Path:
+        if self.program == "claude":
+            return self.folder / ".claude" / "settings.local.json"
+        return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "hooks.json"
+
+    def hooks(self) -> hook_file.Hooks:
+        return {event: [{"hooks": self._hooks_on(event)}] for event in _EVENTS[self.program]}
+
+    def make(self, store: Store, on_resume: str | None) -> bool:
+        """Says whether anything changed."""
+        hooks = self.hooks()
+        self._refuse_a_second_recipient(hooks)
+        options = {**_TRANSPORTS[self.program], "dir": str(self.folder), "host": settings.host()}
+        if on_resume:
+            options["on_resume"] = on_resume
+        before, after = recipients.add(store, self.name, options)
+        bus_address.remember(self.name)
+        has_new_hooks = hook_file.replace(self.file, self.name, hooks)
+        return has_new_hooks or before is None or before.model_dump() != after.model_dump()
+
+    def remove(self, store: Store) -> bool:
+        """Says whether there were hooks. They go first, so that this works with Redis away."""
+        name_key(self.name)
+        if not hook_file.replace(self.file, self.name, {}):
+            return False
+        found = recipients.find(store, self.name)
+        if found and found.transport == self.program:
+            bus_address.forget(self.name)
+            if found.status != "retired":
+                recipients.add(store, self.name, {self.program: None})
+        return True
+
+    def next_steps(self, store: Store) -> list[str]:
+        steps = [f"Start {self.program} in {self.folder}."]
+        if hook_file.read(self.file).get("disableAllHooks"):
+            steps.append(f"No hook runs while disableAllHooks is set in {self.file}.")
+        if self.program == "codex":
+            steps.append(
+                "Trust the new hooks when it asks. It can be woken after its first prompt."
+            )
+            if not presence.is_alive(store, "worker", settings.host()):
+                steps.append("A worker wakes it: run `dingbus up --detach` on this host.")
+            if not shutil.which("codex"):
+                steps.append("codex is not on this PATH, and the worker needs it on its own.")
+        return steps
+
+    def _hooks_on(self, event: str) -> list[dict[str, Any]]:
+        is_hurried = (self.program, event) == ("codex", "SessionEnd")
+        timeout = _LONGEST_CODEX_SESSION_END if is_hurried else _HOOK_SECONDS
+        hooks = [{"type": "command", "command": self._command(), "timeout": timeout}]
+        if self.program == "claude" and event in _WAITING_EVENTS:
+            hooks.append(
+                {
+                    "type": "command",
+                    "command": self._command("--wait"),
+                    "asyncRewake": True,
+                    "timeout": waiter.HOOK_SECONDS,
+                    "rewakeSummary": "DING from dingbus",
+                }
+            )
+        return hooks
+
+    def _command(self, *flags: str) -> str:
+        words = [*bus_address.PROGRAM, "hook", self.program, "--as", name_key(self.name), *flags]
+        words += ["--home", str(settings.home())]
+        if self.program == "codex":  # Its one file serves every folder.
+            words += ["--dir", str(self.folder)]
+        # With exec the hook is the agent's own child, and so can tell when the agent is gone.
+        return "exec " + shlex.join(words)
+
+    def _refuse_a_second_recipient(self, hooks: hook_file.Hooks) -> None:
+        [(own_name, own_folder)] = hook_file.owners(hooks)
+        for name, folder in hook_file.owners(hook_file.read(self.file).get("hooks") or {}):
+            if folder == own_folder and name != own_name:
+                raise Refused(
+                    "already_connected",
+                    f"{self.program} in {self.folder} is already {name}. Use another folder, or "
+                    f"run `dingbus connect {self.program} --as {name} --remove` first.",
+                    recipient=name,
+                )

@@ -1,0 +1,130 @@
+"""An agent's JSON settings file, of which only our own hooks are ever changed."""
+
+import copy
+import fcntl
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dingbus.errors import InvalidInput
+
+Hooks = dict[str, list[dict[str, Any]]]  # Groups of hooks, by event.
+
+_OURS = re.compile(r" -m dingbus hook \w+ --as (?P<name>\S+).*?(?: --dir (?P<folder>.*))?$")
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_text("utf-8-sig").strip() or "{}")
+    except FileNotFoundError:
+        return {}
+    except UnicodeDecodeError:
+        raise _unusable(path, "it is not UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise _unusable(path, f"it is not valid JSON ({error})") from None
+    if not isinstance(document, dict):
+        raise _unusable(path, "it is not a JSON object")
+    events = document.get("hooks") or {}
+    if not isinstance(events, dict) or not all(isinstance(each, list) for each in events.values()):
+        raise _unusable(path, 'its "hooks" should be an object with a list for each event')
+    return document
+
+
+def owners(hooks: Hooks) -> set[tuple[str, str | None]]:
+    """The recipient of each of our hooks, and the folder that it is limited to."""
+    groups = (group for listed in hooks.values() for group in listed)
+    found = (_OURS.search(_command(hook)) for group in groups for hook in _hooks_in(group))
+    return {(each["name"], each["folder"]) for each in found if each}
+
+
+def replace(path: Path, name: str, wanted: Hooks) -> bool:
+    """Make `wanted` the only hooks of a recipient. Says whether the file changed."""
+    path = path.resolve()  # Dotfiles are often links.
+    if not (wanted or path.exists()):
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(path.parent):
+        before = read(path)
+        after = _merged(copy.deepcopy(before), name, wanted)
+        if after != before:
+            _write(path, after)
+        return after != before
+
+
+def _merged(document: dict[str, Any], name: str, wanted: Hooks) -> dict[str, Any]:
+    events: Hooks = document.get("hooks") or {}
+    had_events = bool(events)
+    for event in dict.fromkeys([*events, *wanted]):
+        groups = events.get(event, [])
+        # Codex trusts a hook by its position, so ours goes back where it was.
+        place = next((at for at, group in enumerate(groups) if _has(group, name)), len(groups))
+        rest = [kept for group in groups[place:] for kept in _without(group, name)]
+        events[event] = [*groups[:place], *wanted.get(event, []), *rest]
+        if groups and not events[event]:
+            del events[event]
+    if events:
+        document["hooks"] = events
+    elif had_events:
+        del document["hooks"]
+    return document
+
+
+def _without(group: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    if not _has(group, name):
+        return [group]
+    others = [hook for hook in _hooks_in(group) if not _belongs(hook, name)]
+    return [{**group, "hooks": others}] if others else []
+
+
+def _has(group: object, name: str) -> bool:
+    return any(_belongs(hook, name) for hook in _hooks_in(group))
+
+
+def _belongs(hook: object, name: str) -> bool:
+    found = _OURS.search(_command(hook))
+    return found is not None and found["name"].lower() == name.lower()
+
+
+def _hooks_in(group: object) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def _command(hook: object) -> str:
+    return str(hook.get("command")) if isinstance(hook, dict) else ""
+
+
+def _write(path: Path, document: dict[str, Any]) -> None:
+    """In one step, since a running agent reads the file whenever it changes."""
+    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _unusable(path: Path, cause: str) -> InvalidInput:
+    return InvalidInput(
+        "invalid_settings", f"{path} was left as it is, because {cause}. Mend it and try again."
+    )

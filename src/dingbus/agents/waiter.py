@@ -1,0 +1,90 @@
+"""Claude Code's waiting hook. When it writes to standard error and exits 2, a turn starts."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from dingbus.errors import DingbusError
+from dingbus.store import upkeep, waiting
+from dingbus.store.sessions import Session, Step
+from dingbus.workers import sentence
+
+# Claude Code kills a hook at its time-out. This is about the longest that a JavaScript timer holds.
+HOOK_SECONDS = 2_000_000
+
+_WAKE = 2
+_SECONDS_BETWEEN_LOOKS = 1
+_RENEWAL = "dingbus renews its waiting hook after 23 days without a turn. There is nothing to do."
+
+
+def wait(session: Session, *, opens: bool) -> int:
+    """Returns the hook's exit status."""
+    token = os.urandom(8).hex()
+    step: Step = "opens" if opens else "takes_over"
+    agent_lives = _watch_agent()
+    renew_at = time.monotonic() + HOOK_SECONDS - 3_600
+    # Or `dingbus down` would last a second. The next message starts the server again.
+    session.store.private = None
+    while agent_lives():
+        if time.monotonic() > renew_at:
+            return _wake(_RENEWAL)
+        try:
+            look = session.listen(token, step)
+            step = "goes_on"
+            if look is None:
+                return 0
+            if look.unread:
+                return _wake(sentence.announcing(look.unread, session.recipient))
+            if look.pause:
+                time.sleep(look.pause)
+            else:
+                upkeep.settle(session.store)
+                waiting.block_on_line(
+                    session.store, session.recipient, look.at, _SECONDS_BETWEEN_LOOKS
+                )
+        except DingbusError:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+    with suppress(DingbusError):
+        session.leave(token)
+    return 0
+
+
+def is_one_shot() -> bool:
+    """Whether this is `claude -p` with one prompt, which would wait for a waiting hook to end."""
+    is_scripted = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    if not is_scripted and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0":
+        return False
+    return b"--input-format stream-json" not in _command_line(_agent_pid()).replace(b"=", b" ")
+
+
+def _wake(text: str) -> int:
+    print(text, file=sys.stderr)
+    return _WAKE
+
+
+def _agent_pid() -> int:
+    return int(os.environ.get("CLAUDE_PID") or os.getppid())
+
+
+def _watch_agent() -> Callable[[], bool]:
+    """An orphan must not take a DING that nobody would hear."""
+    parent, agent = os.getppid(), _agent_pid()
+
+    def lives() -> bool:
+        try:
+            os.kill(agent, 0)
+        except OSError:
+            return False
+        return os.getppid() == parent
+
+    return lives
+
+
+def _command_line(pid: int) -> bytes:
+    if sys.platform == "linux":
+        return Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ")
+    return subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(pid)])

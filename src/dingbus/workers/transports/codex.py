@@ -1,0 +1,25 @@
+"""A turn in a Codex thread. Codex keeps what is queued for a closed one until it is resumed."""
+
+from dingbus.store import wakes
+from dingbus.workers import commands, sentence
+from dingbus.workers.ding import Ding, Failed
+
+
+def deliver(ding: Ding) -> None:
+    recipient = ding.recipient
+    wake = wakes.when_due(ding.store, recipient.key, ding.message.id)
+    if wake is None:
+        return
+    thread = wake.session or recipient.codex
+    text = sentence.announcing(wake.unread, recipient.name)
+    try:
+        finished = commands.run(
+            ["codex", "queue", f"--thread={thread}", f"--message={text}"],
+            env=commands.environment(ding.store, {}),
+            timeout=recipient.timeout,
+        )
+    except FileNotFoundError:
+        raise Failed("codex is not on the worker's PATH") from None
+    if finished.status != 0:
+        raise Failed(f"codex queue: {finished.describe()}: {finished.error_tail[-300:]}")
+    wake.record()
