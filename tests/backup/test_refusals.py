@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 
 import pytest
 
@@ -109,6 +108,11 @@ def test_a_bus_in_use_is_refused_and_untouched(bus, export_file, use):
 
 def test_a_newer_store_is_neither_exported_nor_overwritten(user, server, export_file):
     server.client.set("dingbus:decl:format", "2")
-    assert json.loads(user("export", "--json", status=2).out)["error"] == "format_too_new"
+    assert user("export", "--json", status=2).json["error"] == "format_too_new"
     user("import", export_file, status=2)
     assert server.client.keys() == [b"dingbus:decl:format"]
+
+
+def test_a_user_who_may_not_scan_gets_no_partial_export(user, server):
+    server.client.execute_command("ACL", "SETUSER", "default", "-scan")
+    assert user("export", "--json", status=3).json["error"] == "not_permitted"

@@ -28,7 +28,8 @@ _GATE_KEYS = keys.GATE + "?" * 16
 
 def export(store: Store) -> Iterator[Entry]:
     """Every line of an export. If it fails on the way, the last line never comes."""
-    store.run("export_cut")  # A bus that cannot be exported says so before the first line.
+    # A blocked bus, or a user who may not scan, is refused before the first line.
+    store.run("export_receipts", 0, _GATE_KEYS, 1)
     run = _server_run(store)
     yield entries.Header(version=entries.VERSION, exported_at=from_millis(store.now()))
     counts: Counter[str] = Counter()
