@@ -67,6 +67,12 @@ def test_it_shows_other_hosts_backlogs_and_this_ones_even_with_nothing_running(u
     assert "Nothing takes what waits on here: 1 spooled." in result.out
 
 
+def test_it_needs_no_right_to_inspect_the_server(user, bus, server):
+    bus.add_recipient("janitor")
+    server.client.execute_command("ACL", "SETUSER", "default", "-info", "-config")
+    assert "janitor" in rows(user("status"))
+
+
 def test_its_work_in_redis_does_not_grow_with_the_messages(bus, server):
     def commands_after_emitting(numbers):
         bus.emit_many({"recipient": "a", "source": "s", "event_id": str(n)} for n in numbers)

@@ -17,6 +17,8 @@ _FULL_ENOUGH_TO_FAIL = 0.9
 
 
 def full_redis(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.server is None:
+        return
     used, limit = snapshot.server.used_memory, snapshot.server.max_memory
     if limit and used >= limit * _FULL_ENOUGH_TO_FAIL:
         yield Finding(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from dingbus.errors import Refused
 from dingbus.health import hosts, inboxes
 from dingbus.health.hosts import Host
 from dingbus.health.inboxes import Inbox
@@ -24,7 +25,7 @@ class Snapshot:
     """Inboxes are in order of their longest wait, and faulty sources come first."""
 
     at: datetime
-    server: Server
+    server: Server | None  # None for a Redis user who may not ask.
     hosts: dict[str, Host]
     inboxes: list[Inbox]
     sources: list[Status]
@@ -68,11 +69,18 @@ def take(store: Store, *, with_own_disk: bool = True) -> Snapshot:
         hosts.add_own_backlog(known_hosts)
     return Snapshot(
         from_millis(now),
-        server.describe(store),
+        _server_if_permitted(store),
         known_hosts,
         sorted(all_inboxes, key=lambda inbox: -(inbox.oldest_age or 0)),
         sorted(statuses, key=lambda status: not status.is_faulty),
     )
+
+
+def _server_if_permitted(store: Store) -> Server | None:
+    try:
+        return server.describe(store)
+    except Refused:
+        return None
 
 
 def _dependents(all_inboxes: Sequence[Inbox], statuses: Sequence[Status]) -> dict[str, list[str]]:
