@@ -2,7 +2,7 @@
 
 import pytest
 
-from dingbus import Refused
+from dingbus import InvalidInput, Refused
 from dingbus.store import recipients
 
 
@@ -104,3 +104,25 @@ def test_restore_brings_a_name_back_with_its_receipts(any_bus, old_id):
     recipients.restore(any_bus._store, "old")
     assert emit(any_bus, "old").message_id == old_id
     assert emit(any_bus, "old", event_id="2").outcome == "created"
+
+
+def test_mail_is_not_forwarded_onto_a_copy_that_was_withdrawn(any_bus, old_id):
+    any_bus.withdraw(emit(any_bus, "new").message_id)
+    retire(any_bus, "old", "new")
+    assert state(any_bus, old_id) == "unavailable"
+    assert [old_id in each.subject for each in any_bus.ls("postmaster")] == [True]
+
+
+def test_a_supervisor_that_retires_with_unread_alerts_raises_one(any_bus, old_id):
+    any_bus.add_recipient("old", supervisor="boss")
+    retire(any_bus, "old")
+    assert len(any_bus.ls("boss")) == 1
+    retire(any_bus, "boss")
+    [alert] = any_bus.ls("postmaster")
+    assert alert.subject == "boss retired with unread messages"
+
+
+def test_an_empty_successor_is_a_mistake_and_closes_nothing(any_bus, old_id):
+    with pytest.raises(InvalidInput):
+        retire(any_bus, "old", "")
+    assert state(any_bus, old_id) == "unread"

@@ -105,7 +105,7 @@ def retire(store: Store, name: str, successor: str | None = None) -> Recipient:
         raise InvalidInput("invalid_input", "postmaster takes the alerts, so it cannot retire.")
 
     def apply(current: Recipient) -> Recipient:
-        heir = _check_successor(store, current, successor) if successor else None
+        heir = None if successor is None else _check_successor(store, current, successor)
         if current.status == "retired" and not heir:
             return current
         return current.model_copy(update={"status": "retired", "successor": heir})

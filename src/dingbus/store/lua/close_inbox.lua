@@ -22,9 +22,8 @@ for _, id in ipairs(ids) do
     move(m, 'unavailable', to.name .. ' retired without a successor')
     closed = closed + 1
     -- The supervisor hears of the retirement once; each sender hears of its own mail.
-    if not is_alert(m.source) then
-      call('HSETNX', K.TROUBLES, 'retired:' .. to.key .. ':' .. to.retired_at, id .. record_of(m))
-    end
+    -- Unread alerts count too, or a supervisor would take them along without a word.
+    call('HSETNX', K.TROUBLES, 'retired:' .. to.key .. ':' .. to.retired_at, id .. record_of(m))
     if is_mail(m.source) then report_trouble(m, 'orphaned') end
   end
 end

@@ -94,7 +94,7 @@ local function forward(e)
   if verdict[1] == 'deduplicated' then
     -- Linking to a copy that nobody will read would lose the message without a word.
     local copy = load(verdict[2])
-    if not copy or copy.state == 'forwarded' or copy.state == 'unavailable' then
+    if not copy or (folder_of(copy.state) == 'gone' and copy.state ~= 'superseded') then
       return {'copy_is_gone'}
     end
   elseif verdict[1] ~= 'created' then
