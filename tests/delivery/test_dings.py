@@ -158,3 +158,12 @@ def test_a_slow_ding_keeps_its_lease_and_sigterm_lets_it_finish(user, bus, serve
     assert [each["id"] for each in dings()] == [first]
     assert (delivery_of(bus, first), delivery_of(bus, second)) == ("delivered", "queued")
     assert "No worker is alive" in bus.emit("ann", source="ci", event_id="3").warnings[0]
+
+
+def test_an_alert_that_fails_causes_no_other(user, bus):
+    for name in ("ann", "postmaster"):
+        bus.add_recipient(name, exec="false", max_attempts=1)
+    emit(bus, "ann", "1")
+    user.start_worker()
+    until(lambda: [each.delivery for each in bus.ls("postmaster")] == ["failed"])
+    assert len(bus.ls("postmaster")) == 1
