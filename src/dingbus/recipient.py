@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -26,6 +27,8 @@ TRANSPORTS = ("exec", "http", "call", *AGENT_TRANSPORTS)
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
+    if re.search(r"\s", url):
+        raise ValueError("must not hold spaces or line breaks; percent-encode them")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be a URL that begins with http:// or https://")
     return url
@@ -51,7 +54,10 @@ def _check_command(command: str) -> str:
 
 
 def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().resolve())
+    try:
+        return str(Path(path).expanduser().resolve())
+    except RuntimeError as error:  # An unknown ~user, or a loop of links.
+        raise ValueError(str(error).rstrip(".")) from None
 
 
 Name = Annotated[str, AfterValidator(check_name)]
@@ -101,6 +107,13 @@ class RecipientOptions(BaseModel):
     @property
     def coalesced(self) -> bool:
         return self.mode == "coalesced" if self.mode else self.transport in AGENT_TRANSPORTS
+
+    @field_validator("exec", "http", "dir")
+    @classmethod
+    def _is_text(cls, value: str | None) -> str | None:
+        if value and re.search("[\ud800-\udfff]", value):
+            raise ValueError("must be UTF-8 text")
+        return value
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:

@@ -20,6 +20,9 @@ def test_adding_again_changes_only_what_is_given(user):
         (["ann", "--exec", "x", "--http", "http://h"], "one transport"),
         (["ann", "--http", "h:80"], "http://"),
         (["ann", "--exec", "x", "--mode", "coalesced", "--auto-archive"], "mode to each"),
+        (["ann", "--http", "http://a b"], "spaces"),
+        (["ann", "--exec", "echo \udcff"], "UTF-8"),
+        (["ann", "--dir", "~no-such-user"], "dir"),
         (["ann", "--max-attempts", "0"], "max_attempts"),
     ],
 )

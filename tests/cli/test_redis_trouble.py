@@ -62,3 +62,8 @@ def test_a_full_redis_refuses_cleanly_and_purge_frees_it(user, bus, server):
 
     assert user("purge", "ann", "--older-than", "0s", "--json").json["purged"] == 20
     assert user(*EVENT).json["outcome"] == "created"
+
+
+def test_an_unknown_option_in_the_url_is_named(user, server):
+    refused = user("ls", "ann", "--json", status=2, env={"DINGBUS_URL": f"{server.url}?tls=1"})
+    assert refused.json["error"] == "invalid_url"

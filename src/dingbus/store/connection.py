@@ -22,7 +22,7 @@ _SECONDS_TO_ANSWER = 10
 def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
     try:
         # These protocol settings save three round trips on connecting.
-        return redis.Redis.from_url(
+        client = redis.Redis.from_url(
             url,
             protocol=2,
             driver_info=None,
@@ -30,6 +30,9 @@ def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
             socket_timeout=timeout,
             socket_connect_timeout=_SECONDS_TO_CONNECT,
         )
+        # An unknown option in the URL shows only when a connection is built. This opens none.
+        client.connection_pool.connection_class(**client.get_connection_kwargs())
+        return client
     except (ValueError, TypeError):
         raise InvalidInput(
             "invalid_url",
