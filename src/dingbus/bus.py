@@ -37,7 +37,7 @@ class Bus:
         self.close()
 
     def close(self) -> None:
-        self._store.client.close()
+        self._store.close()
 
     def emit(
         self,

@@ -106,12 +106,13 @@ def test_run_is_refused_when_nothing_would_run_it(user, bus):
     assert history(bus, "s") == []
 
 
-def test_the_tick_queue_runs_no_foreign_job(up, bus, store, tmp_path):
+def test_the_tick_queue_runs_no_foreign_job_or_command(up, bus, store, tmp_path):
     target = tmp_path / "made"
     job = queue(store, sources_leases.queue_name("here")).enqueue("os.mkdir", str(target))
     bus.add_source("s", **DUE)
     process = up(DINGBUS_LOG_FORMAT="json")
     until(lambda: bus.ls("ops"))
     assert (job.get_status(), target.exists()) == ("failed", False)
+    assert store.client.pubsub_channels("rq:*") == []
     facts = [json.loads(line)["fact"] for line in process.log.read_text().split("\n")[:-1]]
     assert "refused a foreign job" in facts

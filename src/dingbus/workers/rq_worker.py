@@ -75,6 +75,9 @@ class Worker(SimpleWorker):
             self._is_waiting = False
             raise StopRequested
 
+    def subscribe(self) -> None:
+        """Take no RQ commands: ending that listener is a race that can hold a stop for 60 s."""
+
     def keep_alive(self) -> None:
         """For a long job to call often, so that RQ's registry keeps listing this worker."""
         if time.monotonic() > self._last_beat + _SECONDS_BETWEEN_HEARTBEATS:
