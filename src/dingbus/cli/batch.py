@@ -9,11 +9,9 @@ from typing import Any, BinaryIO
 import click
 
 from dingbus.cli import options, output
+from dingbus.cli.emitter import Emitter, show
 from dingbus.envelope import ValidEnvelope, from_json
 from dingbus.errors import DingbusError, InvalidInput
-from dingbus.message import Receipt
-from dingbus.store import gate, waiting
-from dingbus.store.connection import Store
 from dingbus.validation import parse_json
 
 _LONGEST_LINE = 64 * 1024 * 1024
@@ -26,6 +24,7 @@ def emit_batch(
     file: BinaryIO | None,
     *,
     wait: float | None,
+    spool: bool,
     as_json: bool,
 ) -> int:
     """Returns the highest exit status among the lines, so 75 if any is worth another try."""
@@ -35,27 +34,19 @@ def emit_batch(
         defaults = {**defaults, "recipient": recipients[0]}
     if (stream := file or options.piped_input()) is None:
         raise click.UsageError("--batch reads JSON Lines from a pipe or from --file.")
-    store = Store.open()
+    emitter = Emitter(may_spool=spool)
     status = 0
     for lines in _numbered_lines(stream):
-        outcomes = _admit(store, [_envelope(line, defaults) for _, line in lines])
-        if wait is not None:
-            waiting.wait_for_dings(store, [o for o in outcomes if isinstance(o, Receipt)], wait)
+        outcomes = emitter.admit_each([_envelope(line, defaults) for _, line in lines])
+        emitter.wait_for_dings(outcomes, wait)
         for (number, _), outcome in zip(lines, outcomes, strict=True):
             if isinstance(outcome, DingbusError):
                 status = max(status, outcome.exit_status)
                 output.refusal(_on_line(number, outcome), as_json=as_json)
             else:
-                output.receipt(outcome, as_json=as_json)
+                show(outcome, as_json=as_json)
         sys.stdout.flush()
     return status
-
-
-def _admit(store: Store, items: list[ValidEnvelope | DingbusError]) -> list[gate.Outcome]:
-    try:
-        return gate.admit_valid(store, items)
-    except DingbusError as refusal:
-        return [item if isinstance(item, DingbusError) else refusal for item in items]
 
 
 def _envelope(line: bytes | None, defaults: Mapping[str, Any]) -> ValidEnvelope | DingbusError:

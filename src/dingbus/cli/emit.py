@@ -1,16 +1,17 @@
 """`emit`: one event, for one recipient or several."""
 
 import subprocess
+from collections.abc import Sequence
 from typing import Any, BinaryIO, cast
 
 import click
 
-from dingbus.cli import options, output
+from dingbus.cli import options
+from dingbus.cli.emitter import Emitter, show
 from dingbus.envelope import ValidEnvelope, validate
 from dingbus.errors import DingbusError, InvalidInput
+from dingbus.ingress.spool import Spooled
 from dingbus.message import Receipt
-from dingbus.store import gate, waiting
-from dingbus.store.connection import Store
 
 
 @click.command(cls=options.TakesCommand)
@@ -26,6 +27,7 @@ from dingbus.store.connection import Store
 )
 @click.option("--wait", type=options.DURATION, help="Wait this long for the DING, as 1.5s.")
 @click.option("--batch", is_flag=True, help="Read envelopes as JSON Lines; flags give defaults.")
+@click.option("--spool", is_flag=True, help="If Redis is away, keep the event on disk for later.")
 @options.json_flag
 def emit(
     recipients: tuple[str, ...],
@@ -34,6 +36,7 @@ def emit(
     file: BinaryIO | None,
     wait: float | None,
     batch: bool,
+    spool: bool,
     as_json: bool,
     **fields: Any,
 ) -> int:
@@ -50,19 +53,18 @@ def emit(
 
         if body is not None:
             fields["body"] = options.read_body(body, None)
-        return emit_batch(recipients, fields, file, wait=wait, as_json=as_json)
+        return emit_batch(recipients, fields, file, wait=wait, spool=spool, as_json=as_json)
 
     envelopes = _envelopes(recipients, fields)
-    store = Store.open()
+    emitter = Emitter(may_spool=spool)
     if command:
-        receipts = _emit_output_of(command, store, envelopes)
+        receipts = _emit_output_of(command, emitter, envelopes)
     else:
         content = options.read_body(body, file)
-        receipts = gate.admit_all(store, [{**each, "body": content} for each in envelopes])
-    if wait is not None:
-        waiting.wait_for_dings(store, receipts, wait)
+        receipts = emitter.admit_all([{**each, "body": content} for each in envelopes])
+    emitter.wait_for_dings(receipts, wait)
     for receipt in receipts:
-        output.receipt(receipt, as_json=as_json)
+        show(receipt, as_json=as_json)
     return 0
 
 
@@ -79,15 +81,15 @@ def _envelopes(recipients: tuple[str, ...], fields: dict[str, Any]) -> list[Vali
 
 
 def _emit_output_of(
-    command: list[str], store: Store, envelopes: list[ValidEnvelope]
-) -> list[Receipt]:
-    known = gate.peek(store, envelopes)
+    command: list[str], emitter: Emitter, envelopes: list[ValidEnvelope]
+) -> Sequence[Receipt | Spooled]:
+    known = emitter.peek(envelopes)
     if all(known):
         return list(filter(None, known))
     content = _output_of(command)
     # A command's output differs from run to run, so the first to arrive stands.
-    return gate.admit_all(
-        store, [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
+    return emitter.admit_all(
+        [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
     )
 
 

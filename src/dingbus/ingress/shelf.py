@@ -2,7 +2,7 @@
 
     spool/waiting/RECIPIENT/NUMBER-COUNT-BYTES.jsonl   envelopes, one a line, oldest file first
     spool/waiting/RECIPIENT/.stalled                   why this recipient takes none for now
-    spool/refused/DIGEST.jsonl, DIGEST.txt             a refused envelope, and the reason
+    spool/refused/NAME.jsonl, NAME.txt                 a refused envelope, and the reason
     spool/ledger                                       the last number, and the bytes in use
 
 Each recipient has a folder of its own, so one that is full holds up no other. A listing alone

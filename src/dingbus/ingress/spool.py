@@ -6,7 +6,7 @@ killed at any point.
 
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -18,6 +18,7 @@ from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.ingress import files
 from dingbus.ingress.shelf import Batch, Shelf, from_line, to_line
+from dingbus.message import Receipt
 from dingbus.store import alerts, gate
 from dingbus.store.connection import Store
 from dingbus.store.private import try_lock
@@ -57,6 +58,9 @@ class Spooled:
         }
 
 
+Outcome = Receipt | Spooled | DingbusError
+
+
 class Spool:
     """The spool of one home. Any number of threads and processes may use it at once."""
 
@@ -78,6 +82,14 @@ class Spool:
             raise _unusable(error) from None
         return [Spooled.of(envelope, reason) for envelope in envelopes]
 
+    def waiting_for(self, recipients: Iterable[str]) -> dict[str, bool]:
+        """Those of these lower-case names that have envelopes here, and whether each is stalled."""
+        try:
+            names = filter(set(self.shelf.recipients()).__contains__, recipients)
+            return {name: self.shelf.stall(name) is not None for name in names}
+        except OSError:  # A broken spool is no reason to keep events from a working Redis.
+            return {}
+
     def holds(self, envelope: ValidEnvelope) -> bool:
         """Whether this event already waits for this recipient."""
         recipient = envelope["recipient"].lower()
@@ -93,24 +105,29 @@ class Spool:
     ) -> Path:
         """Keep an envelope that the gate refused for good, and raise its alert. Safe to repeat.
 
+        One alert a day covers all that one recipient refuses from one source for one reason.
         Raises TryAgain if either could not be done, or with `limited` if there is no room.
         """
         name, source, event_id = envelope["recipient"], envelope["source"], envelope["event_id"]
         line = to_line({key: value for key, value in envelope.items() if key != "born"})
-        digest, reason = _digest(_identity(envelope)), f"{refusal.code}: {refusal.message}"
+        group = _digest(f"{name.lower()}\0{source}\0{refusal.code}".encode())[:12]
+        reason, host = f"{refusal.code}: {refusal.message}", settings.host()
         try:
             share = _SHARE_FOR_UNWANTED if limited else None
-            path = self.shelf.add_refused(digest, line, reason, share=share)
+            path = self.shelf.add_refused(
+                f"{group}-{_digest(_identity(envelope))}", line, reason, share=share
+            )
         except OSError as error:
             raise _unusable(error) from None
+        kept = f"{shlex.quote(str(path.parent))}/{group}-*"
         alerts.raise_alert(
             store,
             about=name,
             kind="refused",
-            cause=digest,
+            cause=f"{host}:{group}:{time.strftime('%F')}",
             subject=f"Event {event_id} from {source} was refused for {name}",
-            body=f"Reason: {reason}\nIt is kept on {settings.host()}. Once the cause is fixed:\n"
-            f"emit --batch --file {shlex.quote(str(path))}\nThen delete that file.\n",
+            body=f"Reason: {reason}\nIt is kept on {host}, as are any more like it. "
+            f"Once the cause is fixed:\ncat {kept}.jsonl | emit --batch && rm {kept}\n",
         )
         return path
 

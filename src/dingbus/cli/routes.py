@@ -1,0 +1,129 @@
+"""`serve` and `route test`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from dingbus import logs
+from dingbus.cli import options, output
+from dingbus.cli.apply import file_option
+from dingbus.errors import InvalidInput, Refused
+from dingbus.names import nearest
+from dingbus.store.connection import Store
+from dingbus.text import decode
+from dingbus.times import format_duration
+
+if TYPE_CHECKING:
+    from dingbus.ingress.routes import Route
+
+
+@click.command()
+@file_option
+@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True)
+@options.json_flag
+def serve(path: Path, bind: str, port: int, as_json: bool) -> int:
+    """Take webhooks, the HTTP API and dropped files.
+
+    While Redis is away, accepted requests wait in the spool on this host's disk.
+    """
+    from dingbus import manifest
+    from dingbus.ingress import server
+    from dingbus.workers import lifetime
+
+    logs.configure()
+    lifetime.watch_for_stop()
+    declared = manifest.load(path)
+    if not (declared.routes or declared.tokens):
+        raise InvalidInput(
+            "nothing_to_serve", f"{path} declares no [routes.NAME] and no [tokens.NAME]. Add one."
+        )
+
+    def on_ready(url: str) -> None:
+        logs.info("ready", role="ingress", url=url, routes=",".join(declared.routes))
+        if as_json:
+            output.json_line({"url": url, "routes": list(declared.routes)})
+            sys.stdout.flush()
+
+    server.serve(
+        Store.open(),
+        declared.routes,
+        declared.tokens,
+        declared_recipients=declared.recipients,
+        bind=bind,
+        port=port,
+        on_ready=on_ready,
+        is_stopping=lifetime.is_stopping,
+    )
+    return 0
+
+
+@click.group()
+def route() -> None:
+    """Try a route's rules on a payload."""
+
+
+@route.command("test")
+@click.argument("name")
+@click.argument("payload", metavar="FILE", type=click.File("rb"))
+@file_option
+@click.option("--event", help="The sender's event type, as pull_request.")
+@click.option("-H", "--header", "headers", multiple=True, help="A header, as 'Name: value'.")
+@options.json_flag
+def try_route(
+    name: str,
+    payload: BinaryIO,
+    path: Path,
+    event: str | None,
+    headers: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Print the messages that the payload in FILE would become.
+
+    It stores nothing, and needs neither Redis nor the route's secret.
+    """
+    from dingbus import manifest
+    from dingbus.ingress.rules import rehearse
+    from dingbus.ingress.senders.request import Request
+
+    name, found = _find(name, manifest.load(path).routes, path)
+    request = Request(options.read_within_limit(payload), dict(map(_header, headers)))
+    routed = rehearse(name, found, request, event_type=event)
+    for warning in routed.warnings:
+        output.warn(warning)
+    for envelope in routed.envelopes:
+        _show(dict(envelope), routed.warnings, as_json=as_json)
+    if not routed.envelopes:
+        output.note("No rule matches, so this would make no message.")
+    return 0
+
+
+def _find(name: str, routes: "dict[str, Route]", path: Path) -> "tuple[str, Route]":
+    for declared, found in routes.items():
+        if declared.lower() == name.lower():
+            return declared, found
+    near = nearest(name, routes)
+    fix = f"Did you mean {' or '.join(near)}?" if near else f"Declare [routes.{name}] there."
+    raise Refused("unknown_route", f"{path} has no route {name}. {fix}")
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = decode(os.fsencode(text)).partition(":")
+    if not colon:
+        raise click.UsageError(f"Write --header like 'X-GitHub-Event: push', not {text!r}.")
+    return name.strip().lower(), value.strip()
+
+
+def _show(fields: dict[str, Any], warnings: list[str], *, as_json: bool) -> None:
+    del fields["on_conflict"]
+    body = decode(fields.pop("body"))
+    if as_json:
+        output.json_line({**fields, "body": body, "warnings": warnings})
+        return
+    fields["expires"] = fields["expires"] and format_duration(fields["expires"])
+    fields["no_wake"] = "yes" if fields["no_wake"] else None
+    output.fields((key.replace("_", " "), value) for key, value in fields.items())
+    output.block(f"\n{body.rstrip()}\n")

@@ -1,0 +1,95 @@
+"""`POST /v1/events`: envelopes from producers that hold a token and no Redis password."""
+
+import codecs
+import io
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from starlette.responses import Response
+
+from dingbus.envelope import ValidEnvelope, from_json
+from dingbus.errors import DingbusError, InvalidInput, Refused
+from dingbus.ingress import replies
+from dingbus.ingress.intake import Intake
+from dingbus.ingress.routes import Token
+from dingbus.ingress.senders.request import Request, malformed
+from dingbus.ingress.senders.signatures import Unauthorized, has_token
+from dingbus.ingress.spool import Outcome
+from dingbus.ingress.webhook import log_outcomes
+from dingbus.validation import parse_json
+
+_MOST_ENVELOPES = 10_000
+
+
+class Api:
+    def __init__(self, tokens: Mapping[str, tuple[Token, list[bytes]]], intake: Intake) -> None:
+        self._tokens, self._intake = tokens, intake
+
+    def authenticate(self, request: Request) -> str:
+        """The token's name. It needs only the headers, so a stranger's body is never read."""
+        for name, (_, secrets) in self._tokens.items():
+            if any(has_token(request, secret) for secret in secrets):
+                return name
+        raise Unauthorized(
+            "bad_token", "Send `Authorization: Bearer …` with a token that dingbus.toml declares."
+        )
+
+    async def answer(self, name: str, body: bytes) -> Response:
+        """An answer for each envelope. As with `emit --batch`, the worst sets the status."""
+        token = self._tokens[name][0]
+        items = [_envelope(document, token) for document in _documents(body)]
+        valid = [item for item in items if isinstance(item, dict)]
+        stored = iter(await self._intake.submit(valid, attended=True))
+        outcomes: list[Outcome] = [next(stored) if isinstance(i, dict) else i for i in items]
+        log_outcomes(outcomes, token=name)
+        refusals = [each for each in outcomes if isinstance(each, DingbusError)]
+        worst = max(refusals, key=lambda refusal: refusal.exit_status, default=None)
+        return replies.receipts(outcomes, failure=worst)
+
+
+def _documents(body: bytes) -> list[Any]:
+    """One JSON object, an array, or JSON Lines, where a refusal stands in for a bad line."""
+    whole = _parsed(body)
+    if isinstance(whole, InvalidInput):
+        lines = filter(bytes.strip, io.BytesIO(body.removeprefix(codecs.BOM_UTF8)))
+        documents = list(map(_parsed, islice(lines, _MOST_ENVELOPES + 1)))
+        if not documents:
+            raise malformed("The body is empty. Send envelopes as JSON Lines.")
+        if not any(isinstance(each, dict) for each in documents):
+            raise whole
+    else:
+        documents = whole if isinstance(whole, list) else [whole]
+    if len(documents) > _MOST_ENVELOPES:
+        raise InvalidInput(
+            "too_many_events",
+            f"One request takes up to {_MOST_ENVELOPES:,} envelopes. Send several requests.",
+        )
+    return documents
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return parse_json(data)
+    except InvalidInput as refusal:
+        return refusal
+
+
+def _envelope(document: Any, token: Token) -> ValidEnvelope | DingbusError:
+    if isinstance(document, DingbusError):
+        return document
+    try:
+        envelope = from_json(document, {})
+    except DingbusError as refusal:
+        return refusal
+    if not token.allows_recipient(envelope["recipient"]):
+        return _not_allowed(f"send to {envelope['recipient']}", "recipients")
+    if not token.allows_source(envelope["source"]):
+        return _not_allowed(f"use the source {envelope['source']}", "sources")
+    return envelope
+
+
+def _not_allowed(what: str, key: str) -> Refused:
+    return Refused(
+        "token_not_allowed", f"This token may not {what}. Its `{key}` in dingbus.toml can allow it."
+    )

@@ -1,0 +1,59 @@
+"""The HTTP application: which address leads where, and where errors become replies."""
+
+from collections.abc import Iterable
+
+from starlette import requests
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from dingbus import logs
+from dingbus.errors import DingbusError, Refused
+from dingbus.ingress import replies
+from dingbus.ingress.api import Api
+from dingbus.ingress.senders.request import Request
+from dingbus.ingress.transport import Bodies
+from dingbus.ingress.webhook import Webhook
+from dingbus.text import decode, shorten
+
+
+class App:
+    def __init__(self, webhooks: Iterable[Webhook], api: Api | None) -> None:
+        self._webhooks = {webhook.name.lower(): webhook for webhook in webhooks}
+        self._api = api
+        self._bodies = Bodies()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._answer(requests.Request(scope, receive))
+        except DingbusError as error:
+            path = shorten(scope["path"], 200)
+            logs.warning("refused", path=path, error=error.code, message=error.message)
+            response = replies.refusal(error)
+        except requests.ClientDisconnect:
+            return
+        await response(scope, receive, send)
+
+    async def _answer(self, incoming: requests.Request) -> Response:
+        scope, method = incoming.scope, incoming.method
+        # A sender that is redirected for a stray slash does not follow.
+        path = scope["path"].strip("/").lower()
+        headers = {decode(name): decode(value) for name, value in scope["headers"]}
+        request = Request(b"", headers, decode(scope["query_string"]))
+
+        if webhook := self._webhooks.get(path):
+            if method != "POST":
+                return webhook.answer_other(method, request)
+            async with self._bodies.read(incoming) as request.body:
+                return await webhook.answer(request)
+        if path == "v1/events" and self._api:
+            if method != "POST":
+                raise replies.only("POST")
+            token = self._api.authenticate(request)
+            async with self._bodies.read(incoming) as body:
+                return await self._api.answer(token, body)
+        if path == "-/healthy":
+            if method not in ("GET", "HEAD"):
+                raise replies.only("GET")
+            return replies.reply(200, {"healthy": True})
+        table = "[tokens.NAME]" if path == "v1/events" else "[routes.NAME]"
+        raise Refused("unknown_route", f"Nothing is declared here. See {table} in dingbus.toml.")

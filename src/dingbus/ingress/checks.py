@@ -1,0 +1,79 @@
+"""What must hold before the server listens."""
+
+import ipaddress
+import os
+import socket
+from collections.abc import Callable, Iterable, Mapping
+
+from dingbus import logs
+from dingbus.errors import InvalidInput, Refused, TryAgain
+from dingbus.ingress.routes import Route
+from dingbus.store.connection import Store
+from dingbus.store.directory import Directory
+
+
+def secrets_of(
+    table: str, variables: Iterable[str], check: Callable[[bytes], object] = bytes
+) -> list[bytes]:
+    secrets = []
+    for variable in variables:
+        # A secret that was read from a file often ends in a line break.
+        secret = os.fsencode(os.environ.get(variable, "")).strip()
+        if not secret:
+            raise InvalidInput(
+                "secret_unset",
+                f"{table} names the secret {variable}, which is unset or empty. "
+                "Set it in the server's environment.",
+            )
+        try:
+            check(secret)
+        except ValueError as error:
+            raise InvalidInput("invalid_secret", f"{table}: {variable} {error}.") from None
+        secrets.append(secret)
+    return secrets
+
+
+def check_recipients(
+    store: Store, wanted: Mapping[str, Iterable[str]], in_file: Iterable[str]
+) -> None:
+    """`wanted` has each table's recipients. With Redis away there is no telling, so it passes."""
+    directory, declared = Directory(store), {name.lower() for name in in_file}
+    try:
+        for table, name in ((table, name) for table, names in wanted.items() for name in names):
+            if directory.is_live(name):
+                continue
+            if directory.find(name):
+                logs.warning(f"{table}: {directory.retired(name)}")
+            elif name.lower() in declared:
+                logs.warning(f"{table}: {name} is not on the bus yet. Run `dingbus apply`.")
+            else:
+                unknown = directory.unknown(name)
+                raise InvalidInput(unknown.code, f"{table}: {unknown}", **unknown.details)
+    except TryAgain as error:
+        logs.warning("starting without Redis, so recipients are not checked", error=str(error))
+    except Refused as error:
+        raise InvalidInput(error.code, error.message) from None
+
+
+def listen(bind: str, port: int, routes: Mapping[str, Route]) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(bind.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        if not ipaddress.ip_address(address[0]).is_loopback:
+            _check_none_exposed(routes, bind)
+        return socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InvalidInput(
+            "cannot_listen",
+            f"Cannot listen on {bind}, port {port}: {cause}. Choose another --bind or --port.",
+        ) from None
+
+
+def _check_none_exposed(routes: Mapping[str, Route], bind: str) -> None:
+    for name, route in routes.items():
+        if not (route.secret_env or route.open):
+            raise InvalidInput(
+                "route_unprotected",
+                f"routes.{name} has no secret, so anyone who can reach {bind} could post to it. "
+                "Give it a secret_env, or accept that with open = true.",
+            )

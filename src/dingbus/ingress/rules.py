@@ -1,0 +1,161 @@
+"""What a route makes of a request: its events, through its rules, as envelopes. No I/O."""
+
+import os
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from hashlib import blake2b
+from typing import Any
+
+from dingbus import limits
+from dingbus.envelope import ValidEnvelope, validate
+from dingbus.ingress import templates
+from dingbus.ingress.routes import Route, Rule
+from dingbus.ingress.senders import SENDERS
+from dingbus.ingress.senders.request import Event, Reading, Request, malformed
+from dingbus.names import check_identifier
+from dingbus.text import safe_line, shorten
+
+_INSTEAD = {
+    "subject": "the default subject was used",
+    "body": "the default body was used",
+    "supersede": "it supersedes nothing",
+    "event_id": "the default event id was used",
+}
+
+
+@dataclass(slots=True)
+class Routed:
+    envelopes: list[ValidEnvelope] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+def apply(
+    name: str, route: Route, request: Request, reading: Reading, *, file_name: str | None = None
+) -> Routed:
+    """Every rule that matches applies; a recipient that several name gets the first one's."""
+    routed = Routed(warnings=list(reading.warnings))
+    for number, event in enumerate(reading.events, 1):
+        if file_name is not None:
+            event.id = file_name if len(reading.events) == 1 else f"{file_name}#{number}"
+        routing = _Routing(name, route, event, request.headers, routed)
+        routed.envelopes += routing.envelopes()
+    return routed
+
+
+def rehearse(name: str, route: Route, request: Request, *, event_type: str | None) -> Routed:
+    """`apply` for a payload that was saved without the headers that name and type it."""
+    sender = SENDERS[route.kind]
+    if event_type and sender.type_header:
+        request.headers[sender.type_header] = event_type.partition(".")[0]
+    reading = sender.read(request)
+    if reading.handshake is not None:
+        reading.warnings.append(
+            "This is the sender's check of the address, which is only answered."
+        )
+    for event in reading.events:
+        event.id = event.id or "(from the request)"
+        event.types += (event_type,) if event_type else ()
+    return apply(name, route, request, reading)
+
+
+def is_subset(wanted: Any, found: Any) -> bool:
+    """Tables match key by key, each item of a list must match some item, and the rest is equal."""
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(
+            key in found and is_subset(value, found[key]) for key, value in wanted.items()
+        )
+    if isinstance(wanted, list):
+        return isinstance(found, list) and all(
+            any(is_subset(value, item) for item in found) for value in wanted
+        )
+    return bool(wanted == found) and isinstance(wanted, bool) == isinstance(found, bool)
+
+
+@dataclass(slots=True)
+class _Routing:
+    """One event on its way through one route."""
+
+    name: str
+    route: Route
+    event: Event
+    headers: dict[str, str]
+    routed: Routed
+
+    def envelopes(self) -> list[ValidEnvelope]:
+        if not self._matches(self.route):
+            return []
+        rules = [rule for rule in self.route.effective_rules if self._matches(rule)]
+        event_id = self._event_id() if rules else ""
+        made: dict[str, ValidEnvelope] = {}
+        for rule in rules:
+            content = self._content(rule)
+            for recipient in rule.to:
+                if recipient.lower() not in made:
+                    fields = {**content, "recipient": recipient, "event_id": event_id}
+                    made[recipient.lower()] = validate(fields)
+        return list(made.values())
+
+    def _matches(self, rule: Rule) -> bool:
+        types, payload = self.event.types, self.event.payload
+        if rule.event and not types:
+            self.routed.warn("A rule asks for an event type, and this event names none.")
+        if rule.filter and payload is None:
+            self.routed.warn("A rule has a filter, and this body is not declared as JSON.")
+        if rule.event and not any(fnmatchcase(each, glob) for glob in rule.event for each in types):
+            return False
+        return not rule.filter or is_subset(rule.filter, payload)
+
+    def _event_id(self) -> str:
+        if event_id := self._render("event_id", self.route.event_id) or self.event.id:
+            return _as_identifier(event_id)
+        if identity := SENDERS[self.route.kind].identity:
+            raise malformed(f"Nothing names this event: {identity} must be given.")
+        return os.urandom(16).hex()
+
+    def _content(self, rule: Rule) -> dict[str, Any]:
+        subject, body = self._render("subject", rule.subject), self._render("body", rule.body)
+        if subject is None:
+            subject = self.event.subject or f"Event on {self.name}"
+        supersede = self._render("supersede", rule.supersede)
+        return {
+            "source": self.route.source or f"route:{self.name}",
+            "subject": _as_subject(subject),
+            "body": self.event.body if body is None else body,
+            "priority": rule.priority or "normal",
+            "expires": rule.expires,
+            "supersede": _as_identifier(supersede) if supersede else None,
+            "no_wake": rule.no_wake,
+            "on_conflict": "keep-first",  # A redelivery's bytes may differ.
+        }
+
+    def _render(self, key: str, template: str | None) -> str | None:
+        if template is None:
+            return None
+        is_text = key in ("subject", "body")
+        try:
+            text = templates.render(template, self.event.payload, self.headers, allow_empty=is_text)
+        except templates.MissingPath as missing:
+            self.routed.warn(f"{key}: {missing.args[0]} is not in this event, so {_INSTEAD[key]}.")
+            return None
+        if key == "body" and len(text.encode()) > limits.BODY_BYTES:
+            self.routed.warn(f"body: the text is over the size limit, so {_INSTEAD[key]}.")
+            return None
+        return text
+
+
+def _as_subject(text: str) -> str:
+    opening = text[: 4 * limits.SUBJECT_CHARACTERS]
+    return shorten(" ".join(opening.split()), limits.SUBJECT_CHARACTERS)
+
+
+def _as_identifier(text: str) -> str:
+    """A sender cannot be asked for a better id, so one that breaks the rules is digested."""
+    try:
+        return check_identifier(text)
+    except ValueError:
+        digest = blake2b(text.encode(errors="surrogateescape"), digest_size=16).hexdigest()
+        return f"{safe_line(text[:64])}#{digest}"
