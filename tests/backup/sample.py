@@ -1,6 +1,7 @@
 """A small bus with every state, kind of declaration and durable key, made without a worker."""
 
 from dingbus.store import delivery, gate, recipients, sources_changes, sources_leases, upkeep
+from dingbus.store.sessions import Session
 from dingbus.store.sources_state import Record
 
 # The frozen copy must not change by growing old.
@@ -38,6 +39,12 @@ def emit(bus, to, event_id, body=None, source="ci", **options):
     return bus.emit(to, body, source=source, event_id=event_id, **options).message_id
 
 
+def emit_late(bus, to, event_id, **options):
+    """As the spool does, for an envelope that was handed in long ago."""
+    envelope = {"recipient": to, "source": "ci", "event_id": event_id, "subject": "", "body": b""}
+    gate.admit(bus._store, {**envelope, "born": 1_600_000_000_000, **options})
+
+
 def ding(bus, outcome):
     """Do what a worker on this host does with the first message in each line."""
     leases = delivery.turn(bus._store, "here", room=64).leases
@@ -67,10 +74,10 @@ def _contents(bus):
     emit(bus, "resting", "while-paused")
     emit(bus, "hook", "other-host")
     emit(bus, "claude", "admitted")
-    bus.next("claude", invocation="turn-1")
-    bus._store.client.hset("dingbus:d:agents", "claude", '{"sessions": {}}')
-    late = {"source": "ci", "event_id": "late", "subject": "", "body": b"", "supersede": "disk"}
-    gate.admit(bus._store, {**late, "recipient": "pane", "born": bus._store.now() - 60_000})
+    session = Session(bus._store, "claude", "session-1")
+    session.listen("waiter-1", "opens")
+    session.prompt("turn-1", is_ding=False, is_one_shot=False, room=8_000, overhead=0)
+    emit_late(bus, "pane", "late", supersede="disk")
 
 
 def _endings(bus):
@@ -79,10 +86,9 @@ def _endings(bus):
     bus.read(emit(bus, "ops", "read"))
     bus.archive(emit(bus, "ops", "archived"))
     bus.withdraw(emit(bus, "ops", "withdrawn"))
-    emit(bus, "ops", "superseded", supersede="build")
-    emit(bus, "ops", "superseding", supersede="build")
-    overdue = {"source": "ci", "event_id": "expired", "subject": "", "body": b"", "expires": 1}
-    gate.admit(bus._store, {**overdue, "recipient": "ops", "born": bus._store.now() - 60_000})
+    emit_late(bus, "ops", "superseded", supersede="build")
+    emit_late(bus, "ops", "superseding", supersede="build")
+    emit_late(bus, "ops", "expired", expires=1)
     emit(bus, "careful", "held")
     bus.approve(emit(bus, "careful", "approved"))
     bus.decline(emit(bus, "careful", "declined"))
@@ -103,6 +109,11 @@ def _sources(bus):
     bus.add_source("hourly", to=["ops", "pane"], every="1h", subject="Look", host="elsewhere")
     sources_changes.set_paused(bus._store, "hourly", True)
     bus.add_source("log", to="ops", follow=True, command=["tail", "-F", "log"], host="elsewhere")
+    [lease] = sources_leases.take(bus._store, "elsewhere", "followed", room=1)
+    now = lease.taken_at
+    parked = {"crashes": 5, "crashing_since": now, "parked": now, **sources_leases.RELEASED}
+    ending = Record(now, "failed", now, "exit 1: tail: cannot open 'log'")
+    sources_leases.advance(bus._store, lease, "parks", parked, ending, unless_revised=True)
 
 
 def _mail(bus):

@@ -73,7 +73,7 @@ class SourceState(Model):
     crashes: Whole | None = None
     crashing_since: Millis | None = None
     restart_at: Millis | None = None
-    parked: Whole | None = None
+    parked: Millis | None = None
 
 
 class SourceRecord(Model):
@@ -146,8 +146,9 @@ _MESSAGE_FIELDS = [name for name in Traced.model_fields if name != "history"]
 class MessageEntry(Traced):
     type: Literal["message"] = "message"
     supersede: Identifier | None = None
-    handed_in_at: Time | None = None  # What `supersede` compares, where it is not created_at.
+    handed_in_at: Millis | None = None  # What `supersede` compares, where it is not created_at.
     place_in_line: Whole | None = None  # Only while it awaits a DING. The lowest goes first.
+    taken_at: Millis | None = None  # Other turns of its agent pass it over for a while.
     body: str | None = None
     body_base64: str | None = None
 

@@ -103,14 +103,19 @@ def _troubles(store: Store) -> Iterator[Entry]:
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:
     cursor = b""
     while page := store.run("export_messages", recipient, cursor, cut.last_id, _PAGE):
-        for stored, body, handed_in in page:
-            if entry := _message(store, cut, stored, body, handed_in):
+        for row in page:
+            if entry := _message(store, cut, *row):
                 yield entry
         cursor = page[-1][0][: records.ID_LENGTH]
 
 
 def _message(
-    store: Store, cut: Cut, stored: bytes, body: bytes | None, handed_in: int | None
+    store: Store,
+    cut: Cut,
+    stored: bytes,
+    body: bytes | None,
+    handed_in: int | None,
+    taken: int | None,
 ) -> MessageEntry | None:
     trace = records.trace_from(stored)
     message = trace.message
@@ -124,7 +129,8 @@ def _message(
     return MessageEntry(
         **Traced.fields_of(trace),
         supersede=records.supersede_key_of(stored),
-        handed_in_at=from_millis(handed_in) if handed_in and handed_in != created else None,
+        handed_in_at=None if handed_in == created else handed_in,
+        taken_at=taken,
         place_in_line=place,
         **MessageEntry.spelling_of(body),
     )

@@ -110,14 +110,13 @@ def _clear_matching(pattern: str, steps: _Steps, client: redis.Redis) -> None:
 
 def _message_arguments(entry: MessageEntry) -> Words:
     body = entry.content()
-    admitted = [to_millis(fact.at) for fact in entry.history if fact.what == "admitted"]
     return (
         entry.id,
         records.record_of(entry.trace(len(body)), entry.supersede),
         body,
-        to_millis(entry.handed_in_at or entry.created_at),
+        entry.handed_in_at or to_millis(entry.created_at),
         "" if entry.place_in_line is None else entry.place_in_line,
-        admitted[-1] if admitted else "",
+        entry.taken_at or "",
     )
 
 

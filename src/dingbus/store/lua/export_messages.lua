@@ -3,7 +3,8 @@
 -- moment, so paging by id across all of them meets it once, however it moves meanwhile.
 --
 -- ARGV: recipient, the id to start after ('' for none), the last id to include, how many at most.
--- Returns for each {id .. record, body or false if large, when it was handed in or false}.
+-- Returns for each {id .. record, body or false if large, when it was handed in,
+-- when a turn took it}; each time is false where there is none.
 --include state
 
 local FOLDERS = {'held', 'unread', 'read', 'archived', 'gone'}
@@ -19,6 +20,7 @@ for _, id in ipairs(ids_in(ARGV[1], FOLDERS, ARGV[2], tonumber(ARGV[4]))) do
     id .. record,
     tonumber(m.size) <= LARGEST_INLINE_BODY and call('HGET', K.BODIES, id),
     holder and holder:sub(1, #id) == id and tonumber(holder:sub(#id + 1)),
+    m.state == 'unread' and tonumber(call('HGET', K.TAKEN .. m.to, id)) or false,
   }
 end
 return page
