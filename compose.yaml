@@ -26,7 +26,8 @@ services:
       - redis:/data
     healthcheck:
       test: test "$$(redis-cli --user client ping)" = PONG
-      interval: 3s
+      interval: 5s
+      timeout: 3s
       start_period: 2m
 
   # Declares what dingbus.toml holds, then exits. The other roles use the image that it builds.

@@ -40,6 +40,10 @@ def running(images: Mapping[str, str], folder: Path) -> Iterator[Cluster]:
     dings.write_bytes(b"")
     dings.parent.chmod(0o755)
     dings.chmod(0o666)
+    # Docker cannot unpause a container until a health check that was frozen with it times out.
+    unchecked = {"healthcheck": {"disable": True}}
+    changes = dict.fromkeys(ROLES["a"], unchecked)
+    changes["worker"] = {**unchecked, "volumes": [f"{dings.parent}:/dings"]}
 
     def project(compose_folder: str, host: str, joins: Project | None = None) -> Project:
         settings = {
@@ -54,8 +58,7 @@ def running(images: Mapping[str, str], folder: Path) -> Iterator[Cluster]:
             "DINGBUS_REDIS_PORT": redis_port,
             "DINGBUS_HTTP_PORT": http_ports.get(host, ""),
         }
-        volumes = [f"{dings.parent}:/dings"] if compose_folder in (".", "workers") else []
-        made = Project(compose_folder, folder, settings, joins=joins, worker_volumes=volumes)
+        made = Project(compose_folder, folder, settings, joins=joins, changes=changes)
         stack.enter_context(made).up()
         return made
 

@@ -76,16 +76,16 @@ class Project:
         *,
         joins: Self | None = None,
         overlays: Sequence[str] = (),
-        worker_volumes: Sequence[str] = (),
+        changes: Mapping[str, Mapping[str, object]] | None = None,
     ) -> None:
         self.name = f"dingbus-test-{os.urandom(4).hex()}"
         self.network: str = joins.network if joins else f"{self.name}_default"
         env_file, override = scratch / f"{self.name}.env", scratch / f"{self.name}.json"
         env_file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
-        services: dict[str, Any] = {name: dict(_NO_OUTSIDE_DNS) for name in SERVICES[folder]}
-        if worker_volumes:
-            services["worker"]["volumes"] = list(worker_volumes)
+        services = {
+            name: {**_NO_OUTSIDE_DNS, **(changes or {}).get(name, {})} for name in SERVICES[folder]
+        }
         networks = {"default": {"external": True, "name": self.network}} if joins else {}
         override.write_text(json.dumps({"services": services, "networks": networks}))
 

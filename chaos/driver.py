@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +16,7 @@ from chaos import checker, cluster, faults
 from chaos.cluster import HOSTS, Cluster
 from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Stored
 from chaos.producers import Producer, Program, Webhook
-from dingbus import Bus
+from dingbus import Bus, Message, Refused
 
 _SHARE_BY_WEBHOOK = 0.1
 _SECONDS_TO_GIVE_UP = 120
@@ -120,9 +121,10 @@ def _load_and_strike(
             if stop.is_set():
                 return
             done.append(fault := faults.inflict(hosts, planned))
+            number = len(done)
             handlers.wait_for_flow(fault.recipients, fault.end)
             print(
-                f"{len(done):4} {fault.name:15}{' '.join(fault.recipients):6}"
+                f"{number:4} {fault.name:16}{' '.join(fault.recipients):6}"
                 f"{planned.seconds:5.1f} s, flowing {time.time() - fault.end:4.1f} s later;"
                 f" {accepted():,} events",
                 file=sys.stderr,
@@ -140,12 +142,16 @@ def _load_and_strike(
         finally:
             stop.set()
             for each in producing:
-                each.result()
+                if error := each.exception():
+                    raise Stalled(f"a producer gave up: {error!r}")
 
 
 def _inboxes(hosts: Cluster) -> list[Stored]:
     with Bus(hosts.client_url) as bus:
         for alert in bus.ls("postmaster"):
             print(f"alert: {alert.subject}", file=sys.stderr)
-        listed = (message for host in HOSTS for message in bus.ls(host, all=True))
-        return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]
+        listed: list[Message] = []
+        for host in HOSTS:
+            with suppress(Refused):  # If even the recipient is gone, all its events count as lost.
+                listed += bus.ls(host, all=True)
+    return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]

@@ -18,6 +18,7 @@ x-container: &container
 
 x-health: &health
   interval: 10s
+  timeout: 6s
   start_period: 30s
 
 # A role touches its file there whenever Redis takes its heartbeat.
