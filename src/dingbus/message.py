@@ -24,6 +24,8 @@ _FACTS = {
     "confirmed": "wake confirmed",
     "failed": "no attempts left; `dingbus retry` starts again",
     "admitted": "admitted to invocation {}",
+    "reminded": "still unread, so a reminder is due",
+    "ignored": "unread after every reminder, so an alert was raised",
     "stranded": "waited longer than alert_after, so an alert was raised",
     "superseded": "superseded by message {}",
     "forwarded": "forwarded as message {}",

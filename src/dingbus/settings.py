@@ -13,7 +13,7 @@ WEB_PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
 
 def home() -> Path:
     if folder := os.environ.get("DINGBUS_HOME"):
-        return Path(folder).expanduser().resolve()
+        return Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (it never raises)
     from platformdirs import user_data_path  # Slow to import, and often not needed.
 
     return user_data_path("dingbus")

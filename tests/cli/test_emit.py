@@ -150,3 +150,8 @@ def test_emit_imports_no_heavy_library(user):
     imported = {line.split("|")[-1].strip() for line in traced.err.splitlines()}
     assert "redis" in imported
     assert not imported & {"rq", "rich", "starlette", "uvicorn", "jinja2", "urllib3", "pydantic"}
+
+
+def test_closed_standard_streams_are_no_obstacle(user, bus):
+    user("-c", "emit ann --source ci --event-id 17 <&- >&- 2>&-", program="sh")
+    assert len(bus.ls("ann")) == 1

@@ -162,7 +162,7 @@ def test_a_slow_ding_keeps_its_lease_and_sigterm_lets_it_finish(user, bus, serve
 
 def test_an_alert_that_fails_causes_no_other(user, bus):
     for name in ("ann", "postmaster"):
-        bus.add_recipient(name, exec="false", max_attempts=1)
+        bus.add_recipient(name, exec="false", max_attempts=1, supervisor=name)
     emit(bus, "ann", "1")
     user.start_worker()
     until(lambda: [each.delivery for each in bus.ls("postmaster")] == ["failed"])

@@ -144,3 +144,11 @@ def test_an_unknown_name_suggests_live_ones_only(any_bus):
     with pytest.raises(Refused) as refusal:
         any_bus.emit(**event(recipient="silber.pty-claude"))
     assert refusal.value.details["suggestions"] == ["Silber.pty"]
+
+
+def test_a_held_message_does_not_displace_an_approved_one(bus_with_ann):
+    bus_with_ann.add_recipient("ann", inbound="ask")
+    bus_with_ann.approve(bus_with_ann.emit(**event("1", supersede="disk")).message_id)
+    bus_with_ann.emit_many(event(each, supersede="disk") for each in "23")
+    states = [each.state for each in bus_with_ann.ls("ann", all=True)]
+    assert states == ["unread", "superseded", "held"]

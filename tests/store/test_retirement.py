@@ -124,3 +124,10 @@ def test_an_empty_successor_is_a_mistake_and_closes_nothing(any_bus, old_id):
     with pytest.raises(InvalidInput):
         retire(any_bus, "old", "")
     assert state(any_bus, old_id) == "unread"
+
+
+def test_retiring_approves_nothing(any_bus, old_id):
+    any_bus.add_recipient("old", inbound="ask")
+    emit(any_bus, "old", event_id="2")
+    retire(any_bus, "old", "new")
+    assert [each.state for each in any_bus.ls("new")] == ["unread", "held"]

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -75,6 +76,9 @@ def emit_main() -> NoReturn:
 
 
 def _run(command: click.Command, name: str) -> NoReturn:
+    # A timer may start us with these closed.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     try:
         status = command.main(prog_name=name, standalone_mode=False, **_HELP)  # type: ignore[call-overload]
         sys.stdout.flush()

@@ -55,8 +55,8 @@ def recipient() -> None:
 def add(name: str, as_json: bool, **settings: Any) -> None:
     """Create a recipient, or change the options given.
 
-    An empty value, as in --exec '', takes an option away. A recipient with no transport pulls
-    its messages with `dingbus wait` or `dingbus next`.
+    An empty value, as in --exec '', takes away a transport, --supervisor, --dir or --allow. A
+    recipient with no transport pulls its messages with `dingbus wait` or `dingbus next`.
     """
     settings = options.given(settings)
     if "allow" in settings:

@@ -90,7 +90,9 @@ def _stranded(message: Message, declaration: dict[str, Any]) -> tuple[str, str]:
 
 def _overseer(directory: Directory, name: str | None) -> str:
     supervisor = ((name and directory.find(name)) or {}).get("supervisor")
-    return supervisor if supervisor and directory.is_live(supervisor) else POSTMASTER
+    # An alert about an inbox is of no use inside it.
+    is_another = supervisor and supervisor.lower() != str(name).lower()
+    return str(supervisor) if is_another and directory.is_live(str(supervisor)) else POSTMASTER
 
 
 def _store_alert(store: Store, to: str, kind: str, cause: str, subject: str, body: str) -> None:

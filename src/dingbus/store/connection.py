@@ -164,6 +164,8 @@ class Store:
                 "not_permitted",
                 "This Redis user may not do that. Use the admin's URL in DINGBUS_URL.",
             )
+        if "DB index" in cause:
+            return InvalidInput("invalid_url", f"{cause}. Check the number in DINGBUS_URL.")
         if "DINGBUS_FORMAT" in cause:
             return format_refusal(cause.partition("DINGBUS_FORMAT ")[2].split()[0])
         if "cluster" in cause.lower() or isinstance(error, exceptions.AskError):

@@ -2,16 +2,18 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from dingbus.errors import InvalidInput, Refused
 from dingbus.message import GONE, Message, Trace
-from dingbus.names import name_key
+from dingbus.names import check_identifier, name_key
 from dingbus.store import keys, records
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.store.gate import gate_key
+from dingbus.validation import checked
 
 OPEN_FOLDERS = ("held", "unread", "read")
 ALL_FOLDERS = (*OPEN_FOLDERS, "archived", "gone")
@@ -40,6 +42,10 @@ def messages(
     deliverable: bool = False,
 ) -> Iterator[Message]:
     """A recipient's messages without their bodies, a page at a time, from after the id `after`."""
+    for key, value in (("source", source), ("event_id", event_id)):
+        if value is not None:
+            checked(key, check_identifier, value)
+    limit = limit and min(limit, sys.maxsize)
     if event_id is not None:
         found = _by_event_id(store, name, source, event_id)
         return islice((each for each in found if _folder_of(each) in folders), limit)

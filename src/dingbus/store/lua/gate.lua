@@ -90,6 +90,7 @@ local function forward(e)
   if not (original and is_waiting(original) and recipient(original.to).status == 'retired') then
     return {'not_waiting'}
   end
+  e.was_held = original.state == 'held' -- Retiring approves nothing.
   local verdict = check(e) or write(e)
   if verdict[1] == 'deduplicated' then
     -- Linking to a copy that nobody will read would lose the message without a word.

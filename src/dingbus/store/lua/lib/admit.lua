@@ -42,7 +42,8 @@ local function supersede(m, born)
   local rival = holder and load(holder:sub(1, #m.id))
   if rival and is_waiting(rival) then
     if tonumber(holder:sub(#m.id + 1)) > born then return move(m, 'superseded', rival.id) end
-    move(rival, 'superseded', m.id)
+    -- What may yet be declined must not displace what was approved.
+    if m.state == 'unread' or rival.state == 'held' then move(rival, 'superseded', m.id) end
   end
   call('HSET', key, field, m.id .. born)
 end
@@ -69,7 +70,7 @@ local function admit(e)
     fixed = lag .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
       .. (deadline or '') .. '\31' .. e.content,
   }
-  if to.inbound == 'ask' and not is_alert(e.source) then
+  if e.was_held or (to.inbound == 'ask' and not is_alert(e.source)) then
     m.state = 'held'
     note(m, 'held')
   end
