@@ -24,6 +24,8 @@ def examine(store: Store) -> Iterator[Finding]:
     yield from (_eviction(found), _fsync(found))
     if version.outcome == "fault":
         return  # The scripts would not run.
+    if server.may_fail_replay(store):
+        yield Finding("fsync", "fault", f"{server.REPLAY_LOSS}.", _SET_IN_REDIS, server.REPLAY_FIX)
     taken = snapshot.take(store)
     yield from list(_clocks(store, taken)) or [Finding("clock", "ok", "The clocks agree.")]
     for name, (check, all_is_well) in troubles.CHECKS.items():

@@ -101,7 +101,7 @@ class Store:
         def after(error: exceptions.RedisError) -> Any:
             if isinstance(error, exceptions.ConnectionError | exceptions.NoScriptError):
                 return patiently()
-            raise self._refusal(error) from None
+            raise self._give_up(error) from None
 
         if self._wires is None:
             return patiently
@@ -134,7 +134,7 @@ class Store:
                     self.private.start()
                 return action(self.client)
         except exceptions.RedisError as error:
-            raise self._refusal(error) from None
+            raise self._give_up(error) from None
 
     def members(self, key: str) -> set[str]:
         found: set[Any] = self.call(lambda client: client.smembers(key))
@@ -144,6 +144,14 @@ class Store:
         """Redis's clock in milliseconds: the only clock that decides anything."""
         seconds, microseconds = self.call(lambda client: client.time())
         return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def _give_up(self, error: exceptions.RedisError) -> DingbusError:
+        if isinstance(error, exceptions.TimeoutError):
+            # After a break in the network, each idle connection would cost a time-out of its own.
+            self.client.connection_pool.disconnect(inuse_connections=False)
+            if self._wires:
+                self._wires.close()
+        return self._refusal(error)
 
     def _refusal(self, error: exceptions.RedisError) -> DingbusError:
         cause = str(error).split(" script: ")[0].rstrip(".")

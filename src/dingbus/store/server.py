@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 from dingbus import logs
 from dingbus.errors import InvalidInput, RedisAway, Refused
+from dingbus.store import keys
 from dingbus.store.connection import Store, cluster_refused
+
+# It changes neither the user's password nor whether it is on.
+REPLAY_FIX = "ACL SETUSER default allkeys allcommands"
+REPLAY_LOSS = (
+    "the user `default` may not write, and Redis 7 replays its append-only file as that user: "
+    "a restart can lose every message"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,17 @@ def describe(store: Store) -> Server:
         append_only=bool(info.get("aof_enabled")),
         fsync=fsync,
     )
+
+
+def may_fail_replay(store: Store) -> bool:
+    """`user default off`, with no rights after it, is enough. False if we may not ask."""
+    try:
+        answer = store.call(
+            lambda client: client.acl_dryrun("default", "HSET", keys.MESSAGES, "id", "record")
+        )
+    except (Refused, RedisAway):
+        return False
+    return answer not in (b"OK", True)
 
 
 def require_supported(server: Server) -> None:

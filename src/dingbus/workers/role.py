@@ -104,3 +104,5 @@ def check_server(store: Store, *, allow_eviction: bool) -> None:
         )
     if found.possible_loss:
         logs.warning(found.possible_loss, fix="set appendonly yes and appendfsync always")
+    if server.may_fail_replay(store):
+        logs.warning(server.REPLAY_LOSS, fix=server.REPLAY_FIX)

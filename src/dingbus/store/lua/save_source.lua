@@ -12,10 +12,11 @@ local old, stored = source_named(name)
 local state, key = state_of(name), K.SOURCE_STATE .. name
 if (stored or '') ~= expected or (state.last_slot or '') ~= last_slot then return 'changed' end
 
+-- The declaration comes first, so that a client is refused before it has changed anything.
+if json == '' then call('HDEL', K.SOURCES, name) else call('HSET', K.SOURCES, name, json) end
 if old then call('ZREM', agenda_of(old), name) end
 
 if json == '' then
-  call('HDEL', K.SOURCES, name)
   call('DEL', key, K.SOURCE_HISTORY .. name)
   if state.token then
     -- The lease outlives it, so that a namesake waits for the old command to end.
@@ -28,7 +29,6 @@ end
 
 local source = cjson.decode(json)
 call('SET', K.FORMAT, K.FORMAT_VERSION)
-call('HSET', K.SOURCES, name, json)
 call('SADD', K.SOURCE_HOSTS, source.host)
 call('PERSIST', key)
 if ARGV[7] == 'revised' then call('HINCRBY', key, 'revision', 1) end
