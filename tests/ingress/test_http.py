@@ -3,7 +3,7 @@
 import json
 import select
 import socket
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -45,20 +45,22 @@ def ingress(tmp_path_factory):
         yield running
 
 
-def send_until_closed(connection, opening, piece, most):
-    """Returns the reply, if any arrived, and whether the server closed before `most` pieces."""
-    reply = b""
+def send_until_closed(connection, opening, piece, most, server):
+    """The reply, whether the server closed within `most` pieces, and how far its memory grew."""
+    reply, before = b"", server.memory_info().rss
+    growth = 0
     try:
         connection.sendall(opening)
         for _ in range(most):
             if select.select([connection], [], [], 0.02 if reply else 0)[0]:
                 if not (data := connection.recv(4096)):
-                    return reply, True
+                    return reply, True, growth
                 reply += data
             connection.sendall(piece)
+            growth = max(growth, server.memory_info().rss - before)
     except ConnectionError:
-        return reply, True
-    return reply, False
+        return reply, True, growth
+    return reply, False, growth
 
 
 def test_addresses_and_methods(ingress):
@@ -100,19 +102,32 @@ def test_the_largest_body_is_taken_and_a_larger_one_is_refused_unread(ingress):
 
 def test_an_endless_body_is_refused_in_bounded_memory(ingress):
     server = psutil.Process(ingress.process.pid)
-    before = server.memory_info().rss
     with ingress.connect() as connection:
         piece = b"100000\r\n" + b"x" * 0x100000 + b"\r\n"
-        reply, was_closed = send_until_closed(connection, CHUNKED, piece, 2000)
+        reply, was_closed, growth = send_until_closed(connection, CHUNKED, piece, 2000, server)
     assert reply.startswith(b"HTTP/1.1 413")
     assert was_closed
-    assert server.memory_info().rss - before < 3 * limits.BODY_BYTES
+    assert growth < 3 * limits.BODY_BYTES
+
+
+def test_many_large_requests_at_once_are_told_to_try_again(ingress):
+    head = b"POST /plain HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % limits.BODY_BYTES
+    with ExitStack() as stack:
+        connections = [stack.enter_context(ingress.connect()) for _ in range(9)]
+        for piece in [head, *[b"x" * 2**20] * 24]:
+            for connection in connections:
+                with suppress(ConnectionError):
+                    connection.sendall(piece)
+        until(lambda: "server_busy" in ingress.log)
+    until(lambda: ingress.post("/plain", ["x" * 2**20]).status == 202)
 
 
 def test_endless_headers_are_refused(ingress):
     with ingress.connect() as connection:
         opening = b"POST /plain HTTP/1.1\r\nX-Long: "
-        assert send_until_closed(connection, opening, b"x" * 65536, 1000)[1]
+        server = psutil.Process(ingress.process.pid)
+        assert send_until_closed(connection, opening, b"x" * 65536, 1000, server)[1]
+    assert "headers_too_large" in ingress.log
 
 
 def test_slow_clients_are_let_go_and_hold_up_nobody(ingress):

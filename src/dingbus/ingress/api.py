@@ -35,10 +35,10 @@ class Api:
             "bad_token", "Send `Authorization: Bearer …` with a token that dingbus.toml declares."
         )
 
-    async def answer(self, name: str, body: bytes) -> Response:
+    async def answer(self, name: str, request: Request) -> Response:
         """An answer for each envelope. As with `emit --batch`, the worst sets the status."""
         token = self._tokens[name][0]
-        items = [_envelope(document, token) for document in _documents(body)]
+        items = [_envelope(document, token) for document in _documents(request.body)]
         valid = [item for item in items if isinstance(item, dict)]
         stored = iter(await self._intake.submit(valid, attended=True))
         outcomes: list[Outcome] = [next(stored) if isinstance(i, dict) else i for i in items]

@@ -1,8 +1,9 @@
 """The HTTP application: which address leads where, and where errors become replies."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
-from starlette import requests
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -24,36 +25,42 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            response = await self._answer(requests.Request(scope, receive))
+            response = await self._answer(scope, receive)
         except DingbusError as error:
             path = shorten(scope["path"], 200)
             logs.warning("refused", path=path, error=error.code, message=error.message)
             response = replies.refusal(error)
-        except requests.ClientDisconnect:
+        except ClientDisconnect:
             return
         await response(scope, receive, send)
 
-    async def _answer(self, incoming: requests.Request) -> Response:
-        scope, method = incoming.scope, incoming.method
+    async def _answer(self, scope: Scope, receive: Receive) -> Response:
         # A sender that is redirected for a stray slash does not follow.
-        path = scope["path"].strip("/").lower()
+        path, method = scope["path"].strip("/").lower(), scope["method"]
         headers = {decode(name): decode(value) for name, value in scope["headers"]}
         request = Request(b"", headers, decode(scope["query_string"]))
 
         if webhook := self._webhooks.get(path):
             if method != "POST":
                 return webhook.answer_other(method, request)
-            async with self._bodies.read(incoming) as request.body:
-                return await webhook.answer(request)
+            return await self._with_body(request, receive, webhook.answer)
         if path == "v1/events" and self._api:
             if method != "POST":
                 raise replies.only("POST")
-            token = self._api.authenticate(request)
-            async with self._bodies.read(incoming) as body:
-                return await self._api.answer(token, body)
+            answer = partial(self._api.answer, self._api.authenticate(request))
+            return await self._with_body(request, receive, answer)
         if path == "-/healthy":
             if method not in ("GET", "HEAD"):
                 raise replies.only("GET")
             return replies.reply(200, {"healthy": True})
         table = "[tokens.NAME]" if path == "v1/events" else "[routes.NAME]"
         raise Refused("unknown_route", f"Nothing is declared here. See {table} in dingbus.toml.")
+
+    async def _with_body(
+        self, request: Request, receive: Receive, answer: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        request.body = await self._bodies.read(receive, request.headers)
+        try:
+            return await answer(request)
+        finally:
+            self._bodies.release(request.body)

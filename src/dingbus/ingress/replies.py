@@ -16,7 +16,6 @@ _STATUS_OF_CODE = {
     "token_not_allowed": 403,
     "unknown_route": 404,
     "method_not_allowed": 405,
-    "request_too_slow": 408,
     "body_too_large": 413,
     "too_many_events": 413,
     "rate_limited": 429,

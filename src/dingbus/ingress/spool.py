@@ -42,13 +42,9 @@ class Spooled:
     def of(cls, envelope: ValidEnvelope, reason: str) -> "Spooled":
         return cls(envelope["recipient"], envelope["source"], envelope["event_id"], [reason])
 
-    @property
-    def outcome(self) -> str:
-        return "spooled"
-
     def to_json(self) -> dict[str, Any]:
         return {
-            "outcome": self.outcome,
+            "outcome": "spooled",
             "recipient": self.recipient,
             "message_id": None,
             "source": self.source,
@@ -175,7 +171,7 @@ class _Drain:
                 obstacle = _unusable(error)
             if obstacle:
                 if not was_stalled:
-                    self._report_stall(recipient, run[0], obstacle)
+                    self._report_stall(recipient, obstacle)
                 return
             if time.monotonic() > self._deadline and run[-1] != batches[-1]:
                 return
@@ -221,14 +217,14 @@ class _Drain:
             self._store, about=None, kind="refused", cause=digest, subject=subject, body=body
         )
 
-    def _report_stall(self, recipient: str, first: Batch, obstacle: TryAgain) -> None:
+    def _report_stall(self, recipient: str, obstacle: TryAgain) -> None:
         host = settings.host()
         with suppress(DingbusError):  # A full Redis takes no alert; `status` shows the mark.
             alerts.raise_alert(
                 self._store,
                 about=recipient,
                 kind="spool",
-                cause=f"{host}:{recipient}:{first.number}",
+                cause=f"{host}:{recipient}:{time.strftime('%F')}",
                 subject=f"Events for {recipient} wait in the spool on {host}",
                 body=f"Reason: {obstacle}\nThey follow by themselves once the cause is gone.\n",
             )

@@ -1,22 +1,32 @@
 """The limits on what a client can make the server hold or wait for."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
-from starlette.requests import Request
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from dingbus import limits
+from dingbus import limits, logs
 from dingbus.envelope import body_too_large
 from dingbus.errors import InvalidInput, TryAgain
 
-_SECONDS_OF_SILENCE = 5
-_SLOWEST_BYTES_A_SECOND = 64 * 1024
 _BYTES_IN_ALL_REQUESTS = 8 * limits.BODY_BYTES
 _HEAD_BYTES = 64 * 1024
+_SLOWEST_BYTES_A_SECOND = 64 * 1024
+_SECONDS_OF_SILENCE = 5
 _SECONDS_FOR_HEAD = 10
 _SECONDS_TO_LINGER = 2
+_NO_LIMIT = float("inf")
+
+_TOO_SLOW = InvalidInput(
+    "request_too_slow",
+    f"The body must arrive at {_SLOWEST_BYTES_A_SECOND // 1024} KiB a second, with no pause of "
+    f"{_SECONDS_OF_SILENCE} s. Have it ready before you connect.",
+)
+_HEAD_TOO_LARGE = InvalidInput(
+    "headers_too_large", f"The headers are over {_HEAD_BYTES // 1024} KiB. Send fewer."
+)
 
 
 class Bodies:
@@ -25,85 +35,93 @@ class Bodies:
     def __init__(self) -> None:
         self._held = 0
 
-    @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytes]:
-        if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+    async def read(self, receive: Receive, headers: dict[str, str]) -> bytes:
+        """The body counts as held until it is given to `release`."""
+        if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
             raise body_too_large()
-        body, booked = bytearray(), 0
+        body = bytearray()
         try:
-            loop = asyncio.get_running_loop()
-            earned = loop.time() + _SECONDS_OF_SILENCE
-            try:
-                async with asyncio.timeout_at(earned) as deadline:
-                    async for chunk in request.stream():
-                        booked += len(chunk)
-                        self._held += len(chunk)
-                        self._check(booked)
-                        body += chunk
-                        earned += len(chunk) / _SLOWEST_BYTES_A_SECOND
-                        deadline.reschedule(min(earned, loop.time() + _SECONDS_OF_SILENCE))
-            except TimeoutError:
-                raise InvalidInput(
-                    "request_too_slow",
-                    f"The body must arrive at {_SLOWEST_BYTES_A_SECOND // 1024} KiB a second, "
-                    f"with no pause of {_SECONDS_OF_SILENCE} s. Have it ready before you connect.",
-                ) from None
-            whole = bytes(body)
-            del body
-            yield whole
-        finally:
-            self._held -= booked
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise ClientDisconnect
+                body += message["body"]
+                self._held += len(message["body"])
+                if len(body) > limits.BODY_BYTES:
+                    raise body_too_large()
+                if not message["more_body"]:
+                    return bytes(body)
+                if self._held > _BYTES_IN_ALL_REQUESTS:
+                    raise TryAgain("server_busy", "Too many large requests are under way.")
+        except BaseException:
+            self.release(body)
+            raise
 
-    def _check(self, size: int) -> None:
-        if size > limits.BODY_BYTES:
-            raise body_too_large()
-        if self._held > _BYTES_IN_ALL_REQUESTS:
-            raise TryAgain("server_busy", "Too many large requests are under way. Try again.")
+    def release(self, body: bytes | bytearray) -> None:
+        self._held -= len(body)
 
 
 class Connection(HttpToolsProtocol):
-    """Bounds what uvicorn reads without end: a request's head, and a body that was refused."""
+    """Bounds what uvicorn would read or await without end: heads, bodies, and refused bodies.
 
-    _watchdog: asyncio.TimerHandle | None = None
-    _unused_bytes = 0  # Received since the parser last handed the application anything.
-    _in_request = False
+    The client has a credit of seconds, which a timer counts down and its progress fills up. That
+    costs a request no timer of its own, and the server's own delays are not charged to the client.
+    """
+
+    _seconds_left: float = _SECONDS_FOR_HEAD
+    _unused_bytes = 0  # Received since the parser last had anything for the application.
+    _in_body = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._close_in(_SECONDS_FOR_HEAD)
+        self._timer = self.loop.call_later(1, self._count_down)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._close_in(None)
+        self._timer.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         self._unused_bytes += len(data)
         super().data_received(data)
-        if self._unused_bytes > _HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are over {_HEAD_BYTES // 1024} KiB.")
+        if self._unused_bytes > _HEAD_BYTES:
+            self._hang_up("431 Request Header Fields Too Large", _HEAD_TOO_LARGE)
 
     def on_headers_complete(self) -> None:
-        self._unused_bytes, self._in_request = 0, True
-        self._close_in(None)
+        self._seconds_left, self._unused_bytes, self._in_body = _SECONDS_OF_SILENCE, 0, True
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._unused_bytes = 0
+        if not self.cycle.response_complete:
+            earned = len(body) / _SLOWEST_BYTES_A_SECOND
+            self._seconds_left = min(self._seconds_left + earned, _SECONDS_OF_SILENCE)
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._in_request = False
-        if self.cycle.response_complete:
-            self._close_in(_SECONDS_FOR_HEAD)
+        self._in_body = False
+        self._seconds_left = _SECONDS_FOR_HEAD if self.cycle.response_complete else _NO_LIMIT
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
         if not self.pipeline:
             # Closing on unread bytes would reset the connection before the refusal is read.
-            self._close_in(_SECONDS_TO_LINGER if self._in_request else _SECONDS_FOR_HEAD)
+            self._seconds_left = _SECONDS_TO_LINGER if self._in_body else _SECONDS_FOR_HEAD
         super().on_response_complete()
 
-    def _close_in(self, seconds: float | None) -> None:
-        if self._watchdog:
-            self._watchdog.cancel()
-        self._watchdog = self.loop.call_later(seconds, self.transport.abort) if seconds else None
+    def _count_down(self) -> None:
+        self._seconds_left -= 1
+        self._timer = self.loop.call_later(1, self._count_down)
+        if self._seconds_left < 0:
+            if self._in_body and not self.cycle.response_started:
+                self._hang_up("408 Request Timeout", _TOO_SLOW)
+                self._in_body = False  # So the next tick ends it, if the reply is never read.
+            else:
+                self.transport.abort()
+
+    def _hang_up(self, status: str, error: InvalidInput) -> None:
+        if not self.transport.is_closing():
+            logs.warning("refused", error=error.code)
+            body = to_json(error.to_json())
+            head = f"HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close\r\n"
+            self.transport.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
+            self.transport.close()

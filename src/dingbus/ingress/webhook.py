@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections import Counter
 
 from starlette.responses import Response
 
@@ -15,7 +14,7 @@ from dingbus.ingress.routes import Rate, Route
 from dingbus.ingress.senders import SENDERS
 from dingbus.ingress.senders.request import Request
 from dingbus.ingress.senders.signatures import Unauthorized
-from dingbus.ingress.spool import Outcome
+from dingbus.ingress.spool import Outcome, Spooled
 from dingbus.times import format_duration
 
 _BYTES_WORTH_A_THREAD = 256 * 1024
@@ -49,6 +48,8 @@ class Webhook:
         outcomes = await self._intake.submit(routed.envelopes, attended=False)
         for warning in routed.warnings:
             logs.warning(warning, route=self.name)
+        if not outcomes:
+            logs.info("no rule matched", route=self.name)
         log_outcomes(outcomes, route=self.name)
         failure = next((each for each in outcomes if isinstance(each, TryAgain)), None)
         return replies.receipts(outcomes, warnings=routed.warnings, failure=failure)
@@ -87,16 +88,12 @@ class Webhook:
 
 
 def log_outcomes(outcomes: list[Outcome], **where: str) -> None:
-    """One line for a request, and one for each kind of refusal in it."""
+    """Only what left no message to look at: a line for each kind of refusal, and the spooled."""
     refusals = {each.code: each for each in outcomes if isinstance(each, DingbusError)}
     for code, error in refusals.items():
         logs.warning("refused", **where, error=code, message=error.message)
-    stored = [each for each in outcomes if not isinstance(each, DingbusError)]
-    if stored:
-        counts = Counter(each.outcome for each in stored)
-        logs.info("accepted", **where, event_id=stored[0].event_id, **counts)
-    elif not refusals:
-        logs.info("ignored", **where)
+    if spooled := [each for each in outcomes if isinstance(each, Spooled)]:
+        logs.info("spooled", **where, event_id=spooled[0].event_id, envelopes=len(spooled))
 
 
 class _Allowance:
