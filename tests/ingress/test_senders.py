@@ -156,6 +156,7 @@ def test_generic_requests_without_a_key_are_each_new(ingress):
     ("content_type", "body", "subject"),
     [
         ("text/plain", b"disk full\non dev3", "disk full"),
+        ("application/x-ndjson", b"{}\n{}\n", "Event on generic"),
         ("application/octet-stream", b"\xff\x00", "Event on generic"),
         (FORM["Content-Type"], b"title=From+a+form", "From a form"),
         (FORM["Content-Type"], b'{"title": "From curl -d"}', "From curl -d"),

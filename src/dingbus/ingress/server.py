@@ -22,7 +22,6 @@ from dingbus.ingress.webhook import Webhook
 from dingbus.store import presence
 from dingbus.store.connection import Store
 
-_SECONDS_BETWEEN_ROUNDS = 0.25
 _SECONDS_TO_STOP = 3
 
 
@@ -51,8 +50,8 @@ def serve(
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         with (
             closing(DropFolder(home, routes, store)) as drop_folder,
-            _repeating("spool", intake.drain),
-            _repeating("drop folder", partial(drop_folder.scan, is_stopping)),
+            _repeating("spool", intake.drain, pause=1),
+            _repeating("drop folder", partial(drop_folder.scan, is_stopping), pause=0.25),
             presence.announce(store, "ingress", host, lambda: {"url": url, **backlog(home)}),
         ):
             on_ready(url)
@@ -98,7 +97,7 @@ class _Server(uvicorn.Server):
 
 
 @contextmanager
-def _repeating(activity: str, action: Callable[[], None]) -> Iterator[None]:
+def _repeating(activity: str, action: Callable[[], None], *, pause: float) -> Iterator[None]:
     ended = threading.Event()
 
     def repeat() -> None:
@@ -109,7 +108,7 @@ def _repeating(activity: str, action: Callable[[], None]) -> Iterator[None]:
                 trouble.over()
             except Exception as error:  # Whatever it was, the next round may go better.
                 trouble.seen(error)
-            ended.wait(_SECONDS_BETWEEN_ROUNDS)
+            ended.wait(pause)
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

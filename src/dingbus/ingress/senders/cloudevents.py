@@ -57,7 +57,7 @@ def _from_headers(request: Request) -> dict[str, Any]:
     }
     if request.media_type:
         event["datacontenttype"] = request.headers["content-type"]
-    if request.media_type.endswith("json") and request.body:
+    if request.is_json and request.body:
         event["data"] = parse_json(request.body)
     return event
 

@@ -11,6 +11,7 @@ from dingbus.ingress.templates import find
 from dingbus.validation import parse_json
 
 _JSON_START = re.compile(b"(%s)?\\s*[{\\[]" % codecs.BOM_UTF8)
+_FORM = "application/x-www-form-urlencoded"
 _MOST_FORM_FIELDS = 1_000
 
 
@@ -27,10 +28,13 @@ class Request:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
+    def is_json(self) -> bool:
+        return self.media_type.endswith(("/json", "+json"))
+
+    @property
     def is_form(self) -> bool:
         # `curl -d` calls whatever it sends a form.
-        is_labelled = self.media_type == "application/x-www-form-urlencoded"
-        return is_labelled and not _JSON_START.match(self.body)
+        return self.media_type == _FORM and not _JSON_START.match(self.body)
 
     def form(self) -> dict[str, str]:
         try:
@@ -54,7 +58,7 @@ class Request:
             return None
         if self.is_form:
             return self.form()
-        is_json = self.media_type.endswith(("json", "urlencoded")) or not self.media_type
+        is_json = self.is_json or self.media_type in ("", _FORM)
         return parse_json(self.body) if is_json else None
 
 
