@@ -6,13 +6,17 @@ from dingbus.scheduler.holding import Holding
 from dingbus.scheduler.tick import tick
 from dingbus.store import sources, sources_leases
 
-# Slots that fall on no day a test will run, so that none comes due while it does.
+# Slots ten years apart, so that none comes due while a test runs.
 EPOCHAL = "3650d"
-EPOCHAL_SLOTS = ["1979-12-30", "1989-12-27", "1999-12-25", "2009-12-22", "2019-12-20"]
+_PERIOD = timedelta(days=3650)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_NEWEST = _EPOCH + (datetime.now(UTC) - _EPOCH) // _PERIOD * _PERIOD
+EPOCHAL_SLOTS = [str((_NEWEST - back * _PERIOD).date()) for back in (4, 3, 2, 1, 0)]
 
 
-def ago(**span):
-    return datetime.now(UTC) - timedelta(**span)
+def owing(slots):
+    """The `since` that makes an epochal source owe so many slots."""
+    return (_NEWEST - slots * _PERIOD + timedelta(days=9)).isoformat()
 
 
 def status(bus, name):

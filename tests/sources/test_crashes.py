@@ -8,15 +8,22 @@ import signal
 import pytest
 import redis
 
-from dingbus.scheduler import holding
+from dingbus.scheduler import alarms, holding
 from dingbus.scheduler.alarms import AlarmClock
 from dingbus.store import keys, sources_leases
 from dingbus.store.connection import Store
 from tests.harness import until
-from tests.sources.helpers import EPOCHAL, assert_every_second_has_one_event, outcomes, tick_here
+from tests.sources.helpers import (
+    EPOCHAL,
+    EPOCHAL_SLOTS,
+    assert_every_second_has_one_event,
+    outcomes,
+    owing,
+    tick_here,
+)
 
 # Three slots are owed: one to skip, and two to make.
-SOURCE = {"every": EPOCHAL, "since": "1995-01-01", "catch_up": "all", "max_catch_up": 2}
+SOURCE = {"every": EPOCHAL, "since": owing(3), "catch_up": "all", "max_catch_up": 2}
 QUEUE = "rq:queue:" + sources_leases.queue_name("here")
 
 
@@ -55,7 +62,7 @@ def let_the_lease_run_out(server, name):
 
 def assert_nothing_lost_or_doubled(bus, name):
     days = [each.event_id[:10] for each in bus.ls("ops", source=name)]
-    assert days == ["2009-12-22", "2019-12-20"], name
+    assert days == EPOCHAL_SLOTS[-2:], name
     skipped, *made = outcomes(bus, name)
     assert (skipped, len(made)) == (("skipped", 1), 2), name
     assert {outcome for outcome, _ in made} <= {"caught_up", "deduplicated"}
@@ -131,6 +138,18 @@ def test_ticks_do_not_pile_up_without_a_worker(server, bus, store):
     for _ in range(5):
         AlarmClock(store).make_pass()
     assert server.client.llen(QUEUE) == 1
+
+
+def test_a_host_that_leaves_its_alarm_unanswered_raises_one_alert(bus, store, monkeypatch):
+    bus.add_source("s", to="ops", host="there", **SOURCE)
+    AlarmClock(store).make_pass()
+    assert bus.ls("postmaster") == []
+    monkeypatch.setattr(alarms, "_SECONDS_TO_ANSWER", 0)
+    for _ in range(2):
+        AlarmClock(store).make_pass()
+    assert [each.subject for each in bus.ls("postmaster")] == [
+        "Recurring sources on there are late"
+    ]
 
 
 def test_real_roles_lose_no_slot_through_kills_and_deleted_keys(server, user, bus, tmp_path):

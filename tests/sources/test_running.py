@@ -11,10 +11,11 @@ from tests.sources.helpers import (
     bodies,
     history,
     outcomes,
+    owing,
     status,
 )
 
-DUE = {"to": "ops", "every": EPOCHAL, "since": "2019-01-01", "catch_up": "all"}
+DUE = {"to": "ops", "every": EPOCHAL, "since": owing(1), "catch_up": "all"}
 
 
 def test_add_ls_history_pause_resume_remove(user, bus):
@@ -28,7 +29,7 @@ def test_add_ls_history_pause_resume_remove(user, bus):
     assert 'command: ["echo", "--to"] -> null' in user(*add[:-1]).out
 
     listed = user("source", "ls", env={"TZ": "Asia/Tokyo"})
-    assert all(word in listed.out for word in ("nightly", "late", "2024-02-29", "14:00:00+09:00"))
+    assert all(word in listed.out for word in ("nightly", "late", "next 2024-02-29T14:00:00+09:00"))
     assert "No worker is alive on here" in listed.err
 
     assert user("source", "pause", "nightly", "--json").json["state"] == "paused"
@@ -71,7 +72,7 @@ def test_a_slow_source_delays_nothing_and_never_runs_twice_at_once(up, user, bus
     # For longer than a lease lasts.
     until(lambda: len(json_lines(tmp_path / "dings")) >= 10)
     [pid] = json_lines(pids)
-    assert status(bus, "slow").state == "running"
+    until(lambda: status(bus, "slow").state == "running")
     user("source", "remove", "slow")
     until(lambda: not is_running(pid))
     assert bus.ls("ops") == []

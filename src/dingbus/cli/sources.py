@@ -83,18 +83,16 @@ def ls(as_json: bool) -> None:
             output.json_line(each.to_json())
         return
     tables.show(
-        ["NAME", "SCHEDULE", "STATE", "LAST SLOT", "NEXT SLOT"],
+        ["SOURCE", "STATE", "SLOTS"],
         [
             [
-                each.source.name,
-                [each.source.timing, f"on {each.source.host}"],
+                [each.source.name, f"  {each.source.timing} on {each.source.host}"],
                 [each.state, *(["last failed"] if _last_failed(each) else [])],
-                _in_two_lines(each.last_slot),
-                _in_two_lines(each.next_slot),
+                _last_and_next(each),
             ]
             for each in listed
         ],
-        wrap=["NAME", "SCHEDULE"],
+        wrap=["SOURCE"],
     )
     names_by_detail: dict[str, list[str]] = {}
     for each in listed:
@@ -204,8 +202,9 @@ def _last_failed(status: sources.Status) -> bool:
     return bool(status.last and status.last.outcome in ("failed", "refused") and status.next_slot)
 
 
-def _in_two_lines(instant: datetime | None) -> list[str]:
-    return output.local_time(instant).split("T") if instant else ["-"]
+def _last_and_next(status: sources.Status) -> list[str]:
+    both = {"last": status.last_slot, "next": status.next_slot}
+    return [f"{which} {output.local_time(slot)}" for which, slot in both.items() if slot]
 
 
 def _local(slot: int) -> str:

@@ -12,7 +12,7 @@ from dingbus.errors import Refused
 from dingbus.manifest.checking import check_against
 from dingbus.manifest.reading import Reading
 from dingbus.names import POSTMASTER
-from dingbus.recipient import Recipient
+from dingbus.recipient import Recipient, RecipientOptions
 from dingbus.source import Source
 from dingbus.store import delivery, recipients, server, sources, sources_changes, upkeep
 from dingbus.store.connection import Store
@@ -95,7 +95,7 @@ class Plan:
             before = self._recipients.get(name.lower())
             if before and before.status == "retired":
                 continue
-            options = declared.model_dump(exclude=set() if declared.host else {"host"})
+            options = declared.model_dump(exclude=_left_alone(before, declared))
             after = (before or Recipient(name=name, host=settings.host())).changed(options)
             make = partial(recipients.add, self._store, name, options, declared_in=self._file)
             yield from self._change("recipient", before, after, make)
@@ -133,3 +133,12 @@ class Plan:
             yield Change(
                 "retired", "recipient", name, partial(recipients.retire, self._store, name)
             )
+
+
+def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[str]:
+    """The options that keep their value, and not their default, when a file leaves them out."""
+    kept = {"host"}
+    if current and (current.claude or current.codex == "auto"):
+        # `dingbus connect` set these, and the next `up` must not cut the agent off.
+        kept |= {"dir", "on_resume"} | (set() if declared.transport else {"claude", "codex"})
+    return kept - declared.model_fields_set

@@ -118,7 +118,7 @@ class Reading:
             for option, cause in mistakes(error, model.model_fields):
                 if isinstance(table.get(option), dict) and "is not a known key" in cause:
                     # [recipients.dev3.janitor] is a table janitor inside a recipient dev3.
-                    cause = f'is not a known key; a name with a dot needs quotes: [{section}."a.b"]'
+                    cause = cause.replace(";", " (a name with a dot needs quotes);", 1)
                 self.mistakes.append(Mistake(f"{key}.{option}".rstrip("."), cause))
             return None
 

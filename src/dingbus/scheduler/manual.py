@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from dingbus import settings
+from dingbus import logs, settings
 from dingbus.errors import InvalidInput, TryAgain
 from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
 from dingbus.scheduler.runner import Runner
@@ -24,6 +24,8 @@ def run_now(store: Store, name: str) -> Record:
             "`dingbus source resume` starts it if it is paused or parked.",
         )
     if source.host == settings.host() and not presence.is_alive(store, "worker", source.host):
+        logs.configure()
+        logs.info("no worker is alive on this host; running it here")
         runner = Runner(store, source.host)
         with runner.running():
             return _ask(store, name, partial(runner.start_due, "recurring", name))

@@ -30,7 +30,7 @@ def tick(holding: Holding) -> None:
     if state.asked:
         event_id = manual_event_id(state.asked)
         holding.advance({"asked": None}, _fire(holding, state.asked, event_id, "manual"))
-    if not holding.source.paused:
+    elif not holding.source.paused:
         _catch_up(holding)
 
 
@@ -70,7 +70,7 @@ def _finish(holding: Holding, slot: Slot) -> None:
 def _fire(holding: Holding, slot: int, event_id: str, outcome: Outcome, remark: str = "") -> Record:
     record = _make_event(holding, Record(slot, outcome, 0, remark, event_id=event_id))
     say = logs.warning if record.outcome in ("failed", "refused") else logs.info
-    say("slot", source=holding.source.name, event=event_id, outcome=record.outcome)
+    say("source ran", source=holding.source.name, event=event_id, outcome=record.outcome)
     return replace(record, at=holding.now())
 
 
