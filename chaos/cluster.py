@@ -41,7 +41,7 @@ def running(images: Mapping[str, str], folder: Path) -> Iterator[Cluster]:
     dings.parent.chmod(0o755)
     dings.chmod(0o666)
     # Docker cannot unpause a container until a health check that was frozen with it times out.
-    unchecked = {"healthcheck": {"test": ["NONE"]}}
+    unchecked = {"healthcheck": {"interval": "24h"}}
     changes = dict.fromkeys(ROLES["a"], unchecked)
     changes["worker"] = {**unchecked, "volumes": [f"{dings.parent}:/dings"]}
 
