@@ -49,7 +49,7 @@ def serve(path: Path, bind: str, port: int, as_json: bool) -> int:
             sys.stdout.flush()
 
     server.serve(
-        Store.open(),
+        Store.open(timeout=5),
         declared.routes,
         declared.tokens,
         declared_recipients=declared.recipients,

@@ -115,7 +115,10 @@ class DeliveryLoop:
             if lost := self._in_hand.pop(key, None):
                 lost.is_abandoned = True
         if now > asked_at + LEASE_SECONDS - _SECONDS_BETWEEN_RENEWALS:
-            return  # This process was paused, and another may hold these leases by now.
+            # This process was paused, and another may hold these leases by now. If none does,
+            # giving them back spares their recipients the wait.
+            self._reports += map(Report, turn.leases)
+            return
         for lease in turn.leases:
             if earlier := self._in_hand.get(lease.recipient.key):
                 earlier.is_abandoned = True
