@@ -1,5 +1,5 @@
 # Any image with Python 3.11 or newer, its venv module and a shell will do.
-ARG PYTHON_IMAGE=python:3.13-slim
+ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build
 COPY requirements/runtime.txt /source/

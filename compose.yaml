@@ -36,7 +36,7 @@ services:
     build:
       context: .
       args:
-        PYTHON_IMAGE: ${DINGBUS_PYTHON_IMAGE:-python:3.13-slim}
+        PYTHON_IMAGE: ${DINGBUS_PYTHON_IMAGE:-python:3.11-slim}
     environment: *admin
     depends_on:
       redis: {condition: service_healthy}

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chaos import docker
-from chaos.docker import Project
-from tests.harness import free_port
+from chaos.docker import Project, spare_port
 
 ROLES = {
     "a": ("ingress", "scheduler", "worker"),
@@ -33,8 +32,8 @@ class Cluster:
 def running(images: Mapping[str, str], folder: Path) -> Iterator[Cluster]:
     """Host a runs compose.yaml, the others run the role files. Their logs stay in `folder`."""
     admin, client, token = (secrets.token_hex(16) for _ in range(3))
-    redis_port = free_port()
-    http_ports = {host: free_port() for host in HOSTS if "ingress" in ROLES[host]}
+    redis_port = spare_port()
+    http_ports = {host: spare_port() for host in HOSTS if "ingress" in ROLES[host]}
     dings = folder / "dings" / "seen.jsonl"
     dings.parent.mkdir(exist_ok=True)
     dings.write_bytes(b"")

@@ -2,6 +2,7 @@
 # these, and add the build, the Redis URL, the host's name and the home volume.
 x-container: &container
   image: ${DINGBUS_IMAGE:-dingbus:local}
+  pull_policy: never
   init: true
   read_only: true
   tmpfs: [/tmp]

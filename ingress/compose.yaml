@@ -5,7 +5,7 @@ services:
     build:
       context: ..
       args:
-        PYTHON_IMAGE: ${DINGBUS_PYTHON_IMAGE:-python:3.13-slim}
+        PYTHON_IMAGE: ${DINGBUS_PYTHON_IMAGE:-python:3.11-slim}
     environment:
       DINGBUS_HOST: ${DINGBUS_HOST_NAME:?set it in .env, see README.md}
       DINGBUS_URL: ${DINGBUS_CLIENT_URL:?set it in .env, see README.md}

@@ -9,10 +9,10 @@ import pytest
 import urllib3
 
 from chaos import images
-from chaos.docker import CommandFailed, Project, docker, inspect, logs
+from chaos.docker import CommandFailed, Project, docker, inspect, logs, spare_port
 from dingbus import Bus
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, require_docker
-from tests.harness import ROOT, free_port, json_lines, until
+from tests.harness import ROOT, json_lines, until
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -37,7 +37,7 @@ def project(tmp_path):
 @pytest.fixture
 def hub(project, certificates):
     """compose.yaml with TLS on, not yet started."""
-    ports = {f"DINGBUS_{name}_PORT": free_port() for name in ("REDIS", "TLS", "HTTP")}
+    ports = {f"DINGBUS_{name}_PORT": spare_port() for name in ("REDIS", "TLS", "HTTP")}
     settings = {
         **images.build(),
         **PASSWORD_SETTINGS,
@@ -78,6 +78,10 @@ def passes_health_check(container):
     return True
 
 
+def stop(*containers):
+    docker("stop", "-t", 60, *containers)
+
+
 def await_health(*containers):
     for each in containers:
         until(lambda each=each: inspect(each)["State"]["Health"]["Status"] == "healthy", pause=1)
@@ -99,13 +103,13 @@ def test_one_machine_keeps_everything_when_its_containers_are_made_anew(hub):
         assert (PASSWORDS["admin"] in str(found["Config"]["Env"])) == (role != "ingress")
 
     # One event waits in Redis for the worker, and one in the spool for Redis.
-    docker("stop", containers["worker"])
+    stop(containers["worker"])
     post(hub.http_port, "2")
-    docker("stop", containers["redis"])
+    stop(containers["redis"])
     assert post(hub.http_port, "3")["outcome"] == "spooled"
     until(lambda: not passes_health_check(containers["scheduler"]), pause=2)
     assert passes_health_check(containers["ingress"])
-    docker("stop", containers["ingress"], containers["scheduler"])
+    stop(containers["ingress"], containers["scheduler"])
     exits = {role: inspect(each)["State"]["ExitCode"] for role, each in containers.items()}
     assert exits == dict.fromkeys(containers, 0)
 
@@ -141,7 +145,7 @@ def test_other_hosts_and_a_native_worker_join_over_tls(hub, project, certificate
         "DINGBUS_HOST_NAME": "far",
         "DINGBUS_CONFIG": config,
         "DINGBUS_WEBHOOK_TOKEN": TOKEN,
-        "DINGBUS_HTTP_PORT": (http_port := free_port()),
+        "DINGBUS_HTTP_PORT": (http_port := spare_port()),
         "DINGBUS_CONCURRENCY": 1,
     }
     for folder in ("workers", "scheduler", "ingress"):

@@ -1,10 +1,15 @@
+"""Causes of slow recovery that the chaos run brought to light."""
+
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from dingbus.errors import RedisAway
+from dingbus.store import delivery
 from dingbus.store.connection import Store
+from dingbus.workers.delivery import DeliveryLoop
 from tests.proxy import relay
 
 CONNECTIONS = 3
@@ -30,3 +35,14 @@ def test_a_break_costs_one_time_out_however_many_connections_were_open(server, a
         with pytest.raises(RedisAway):
             ask(store)
         list(threads.map(ask, [store] * CONNECTIONS))
+
+
+def test_a_worker_that_was_paused_gives_back_the_leases_that_it_cannot_trust(server, bus):
+    bus.add_recipient("ann", call="builtins:id")
+    bus.emit("ann", source="s", event_id="1")
+    store = Store.open(server.url)
+    loop = DeliveryLoop(store, "here")
+    loop._start(delivery.turn(store, "here", room=1), asked_at=-math.inf)
+    assert not loop._in_hand
+    loop._turn()
+    assert list(loop._in_hand) == ["ann"]
