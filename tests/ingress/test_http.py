@@ -148,6 +148,20 @@ def test_slow_clients_are_let_go_and_hold_up_nobody(ingress):
             assert headless.recv(4096) == b""
 
 
+@pytest.mark.parametrize(("size", "connection"), [(5, "Upgrade"), (500_000, "close, Upgrade")])
+def test_an_offer_to_upgrade_does_not_cost_a_request_its_body(ingress, size, connection):
+    body = b'"%s"' % (b"x" * size)
+    reply = ingress.post("/plain", body, {"Connection": connection, "Upgrade": "h2c"})
+    assert [each.body for each in stored(ingress, reply)] == [body]
+
+
+@pytest.mark.parametrize("start", [b"\x16\x03\x01", b"CONNECT here:1 HTTP/1.1\r\n\r\n"])
+def test_what_is_not_plain_http_is_refused(ingress, start):
+    with ingress.connect() as connection:
+        connection.sendall(start)
+        assert b"plain HTTP" in connection.recv(4096)
+
+
 def test_a_request_that_is_cut_off_stores_nothing(ingress):
     with ingress.connect() as connection:
         head = b"POST /plain HTTP/1.1\r\nIdempotency-Key: cut\r\nContent-Length: 9\r\n\r\n"

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
@@ -26,6 +27,9 @@ _TOO_SLOW = InvalidInput(
 )
 _HEAD_TOO_LARGE = InvalidInput(
     "headers_too_large", f"The headers are over {_HEAD_BYTES // 1024} KiB. Send fewer."
+)
+_NOT_HTTP = InvalidInput(
+    "malformed_request", "This port takes plain HTTP/1.1. For https://, put a proxy in front."
 )
 
 
@@ -82,11 +86,37 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._unused_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         if self._unused_bytes > _HEAD_BYTES:
             self._hang_up("431 Request Header Fields Too Large", _HEAD_TOO_LARGE)
 
+    def _parse(self, data: bytes) -> None:
+        """Java's client and `curl --http2` offer an upgrade, and the parser then skips the body.
+
+        uvicorn would pass such a request on as empty, so it is parsed again without the offer.
+        """
+        while True:
+            try:
+                self.parser.feed_data(data)
+                return
+            except HttpParserUpgrade as offer:
+                if self.parser.get_method() == b"CONNECT":
+                    break
+                data = self._head_without_upgrade() + data[offer.args[0] :]
+                self.parser = HttpRequestParser(self)
+            except HttpParserError:
+                break
+        self._hang_up("400 Bad Request", _NOT_HTTP)
+
+    def _head_without_upgrade(self) -> bytes:
+        start = b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)
+        headers = (b"%s: %s" % header for header in self.headers if header[0] != b"upgrade")
+        return b"\r\n".join([start, *headers, b"", b""])
+
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._seconds_left, self._unused_bytes, self._in_body = _SECONDS_OF_SILENCE, 0, True
         super().on_headers_complete()
 
@@ -98,6 +128,8 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._in_body = False
         self._seconds_left = _SECONDS_FOR_HEAD if self.cycle.response_complete else _NO_LIMIT
         super().on_message_complete()
