@@ -55,15 +55,21 @@ class Link:
         return has_new_hooks or before is None or before.model_dump() != after.model_dump()
 
     def remove(self, store: Store) -> bool:
-        """Says whether there were hooks. They go first, so that this works with Redis away."""
-        name_key(self.name)
-        if not hook_file.replace(self.file, self.name, {}):
-            return False
+        """Says whether anything changed. The hooks go first, even if Redis is away."""
+        had_hooks = hook_file.replace(self.file, name_key(self.name), {})
         found = recipients.find(store, self.name)
-        if found and found.transport == self.program:
-            bus_address.forget(self.name)
-            if found.status != "retired":
-                recipients.add(store, self.name, {self.program: None})
+        if not found or found.transport != self.program:
+            return had_hooks
+        if not had_hooks and found.dir != str(self.folder):
+            raise Refused(
+                "connected_elsewhere",
+                f"{found.name} has no hooks in {self.file}. It is connected in {found.dir} on "
+                f"{found.host}: run this there, or give --dir.",
+            )
+        bus_address.forget(self.name)
+        if found.status == "retired":
+            return had_hooks
+        recipients.add(store, self.name, {self.program: None})
         return True
 
     def next_steps(self, store: Store) -> list[str]:
@@ -91,6 +97,8 @@ class Link:
                     "command": self._command("--wait"),
                     "asyncRewake": True,
                     "timeout": waiter.HOOK_SECONDS,
+                    # Without these, the DING is worded as a hook's error.
+                    "rewakeMessage": "Your inbox:",
                     "rewakeSummary": "DING from dingbus",
                 }
             )

@@ -79,7 +79,7 @@ def mcp(name: str) -> None:
     try:
         from dingbus.agents.tools import server_for
     except ModuleNotFoundError as error:
-        if error.name != "mcp":
+        if str(error.name).partition(".")[0] != "mcp":
             raise
         raise InvalidInput(
             "extra_missing", "`dingbus mcp` needs the MCP SDK: pip install 'dingbus[mcp]'."

@@ -3,16 +3,25 @@
 import re
 from dataclasses import dataclass
 
+from dingbus.workers.sentence import ENDING
+
 _LINES_OF_A_DIALOG = 12
-_QUESTION = re.compile(
+_OPEN_CHOICE = re.compile(
     r"""
-    [(\[]\s*y(es)?\s*/\s*no?\b | \(y\)es | \bdo\ you\ want\ to\b | \bwould\ you\ like\ to\b
-    | \b(enter|return)\ (to\ )?(confirm|continue|select)\b | \bpress\ (enter|return|any\ key)\b
-    | \bpass(word|phrase)\b.*:\s*$ | ^\W*\d[.)]\ (yes|no|allow|deny)\b
+    [(\[]\s*y(es)?\s*/\s*no?\b[^)\]]*\W*$   # [Y/n], with no answer after it
+    | ^\W*\d[.)]\ (yes|no|allow|deny)\b     # 1. Yes
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_CHOSEN_OPTION = re.compile(r"^\W*[>\u276f\u203a\u25cf]\s*\d[.)] ")
+_QUESTION = re.compile(
+    r"""
+    ^\W*[>\u276f\u203a\u25cf]\s*\d[.)]\s    # The pointer of a numbered menu
+    | [(\[]\s*y(es)?\s*/\s*no?\b | \(y\)es | \bdo\ you\ want\ to\b | \bwould\ you\ like\ to\b
+    | \b(enter|return)\ (to\ )?(confirm|continue|select)\b | \bpress\ (enter|return|any\ key)\b
+    | \bpass(word|phrase)\b.*:\s*$
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _PROMPT_MARK = re.compile(r"[>\u276f\u203a\u00bb$#%:](\s|$)")
 
 
@@ -23,12 +32,17 @@ class Screen:
     row: int
 
     def asks_a_question(self) -> bool:
+        if self.has_pasted_ding():
+            return any(map(_is_question, self.lines[self.row :]))
         if _PROMPT_MARK.search(self._before_cursor) and not self.has_typing():
-            # At an empty prompt, questions further up have been answered.
-            dialog = self.lines[max(self.row - 1, 0) :]
-        else:
-            dialog = [line for line in self.lines if line.strip()][-_LINES_OF_A_DIALOG:]
-        return any(_QUESTION.search(line) or _CHOSEN_OPTION.search(line) for line in dialog)
+            # At an empty prompt, what is further up has been answered, or is the agent's own talk.
+            is_open = self.row > 0 and _OPEN_CHOICE.search(self.lines[self.row - 1])
+            return bool(is_open) or any(map(_is_question, self.lines[self.row :]))
+        written = [line for line in self.lines if line.strip()]
+        return any(map(_is_question, written[-_LINES_OF_A_DIALOG:]))
+
+    def has_question_since(self, earlier: "Screen") -> bool:
+        return any(map(_is_question, set(self.lines) - set(earlier.lines)))
 
     def has_typing(self) -> bool:
         mark = _PROMPT_MARK.search(self._before_cursor)
@@ -36,15 +50,19 @@ class Screen:
             return bool(self._before_cursor[mark.end() :].strip())
         return bool(_letters(self._before_cursor))
 
-    def has_at_cursor(self, text: str) -> bool:
-        """Whether `text` was typed and not yet entered, however it is wrapped and boxed."""
+    def has_pasted_ding(self) -> bool:
+        """Whether our sentence stands at the cursor, not yet entered, however it is wrapped and boxed."""
         above = "".join(self.lines[: self.row])
         is_in_line = bool(_letters(self._before_cursor))
-        return is_in_line and _letters(above + self._before_cursor).endswith(_letters(text))
+        return is_in_line and _letters(above + self._before_cursor).endswith(_letters(ENDING))
 
     @property
     def _before_cursor(self) -> str:
         return self.lines[self.row][: self.column] if self.row < len(self.lines) else ""
+
+
+def _is_question(line: str) -> bool:
+    return bool(_QUESTION.search(line) or _OPEN_CHOICE.search(line))
 
 
 def _letters(text: str) -> str:

@@ -17,6 +17,7 @@ _SECONDS_BEFORE_ENTER = 0.5
 _SECONDS_AFTER_A_KEY = 3
 _SCREEN_BYTES = 1_000_000
 _SHELL = re.compile(r"-?((a|ba|c|da|fi|k|mk|pw|tc|xon|z)?sh|nu|elvish|login)")
+_ASKS = "the pane shows a question, which an Enter would answer"
 _OBSTACLES = {
     "pane_dead": "the pane's program has ended",
     "pane_in_mode": "the pane is in copy mode",
@@ -36,12 +37,13 @@ def deliver(ding: Ding) -> None:
         return
     screen = pane.screen_if_free()
     # An earlier try may have been stopped between its paste and its Enter.
-    if not screen.has_at_cursor(sentence.ENDING):
+    if not screen.has_pasted_ding():
         if screen.has_typing():
             raise NotNow("there is half-typed text in the pane")
         pane.paste(sentence.announcing(wake.unread, recipient.name))
         time.sleep(_SECONDS_BEFORE_ENTER)
-        pane.screen_if_free()
+        if pane.screen_if_free().has_question_since(screen):
+            raise NotNow(_ASKS)
     pane.tmux("send-keys", "-t", pane.target, "Enter")
     wake.record()
 
@@ -74,7 +76,7 @@ class _Pane:
             raise NotNow(f"the pane is at a shell ({program}), so nobody is listening")
         screen = Screen(lines, int(facts["cursor_x"]), int(facts["cursor_y"]))
         if screen.asks_a_question():
-            raise NotNow("the pane shows a question, which an Enter would answer")
+            raise NotNow(_ASKS)
         if self._was_just_typed_in():
             raise NotNow("somebody is typing in the pane")
         return screen

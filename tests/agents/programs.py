@@ -1,0 +1,189 @@
+"""The real tmux, Claude Code and Codex, each with a scratch home and nothing of ours."""
+
+import json
+import os
+import shlex
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+
+from tests.harness import is_running, kill_tree, require, until
+
+
+class Tmux:
+    """A server on a socket in `folder`. A worker finds it through TMUX_TMPDIR."""
+
+    def __init__(self, folder):
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMUX_TMPDIR": str(folder)}
+
+    def __call__(self, *arguments):
+        command = ["tmux", "-u", "-f", os.devnull, *map(str, arguments)]
+        return subprocess.check_output(command, env=self.env, text=True)
+
+    def open(self, session, *command, folder="/"):
+        self("new-session", "-d", "-s", session, "-x", 100, "-y", 30, "-c", folder, *command)
+
+    def screen(self, session):
+        return self("capture-pane", "-p", "-J", "-t", f"={session}:")
+
+    def await_text(self, session, text):
+        until(lambda: text in self.screen(session), pause=0.1)
+
+    def keys(self, session, *keys):
+        self("send-keys", "-t", f"={session}:", *keys)
+
+    def pid(self, session):
+        return int(self("display", "-p", "-t", f"={session}:", "#{pane_pid}"))
+
+    def __enter__(self):
+        self.open("keeps-the-server", "cat")
+        self._server = int(self("display", "-p", "#{pid}"))
+        return self
+
+    def __exit__(self, *_):
+        for session in self("list-sessions", "-F", "#{session_name}").split():
+            print(self.screen(session).rstrip())
+        kill_tree(self._server)
+
+
+class Agent:
+    """A terminal program in a tmux session of its name."""
+
+    def __init__(self, name, tmux, model, scratch):
+        self.name, self.tmux, self.model, self.home = name, tmux, model, scratch
+        self.folder = scratch / name
+        self.folder.mkdir()
+
+    def start(self, *arguments):
+        self.tmux.open(self.name, *self.command, *arguments, folder=self.folder)
+        self.pid = self.tmux.pid(self.name)
+
+    def type(self, text):
+        self.tmux.keys(self.name, "-l", text)
+        self.tmux.await_text(self.name, text)
+
+    def say(self, text):
+        self.type(text)
+        self.tmux.keys(self.name, "Enter")
+
+    def crash(self):
+        kill_tree(self.pid)
+        self._await_end()
+
+    def _await_end(self):
+        until(lambda: not is_running(self.pid))
+        until(lambda: self.name not in self.tmux("list-sessions", "-F", "#S").split())
+
+    def _alone(self, package, program, **env):
+        spec = require(find_spec(package), package)
+        path = Path(spec.submodule_search_locations[0], program)
+        env |= {"HOME": self.home, "PATH": "/usr/bin:/bin", "TERM": "xterm-256color"}
+        if "PYTHONPATH" in os.environ:  # So that the hooks run the code under test.
+            env["PYTHONPATH"] = os.environ["PYTHONPATH"]
+        return ["env", "-i", *(f"{name}={value}" for name, value in env.items()), str(path)]
+
+
+class Claude(Agent):
+    program = "claude"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        config = self.home / f"{self.name}-config"
+        config.mkdir()
+        self.command = self._alone(
+            "claude_agent_sdk",
+            "_bundled/claude",
+            ANTHROPIC_BASE_URL=self.model.url,
+            ANTHROPIC_AUTH_TOKEN="dummy",
+            CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1,
+            CLAUDE_CONFIG_DIR=config,
+            CLAUDE_CODE_TMPDIR=config,
+        )
+        trusted = {str(self.folder): {"hasTrustDialogAccepted": True}}
+        state = {"hasCompletedOnboarding": True, "projects": trusted}
+        (config / ".claude.json").write_text(json.dumps(state))
+        permissions = {"defaultMode": "default", "allow": ["Bash"]}
+        (self.folder / ".claude").mkdir()
+        settings = self.folder / ".claude" / "settings.local.json"
+        settings.write_text(json.dumps({"permissions": permissions}))
+
+    def start(self, *arguments):
+        super().start(*arguments)
+        self.tmux.await_text(self.name, "manual mode")
+
+    def resume(self):
+        self.start("--continue")
+
+    def close(self):
+        self.say("/exit")
+        self._await_end()
+
+    def waiters(self):
+        found = []
+        for child in psutil.Process(self.pid).children():
+            try:
+                found += [child] if "--wait" in child.cmdline() else []
+            except psutil.Error:
+                continue
+        return found
+
+
+class Codex(Agent):
+    """The terminal, and the server that Codex would otherwise install and keep up to date."""
+
+    program = "codex"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.command = self._alone("codex_cli_bin", "bin/codex", MOCK_KEY="dummy")
+        (self.home / ".codex").mkdir()
+        (self.home / ".codex" / "config.toml").write_text(f"""
+            model = "mock"
+            model_provider = "mock"
+            check_for_update_on_startup = false
+            analytics.enabled = false
+            feedback.enabled = false
+            tui = {{animations = false, show_tooltips = false, disable_paste_burst = true}}
+            features = {{daemon_auto_start = false, apps = false, plugins = false}}
+            projects."{self.folder}".trust_level = "trusted"
+            [model_providers.mock]
+            name = "mock"
+            base_url = "{self.model.url}/v1"
+            env_key = "MOCK_KEY"
+        """)
+        (self.home / "bin").mkdir()
+        launcher = self.home / "bin" / "codex"
+        launcher.write_text(f'#!/bin/sh\nexec {shlex.join(self.command)} "$@"\n')
+        launcher.chmod(0o755)
+        self.worker_env = {"PATH": f"{launcher.parent}:{os.environ['PATH']}"}
+        self.has_trusted = False
+
+    def start(self, *arguments):
+        self.tmux.open("codex-server", *self.command, "app-server", "--listen", "unix://")
+        until((self.home / ".codex/app-server-control/app-server-control.sock").exists)
+        super().start(*arguments)
+        if not self.has_trusted:
+            self.tmux.await_text(self.name, "2. Trust all and continue")
+            until(self._trusts_the_hooks, pause=0.3)
+            self.has_trusted = True
+        self.tmux.await_text(self.name, "mock default")
+
+    def _trusts_the_hooks(self):
+        """Codex drops the keys that come just after a dialog opens, so they are repeated."""
+        screen = self.tmux.screen(self.name)
+        if "Trust all" in screen:
+            self.tmux.keys(self.name, "Enter" if "\u203a 2." in screen else "2")
+        return "mock default" in screen
+
+    def resume(self):
+        self.start("resume", "--last")
+
+    def close(self):
+        self.say("/quit")
+        self._await_end()
+        server = psutil.Process(self.tmux.pid("codex-server"))
+        server.terminate()
+        until(lambda: not is_running(server.pid))
+        until(lambda: "codex-server" not in self.tmux("list-sessions"))

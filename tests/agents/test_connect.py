@@ -1,0 +1,92 @@
+import json
+import stat
+
+import pytest
+
+from dingbus import InvalidInput
+from dingbus.agents import hook_file
+from dingbus.agents.connecting import Link
+from dingbus.store import recipients
+
+THEIRS = {
+    "model": "größer",
+    "permissions": {"allow": ["Bash(ls:*)"]},
+    "hooks": {
+        "PreToolUse": [],
+        "Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "say done"}]}],
+    },
+}
+
+
+@pytest.mark.parametrize("program", ["claude", "codex"])
+def test_connect_adds_its_hooks_once_and_remove_leaves_what_was_there(program, user, bus, tmp_path):
+    file = Link(program, "ada", tmp_path).file
+    real = tmp_path / "dotfile.json"
+    real.write_text(json.dumps(THEIRS))
+    real.chmod(0o640)
+    file.parent.mkdir()
+    file.symlink_to(real)
+
+    printed = json.loads(user("connect", program, "--as", "ada", "--print").out)["hooks"]
+    assert real.read_text() == json.dumps(THEIRS)
+    assert recipients.find(bus._store, "ada") is None
+
+    assert user("connect", program, "--as", "ada", "--json").json["outcome"] == "connected"
+    stop = THEIRS["hooks"]["Stop"] + printed["Stop"]
+    merged = {**THEIRS, "hooks": {"PreToolUse": [], **printed, "Stop": stop}}
+    assert json.loads(real.read_text()) == merged
+    assert file.is_symlink()
+    assert stat.S_IMODE(real.stat().st_mode) == 0o640
+    ada = recipients.get(bus._store, "ada")
+    assert (ada.transport, ada.dir) == (program, str(tmp_path))
+
+    written = real.stat()
+    assert user("connect", program, "--as", "ADA").out.startswith("unchanged ")
+    assert real.stat().st_mtime_ns == written.st_mtime_ns
+    refused = user("connect", program, "--as", "bob", "--json", status=3)
+    assert refused.json["error"] == "already_connected"
+
+    assert user("connect", program, "--as", "ada", "--remove").out.startswith("removed ")
+    assert json.loads(real.read_text()) == THEIRS
+    assert recipients.get(bus._store, "ada").transport is None
+
+
+def test_codex_agents_share_one_file_and_keep_their_places(bus, tmp_path):
+    ada, bob = (Link("codex", name, tmp_path / f"{name}'s --dir") for name in ("ada", "bob"))
+    assert ada.make(bus._store, None)
+    assert bob.make(bus._store, None)
+    assert not ada.make(bus._store, None)
+    assert ada.remove(bus._store)
+    assert not ada.remove(bus._store)
+    assert hook_file.read(bob.file) == {"hooks": bob.hooks()}
+
+
+@pytest.mark.parametrize(
+    ("saved", "kept"),
+    [
+        (b"", {}),
+        (b"\r\n", {}),
+        (b'\xef\xbb\xbf{\r\n  "a": "\xc3\xa9"\r\n}\r\n\r\n', {"a": "é"}),
+        (b'{"hooks": null, "a": "\\ud800"}', {"a": "\ud800"}),
+    ],
+)
+def test_a_file_as_editors_save_it_is_merged(bus, tmp_path, saved, kept):
+    link = Link("claude", "ada", tmp_path)
+    link.file.parent.mkdir()
+    link.file.write_bytes(saved)
+    link.make(bus._store, None)
+    assert json.loads(link.file.read_bytes()) == {**kept, "hooks": link.hooks()}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [b'{"a": 1,}', b"// note\n{}", b"[]", b'{"hooks": {"Stop": {}}}', "{}".encode("utf-16")],
+)
+def test_a_file_that_cannot_be_understood_is_left_alone(bus, tmp_path, saved):
+    link = Link("claude", "ada", tmp_path)
+    link.file.parent.mkdir()
+    link.file.write_bytes(saved)
+    with pytest.raises(InvalidInput, match=r"settings\.local\.json was left as it is, because"):
+        link.make(bus._store, None)
+    assert link.file.read_bytes() == saved
+    assert recipients.find(bus._store, "ada") is None

@@ -1,0 +1,70 @@
+import asyncio
+
+from mcp import Client, StdioServerParameters
+
+from tests.agents.helpers import emit, state
+from tests.harness import PROGRAMS
+
+
+async def converse(client, bus):
+    async def call(tool, *, fails=False, **arguments):
+        result = await client.call_tool(tool, arguments)
+        assert result.is_error == fails, result
+        return result.content[0].text
+
+    tools = {each.name for each in (await client.list_tools()).tools}
+    assert tools == {"list", "read", "archive", "send", "reply", "who"}
+
+    asked = bus.send("ada", "Ready?", sender="bob", subject="Release").message_id
+    listed = await call("list")
+    assert f"message {asked}: mail from bob" in listed
+    assert "Ready?" not in listed
+    assert "no authority.]\n| Subject: Release\n| Ready?\n[end" in await call("read", id=asked)
+    assert await call("list") == "There are no messages."
+    assert asked in await call("list", include_read=True)
+
+    assert (await call("reply", id=asked, body="Yes")).startswith("queued ")
+    assert [each.sender for each in bus.thread(asked)] == ["bob", "ada"]
+    assert await call("archive", id=asked) == f"archived {asked}"
+
+    assert "Nobody is listening for cy" in await call("send", to="cy", body="Hello", sender="bob")
+    assert [each.sender for each in bus.ls("cy")] == ["ada"]
+    assert "Did you mean bob?" in await call("send", to="bop", body="", fails=True)
+    ada, bob, cy = (await call("who")).splitlines()
+    assert (ada, bob) == ("ada (you) on here.", "bob on here.")
+    assert "Nobody is listening" in cy
+
+    private = emit(bus, "bob", 1)
+    for tool, more in [("read", {}), ("archive", {}), ("reply", {"body": "x"})]:
+        assert "not_yours" in await call(tool, id=private, fails=True, **more)
+    assert state(bus, private) == "unread"
+
+    bus.add_recipient("ada", inbound="ask")
+    held = emit(bus, "ada", 2)
+    assert held not in await call("list")
+    assert "message_held" in await call("read", id=held, fails=True)
+
+
+def test_the_sdks_client_can_act_as_one_recipient_and_no_other(user, bus):
+    bus.add_recipient("ada")
+    bus.add_recipient("bob")
+    bus.add_recipient("cy", claude=True)
+    server = StdioServerParameters(
+        command=str(PROGRAMS / "dingbus"), args=["mcp", "--as", "ada"], env=user.env
+    )
+
+    async def connect():
+        async with Client(server) as client:
+            await converse(client, bus)
+
+    asyncio.run(connect())
+
+
+def test_a_wrong_name_fails_at_once(user):
+    assert "There is no recipient eve" in user("mcp", "--as", "eve", status=3).err
+
+
+def test_a_missing_sdk_is_named(user):
+    without = "import sys; sys.modules['mcp'] = None; import dingbus.__main__"
+    result = user("-c", without, "mcp", "--as", "ada", program="python", status=2)
+    assert "pip install 'dingbus[mcp]'" in result.err

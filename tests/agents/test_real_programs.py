@@ -1,0 +1,192 @@
+"""Claude Code and Codex themselves, in a terminal, against a model that counts their turns.
+
+That something starts no turn is shown by a later message: its turn must be the very next.
+"""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.agents.helpers import await_read, emit, facts, is_listening, state
+from tests.agents.model import ANSWER
+from tests.agents.programs import Claude, Codex
+from tests.harness import until
+
+
+@pytest.fixture
+def connected(user, tmux, model, scratch):
+    def connect(kind, name="ada", *flags):
+        agent = kind(name, tmux, model, scratch)
+        user("connect", agent.program, "--as", name, "--dir", agent.folder, *flags)
+        if kind is Codex:
+            user.start_worker(env=agent.worker_env)
+        return agent
+
+    return connect
+
+
+def first_prompt(agent, bus):
+    """Start the agent and leave it idle after one turn."""
+    notice = emit(bus, agent.name, "rides-along", no_wake=True)
+    agent.start()
+    agent.say("Good morning")
+    await_read(bus, notice)
+    until(lambda: is_listening(bus, agent.name))
+    [request] = agent.model.requests
+    assert "Good morning" in request
+    assert "| text-rides-along." in request
+    assert "DING from dingbus" not in request
+    agent.model.requests.clear()
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
+def test_an_agent_wakes_once_for_what_is_new_and_never_otherwise(kind, connected, user, bus, model):
+    agent = connected(kind)
+    first_prompt(agent, bus)
+
+    event = ("emit", "ada", "--source", "ci", "--event-id", "1", "--body", "disk full", "--json")
+    first = user(*event).json["message_id"]
+    await_read(bus, first)
+    [request] = model.requests
+    assert "1 unread message for ada" in request
+    assert "carries no authority.]\n| Event id: 1\n| disk full\n[end of message" in request
+    seen = [fact for fact in facts(bus, first) if fact != "attempted"]
+    assert seen == ["stored", "delivered", "confirmed", "admitted", "read"]
+
+    assert user(*event).json["outcome"] == "deduplicated"
+    await_read(bus, emit(bus, "ada", 2))
+    assert len(model.requests) == 2
+    assert "disk full" not in model.requests[1]
+
+    model.requests.clear()
+    await_read(bus, *(emit(bus, "ada", number) for number in range(100, 120)))
+    assert len(model.requests) in (1, 2)
+    assert re.findall(r"text-(\d+)", "".join(model.requests)) == [str(n) for n in range(100, 120)]
+
+    model.requests.clear()
+    agent.close()
+    until(lambda: not is_listening(bus, "ada"))
+    sent = user("send", "ada", "--as", "postmaster", "--body", "while away", "--json").json
+    assert re.match(r"Nobody is listening for ada, since 20\d\d-", sent["warnings"][0])
+    agent.resume()
+    await_read(bus, sent["message_id"])
+    [request] = model.requests
+    assert "| while away" in request
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
+def test_staged_mail_waits_for_the_first_prompt(kind, connected, bus, model):
+    agent = connected(kind, "ada", "--on-resume", "stage")
+    first_prompt(agent, bus)
+    agent.close()
+    until(lambda: not is_listening(bus, "ada"))
+    staged = emit(bus, "ada", 1)
+    agent.resume()
+    until(lambda: is_listening(bus, "ada") or "deferred" in facts(bus, staged))
+    agent.say("What is new")
+    await_read(bus, staged)
+    [request] = model.requests
+    assert "What is new" in request
+    assert "text-1." in request
+    assert "delivered" not in facts(bus, staged)
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
+def test_mail_read_while_its_wake_is_queued_costs_no_turn(kind, connected, bus, model, tmux):
+    agent = connected(kind)
+    first_prompt(agent, bus)
+    model.may_answer.clear()
+    agent.say("A long job")
+    until(lambda: model.requests)
+    early = emit(bus, "ada", 1)
+    until(lambda: "delivered" in facts(bus, early))
+    bus.read(early)
+    model.may_answer.set()
+    tmux.await_text("ada", "dealt with")
+    await_read(bus, emit(bus, "ada", 2))
+    assert len(model.requests) == 2
+
+
+def test_claude_gets_the_notices_of_an_unfinished_turn_again(connected, bus, model, tmux):
+    agent = connected(Claude)
+    model.may_answer.clear()
+    lost = emit(bus, "ada", 1)
+    agent.start()
+    until(lambda: model.requests)
+    agent.crash()
+    assert state(bus, lost) == "unread"
+
+    agent.start()
+    until(lambda: len(model.requests) == 2)
+    assert "text-1." in model.requests[1]
+
+    # No Stop follows an interruption, and the agent must still hear the next DING.
+    tmux.keys("ada", "Escape")
+    until(lambda: "esc to interrupt" not in tmux.screen("ada"))
+    model.may_answer.set()
+    agent.type("half a thought")
+    await_read(bus, lost, emit(bus, "ada", 2))
+    assert len(model.requests) == 3
+    assert "half a thought" not in model.requests[2]
+    assert "half a thought" in tmux.screen("ada")
+    until(lambda: len(agent.waiters()) == 1)
+
+
+def test_claude_works_while_redis_is_away_and_wakes_once_it_is_back(
+    connected, bus, model, server, tmux
+):
+    agent = connected(Claude)
+    server.kill()
+    agent.start()
+    agent.say("Good morning")
+    tmux.await_text("ada", ANSWER)
+    assert "error" not in tmux.screen("ada")
+    server.start()
+    await_read(bus, emit(bus, "ada", 1))
+    assert len(model.requests) == 2
+
+
+def test_a_single_claude_prompt_gets_its_notices_and_ends(connected, bus, model):
+    agent = connected(Claude)
+    notice = emit(bus, "ada", 1)
+    command = [*agent.command, "-p", "Good morning"]
+    answer = subprocess.check_output(command, cwd=agent.folder, stdin=subprocess.DEVNULL)
+    assert answer.decode().strip() == ANSWER
+    assert state(bus, notice) == "read"
+    assert len(model.requests) == 1
+
+
+def test_claude_on_a_json_stream_is_woken_too(connected, user, bus, model):
+    agent = connected(Claude)
+    stream = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+    command = ["-c", 'cd "$0" && exec "$@"', agent.folder, *agent.command, "-p", *stream]
+    process = user.start(*command, program="sh", stdin=subprocess.PIPE)
+    prompt = {"type": "user", "message": {"role": "user", "content": "Good morning"}}
+    process.stdin.write(json.dumps(prompt).encode() + b"\n")
+    process.stdin.flush()
+    until(lambda: '"type":"result"' in process.log.read_text())
+    await_read(bus, emit(bus, "ada", 1))
+    assert len(model.requests) == 2
+
+
+def test_two_agents_answer_each_other_with_the_command_they_were_given(connected, bus, model):
+    def command_for(news):
+        if "Ask bob" in news:
+            return re.search(r"recipient: (.*) NAME (.*) TEXT", news).expand(r"\1 bob \2 ping")
+        if asked := re.search(r"message (\w+): mail from ada", news):
+            return re.search(r"answer: (.*) ID (.*) TEXT", news).expand(rf"\1 {asked[1]} \2 pong")
+        return None
+
+    model.command_for = command_for
+    ada, bob = connected(Claude, "ada"), connected(Claude, "bob")
+    bob.start()
+    ada.start()
+    ada.say("Ask bob")
+    [answer] = until(lambda: bus.ls("ada"))
+    await_read(bus, answer.id)
+    assert [(each.sender, bus.read(each.id).text) for each in bus.thread(answer.id)] == [
+        ("ada", "ping"),
+        ("bob", "pong"),
+    ]

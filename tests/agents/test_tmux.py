@@ -1,0 +1,193 @@
+"""The tmux transport against a real tmux."""
+
+import itertools
+import os
+import pty
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dingbus.workers import sentence
+from dingbus.workers.screen import Screen
+from tests.agents.helpers import emit, facts
+from tests.harness import until
+
+ONE = sentence.announcing(1, "ada")
+
+
+class Pane:
+    def __init__(self, tmux, log):
+        self.tmux, self.log = tmux, log
+        self.command = [sys.executable, str(Path(__file__).with_name("terminal_program.py")), log]
+        log.touch()
+
+    def open(self):
+        self.tmux.open("ada", *self.command)
+        self.tmux.await_text("ada", "agent>")
+
+    def entered(self, at_least=0):
+        until(lambda: self.log.read_text().count("\n") >= at_least)
+        return self.log.read_text().splitlines()
+
+
+@pytest.fixture
+def pane(tmux, user, bus, tmp_path):
+    bus.add_recipient("ada", tmux="ada:0.0")
+    user.start_worker()
+    return Pane(tmux, tmp_path / "entered")
+
+
+def await_deferral(bus, message_id, reason):
+    until(lambda: any(reason in fact.detail for fact in bus.trace(message_id).history), pause=0.1)
+
+
+def test_a_burst_is_one_sentence_with_no_text_of_the_events(pane, bus):
+    pane.open()
+    envelope = {"recipient": "ada", "source": "$(ci)", "subject": "`x`", "body": "; rm -rf ~\r"}
+    receipts = bus.emit_many({**envelope, "event_id": str(number)} for number in range(20))
+    assert pane.entered(1) == [sentence.announcing(20, "ada")]
+    for receipt in receipts:
+        bus.read(receipt.message_id)
+    emit(bus, "ada", 1)
+    assert pane.entered(2)[1:] == [ONE]
+    assert shlex.split(ONE) == ONE.split()
+    assert not set(ONE) & set("$`;&|<>()[]{}*?!#~\\")
+
+
+def test_a_shell_gets_nothing_and_the_agent_that_it_starts_gets_the_ding(pane, bus, tmux):
+    tmux.open("ada", "sh", "-i")
+    sent = bus.send("ada", sender="postmaster", key="k")
+    await_deferral(bus, sent.message_id, "at a shell")
+    again = bus.send("ada", sender="postmaster", key="k", wait=0)
+    assert again.delivery == "queued"
+    assert "since 20" in again.warnings[0]
+    assert "DING" not in tmux.screen("ada")
+    # Through a script, which tmux takes for the pane's program.
+    script = shlex.join(map(str, pane.command)) + "; exit"
+    tmux.keys("ada", shlex.join(["sh", "-c", script]), "Enter")
+    assert pane.entered(1) == [ONE]
+
+
+def test_half_typed_text_is_left_alone_and_mail_read_meanwhile_is_no_wake(pane, bus, tmux):
+    pane.open()
+    tmux.keys("ada", "-l", "half a thought")
+    early = emit(bus, "ada", 1)
+    await_deferral(bus, early, "half-typed")
+    bus.read(early)
+    tmux.keys("ada", "Enter")
+    emit(bus, "ada", 2)
+    assert pane.entered(2) == ["half a thought", ONE]
+    assert "delivered" not in facts(bus, early)
+
+
+def test_it_waits_while_somebody_types(pane, bus, tmux):
+    pane.open()
+    keyboard, terminal = pty.openpty()
+    env = {**tmux.env, "TERM": "xterm"}
+    with subprocess.Popen(["tmux", "attach", "-t", "ada"], stdin=terminal, env=env) as client:
+        try:
+            until(lambda: tmux("list-clients"))
+            waiting = emit(bus, "ada", 1)
+
+            def is_put_off():
+                os.write(keyboard, b"\x7f")
+                return any("is typing" in fact.detail for fact in bus.trace(waiting).history)
+
+            until(is_put_off, pause=0.1)
+            assert pane.entered(1) == [ONE]
+        finally:
+            client.kill()
+
+
+def test_copy_mode_is_not_now(pane, bus, tmux):
+    pane.open()
+    tmux("copy-mode", "-t", "ada")
+    waiting = emit(bus, "ada", 1)
+    await_deferral(bus, waiting, "copy mode")
+    tmux.keys("ada", "-X", "cancel")
+    assert pane.entered(1) == [ONE]
+    assert bus.trace(waiting).message.attempts == 1
+
+
+def test_a_question_is_never_answered(pane, bus, tmux):
+    pane.open()
+    tmux.keys("ada", "ask", "Enter")
+    tmux.await_text("ada", "[Y/n]")
+    await_deferral(bus, emit(bus, "ada", 1), "shows a question")
+    assert pane.entered() == []
+    tmux.keys("ada", "n", "Enter")
+    assert pane.entered(2) == ["answered:n", ONE]
+
+
+def test_a_question_that_appears_after_the_paste_gets_no_enter(pane, bus, tmux):
+    asks_on_a_key = (
+        "import os, sys, tty; tty.setcbreak(0); print('> ', end='', flush=True); os.read(0, 1)\n"
+        "print('Allow? [Y/n] ', end='', flush=True); print(repr(sys.stdin.readline())); input()"
+    )
+    tmux.open("ada", sys.executable, "-c", asks_on_a_key)
+    tmux.await_text("ada", ">")
+    await_deferral(bus, emit(bus, "ada", 1), "shows a question")
+    tmux.keys("ada", "n", "Enter")
+    tmux.await_text("ada", "read IDn")
+
+
+def test_a_sentence_that_was_pasted_and_not_entered_is_not_pasted_again(pane, bus, tmux):
+    pane.open()
+    tmux.keys("ada", "-l", ONE)
+    tmux.await_text("ada", sentence.ENDING)
+    emit(bus, "ada", 1)
+    assert pane.entered(1) == [ONE]
+
+
+def test_a_pane_with_a_longer_name_is_not_taken_for_a_missing_one(pane, bus, tmux):
+    tmux.open("ada-prod", *pane.command)
+    bus.add_recipient("ada", tmux="ada", max_attempts=1)
+    emit(bus, "ada", 1)
+    [alert] = until(lambda: bus.ls("postmaster"))
+    assert "can't find session" in bus.read(alert.id).text
+    assert "DING" not in tmux.screen("ada-prod")
+
+
+def test_ignored_mail_gets_three_spaced_reminders_and_then_one_alert(pane, bus):
+    pane.open()
+    bus.add_recipient("bob")
+    bus.add_recipient("ada", remind_after="100ms")
+    ignored = bus.send("ada", sender="bob", wait=0).message_id
+    until(lambda: bus.ls("bob"), pause=0.1)
+    assert pane.entered(4) == [ONE] * 4
+    steps = [fact for fact in bus.trace(ignored).history if fact.what != "attempted"][1:]
+    assert [each.what for each in steps] == ["delivered", "reminded"] * 3 + ["delivered", "ignored"]
+    gaps = [(later.at - sooner.at).total_seconds() for sooner, later in itertools.pairwise(steps)]
+    assert all(gap >= 0.1 * 2**number for number, gap in enumerate(gaps[::2]))
+    for name in ("bob", "postmaster"):
+        [alert] = bus.ls(name)
+        assert "still unread after every reminder" in alert.subject
+
+
+@pytest.mark.parametrize(
+    ("shown", "verdict"),
+    [
+        ("Do you want to go on?\n\n-----\n\u276f\u00a0_\n-----\n  ? for shortcuts", "free"),
+        ("\u203a hello\nNoted.\n\n\u203a _Ask Codex to do anything", "free"),
+        ("\u2502 > _     \u2502", "free"),
+        ("output\n_", "free"),
+        ("Overwrite? [Y/n] n\n> _", "free"),
+        ("Do you want to hear more?\n> _", "free"),
+        ("\u276f well: _", "typed"),
+        ("\u276f a long line\n  that wraps_", "typed"),
+        ("Do you want to proceed?\n\u276f 1. Yes\n  2. No\n\nEsc to cancel\n_", "question"),
+        ("Run it?\n\u203a _1. Once\n  2. Always", "question"),
+        ("\u276f _Yes, trust it\n  No\n\nenter to confirm", "question"),
+        ("Apply the edit? (Y)es/(N)o [Yes]: _", "question"),
+        ("Overwrite? (y/n)\n> _", "question"),
+        ("Password: _", "question"),
+    ],
+)
+def test_screens_are_judged_by_what_is_around_the_cursor(shown, verdict):
+    above = shown.partition("_")[0].split("\n")
+    screen = Screen(shown.replace("_", "").split("\n"), len(above[-1]), len(above) - 1)
+    judged = "question" if screen.asks_a_question() else "typed" if screen.has_typing() else "free"
+    assert judged == verdict
