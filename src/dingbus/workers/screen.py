@@ -51,7 +51,7 @@ class Screen:
         return bool(_letters(self._before_cursor))
 
     def has_pasted_ding(self) -> bool:
-        """Whether our sentence stands at the cursor, not yet entered, however it is wrapped and boxed."""
+        """Whether our sentence stands at the cursor, however it is wrapped and boxed."""
         above = "".join(self.lines[: self.row])
         is_in_line = bool(_letters(self._before_cursor))
         return is_in_line and _letters(above + self._before_cursor).endswith(_letters(ENDING))
