@@ -153,11 +153,11 @@ def test_a_full_recipient_leaves_room_in_the_spool_for_an_outage(user, server):
 def test_a_retired_recipient_costs_no_other_its_copy_and_its_own_is_kept(user, bus):
     ingress = Ingress(user, DECLARATIONS)
     user("recipient", "retire", "other")
-    for key in "ab":
+    for key in "abcdef":
         assert ingress.event("/both", key, {"n": key}).status == 202
     drained(user)
-    assert event_ids(bus, "ops") == ["a", "b"]
-    assert backlog(user.home)["refused"] == 2
+    assert event_ids(bus, "ops") == list("abcdef")
+    assert backlog(user.home)["refused"] == 6
     [alert] = bus.ls("postmaster")
     advice = bus.read(alert.id).text
     assert "recipient_retired" in advice
@@ -165,5 +165,5 @@ def test_a_retired_recipient_costs_no_other_its_copy_and_its_own_is_kept(user, b
     user("recipient", "restore", "other")
     bus.add_recipient("other", max_unread=10)
     user("-c", advice.splitlines()[-1], program="sh")
-    assert sorted(event_ids(bus, "other")) == ["a", "b"]
+    assert event_ids(bus, "other") == list("abcdef")
     assert backlog(user.home)["refused"] == 0

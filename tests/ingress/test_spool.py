@@ -61,9 +61,11 @@ def test_the_next_emit_drains_first(user, bus, away):
     assert backlog(user.home)["spooled"] == 0
 
 
-def test_a_refusal_that_the_caller_can_hear_is_not_spooled(user):
-    assert emit(user, "1", "nobody", "--spool", status=3).json["error"] == "unknown_recipient"
+def test_a_refusal_that_the_caller_can_hear_is_not_spooled_and_loads_no_spool(user):
+    result = emit(user, "1", "nobody", "--spool", status=3, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.json["error"] == "unknown_recipient"
     assert not (user.home / "spool").exists()
+    assert ("ingress.outcome" in result.err, "ingress.shelf" in result.err) == (True, False)
 
 
 def test_a_batch_is_spooled_line_by_line(user, bus, spool, store, away):

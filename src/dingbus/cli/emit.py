@@ -10,7 +10,7 @@ from dingbus.cli import options
 from dingbus.cli.emitter import Emitter, show
 from dingbus.envelope import ValidEnvelope, validate
 from dingbus.errors import DingbusError, InvalidInput
-from dingbus.ingress.spool import Spooled
+from dingbus.ingress.outcome import Spooled
 from dingbus.message import Receipt
 
 

@@ -2,16 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from dingbus import settings
 from dingbus.cli import output
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, RedisAway
-from dingbus.ingress.spool import Outcome, Spool, Spooled
+from dingbus.ingress.outcome import Outcome, Spooled
+from dingbus.ingress.places import SPOOL_WAITING
 from dingbus.message import Receipt
 from dingbus.store import gate, waiting
 from dingbus.store.connection import Store
+
+if TYPE_CHECKING:
+    from dingbus.ingress.spool import Spool
 
 T = TypeVar("T")
 
@@ -20,7 +25,7 @@ _SECONDS_FOR_ANOTHER_DRAIN = 2
 
 class Emitter:
     def __init__(self, *, may_spool: bool) -> None:
-        self._store, self._spool = Store.open(), Spool(settings.home())
+        self._store, self._home = Store.open(), settings.home()
         self._may_spool = may_spool
         self._is_drained = False
         self._spool_until = 0.0
@@ -28,6 +33,12 @@ class Emitter:
             f"Redis at {self._store.address} is not available. "
             "The event waits on this host for `dingbus up` or the next `emit`."
         )
+
+    @cached_property
+    def _spool(self) -> "Spool":
+        from dingbus.ingress.spool import Spool  # Most calls never need it, and start sooner.
+
+        return Spool(self._home)
 
     def admit_all(self, envelopes: list[ValidEnvelope]) -> Sequence[Receipt | Spooled]:
         receipts = self._unless_away(lambda: gate.admit_all(self._store, envelopes))
@@ -51,8 +62,7 @@ class Emitter:
         if known is not None:
             return known
         return [
-            Spooled.of(each, self._reason) if self._spool.holds(each) else None
-            for each in envelopes
+            Spooled(each, self._reason) if self._spool.holds(each) else None for each in envelopes
         ]
 
     def wait_for_dings(self, outcomes: Iterable[Outcome], seconds: float | None) -> None:
@@ -82,12 +92,19 @@ class Emitter:
         if self._is_drained:
             return
         try:
-            self._spool.drain(self._store, patience=_SECONDS_FOR_ANOTHER_DRAIN)
+            if self._may_have_spooled():
+                self._spool.drain(self._store, patience=_SECONDS_FOR_ANOTHER_DRAIN)
         except RedisAway:
             raise
         except DingbusError as error:  # Others' trouble must not cost this event.
             output.warn(f"The spool was not drained. {error}")
         self._is_drained = True
+
+    def _may_have_spooled(self) -> bool:
+        try:
+            return any((self._home / SPOOL_WAITING).iterdir())
+        except OSError as error:  # Any other error is for the drain to meet and word.
+            return not isinstance(error, FileNotFoundError)
 
 
 def show(receipt: Receipt | Spooled, *, as_json: bool) -> None:
@@ -97,4 +114,4 @@ def show(receipt: Receipt | Spooled, *, as_json: bool) -> None:
     text = f"spooled {receipt.event_id} for {receipt.recipient}"
     output.report(receipt.to_json(), text, as_json=as_json)
     if not as_json:
-        output.warn(receipt.warnings[0])
+        output.warn(receipt.reason)

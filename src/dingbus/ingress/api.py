@@ -12,10 +12,10 @@ from dingbus.envelope import ValidEnvelope, from_json
 from dingbus.errors import DingbusError, InvalidInput, Refused
 from dingbus.ingress import replies
 from dingbus.ingress.intake import Intake
+from dingbus.ingress.outcome import Outcome
 from dingbus.ingress.routes import Token
 from dingbus.ingress.senders.request import Request, malformed
 from dingbus.ingress.senders.signatures import Unauthorized, has_token
-from dingbus.ingress.spool import Outcome
 from dingbus.ingress.webhook import log_outcomes
 from dingbus.validation import parse_json
 

@@ -14,7 +14,8 @@ from queue import Empty, SimpleQueue
 from dingbus import logs
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, RedisAway, TryAgain
-from dingbus.ingress.spool import Outcome, Spool
+from dingbus.ingress.outcome import Outcome
+from dingbus.ingress.spool import Spool
 from dingbus.message import Receipt
 from dingbus.names import POSTMASTER
 from dingbus.store import gate

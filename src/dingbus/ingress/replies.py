@@ -7,8 +7,8 @@ from pydantic_core import to_json
 from starlette.responses import Response
 
 from dingbus.errors import Conflict, DingbusError, InvalidInput, TryAgain
+from dingbus.ingress.outcome import Outcome
 from dingbus.ingress.senders.signatures import Unauthorized
-from dingbus.ingress.spool import Outcome
 
 _SECONDS_BEFORE_RETRY = 5
 _STATUS_OF_CODE = {

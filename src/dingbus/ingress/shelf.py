@@ -22,10 +22,12 @@ from pydantic_core import to_json
 
 from dingbus.envelope import ValidEnvelope, from_json
 from dingbus.errors import InvalidInput, TryAgain
-from dingbus.ingress import files
+from dingbus.ingress import files, places
 from dingbus.validation import parse_json
 
 LIMIT_VARIABLE = "DINGBUS_SPOOL_MIB"
+# What one recipient will not take may fill only this much, which leaves room for the next outage.
+SHARE_FOR_UNWANTED = 0.5
 
 _DEFAULT_MIB = 1024
 _BLOCK = 4096
@@ -43,9 +45,9 @@ class Batch(NamedTuple):
 
 class Shelf:
     def __init__(self, home: Path) -> None:
-        self.folder = home / "spool"
-        self.waiting = self.folder / "waiting"
-        self.refused = self.folder / "refused"
+        self.folder = home / places.SPOOL
+        self.waiting = home / places.SPOOL_WAITING
+        self.refused = home / places.SPOOL_REFUSED
 
     def recipients(self) -> list[str]:
         return files.names_in(self.waiting)
@@ -94,9 +96,10 @@ class Shelf:
     def add_refused(self, name: str, line: bytes, reason: str, *, share: float | None) -> Path:
         path = self.refused / f"{name}.jsonl"
         if not path.exists():
-            with self._room_for(_on_disk(len(line)) + _BLOCK, share):
+            with self._room_for(_on_disk(len(line)) + _BLOCK, share) as number:
                 self._write(path.with_suffix(".txt"), f"{reason}\n".encode(errors="replace"))
                 self._write(path, line)
+                os.utime(path, ns=(number, number))  # The kernel's own times may tie.
         return path
 
     def _write_batch(self, recipient: str, number: int, lines: Sequence[bytes]) -> str:
@@ -141,6 +144,14 @@ class Shelf:
             f"The spool has no room within its limit of {limit() // 2**20:,} MiB. Try again once "
             f"it has drained, clear its refused/ folder, or raise {LIMIT_VARIABLE}.",
         )
+
+
+def unusable(error: OSError) -> TryAgain:
+    return TryAgain(
+        "spool_unusable",
+        f"The spool cannot be used ({files.describe(error)}). "
+        "Check the disk's free space and who owns DINGBUS_HOME.",
+    )
 
 
 def limit() -> int:

@@ -10,11 +10,11 @@ from dingbus import logs
 from dingbus.errors import DingbusError, Refused, TryAgain
 from dingbus.ingress import replies, rules
 from dingbus.ingress.intake import Intake
+from dingbus.ingress.outcome import Outcome, Spooled
 from dingbus.ingress.routes import Rate, Route
 from dingbus.ingress.senders import SENDERS
 from dingbus.ingress.senders.request import Request
 from dingbus.ingress.senders.signatures import Unauthorized
-from dingbus.ingress.spool import Outcome, Spooled
 from dingbus.times import format_duration
 
 _BYTES_WORTH_A_THREAD = 256 * 1024

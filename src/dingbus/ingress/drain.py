@@ -1,0 +1,114 @@
+"""One pass of the spool through the gate.
+
+A file is removed only after its receipts, and the gate makes a repeat harmless, so a drain may be
+killed at any point.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dingbus import settings
+from dingbus.envelope import ValidEnvelope
+from dingbus.errors import DingbusError, InvalidInput, TryAgain
+from dingbus.ingress import refused
+from dingbus.ingress.shelf import Batch, Shelf, from_line, unusable
+from dingbus.store import alerts, gate
+from dingbus.store.connection import Store
+
+_ENVELOPES_AT_ONCE = 500
+_BYTES_AT_ONCE = 4 * 1024 * 1024
+
+
+class Drain:
+    """To be used under the spool's lock."""
+
+    def __init__(self, shelf: Shelf, store: Store, deadline: float) -> None:
+        self._shelf, self._store = shelf, store
+        self._deadline = deadline
+        self._skew = _skew(store)
+        self.settled = 0
+
+    def serve(self, recipient: str) -> None:
+        batches = self._shelf.batches(recipient)
+        was_stalled = self._shelf.stall(recipient) is not None
+        for run in _runs(batches, cautious=was_stalled):
+            try:
+                obstacle = self._feed(recipient, run)
+            except OSError as error:
+                obstacle = unusable(error)
+            if obstacle:
+                if not was_stalled:
+                    self._report_stall(recipient, obstacle)
+                return
+            if time.monotonic() > self._deadline and run[-1] != batches[-1]:
+                return
+        self._shelf.close_if_empty(recipient)
+
+    def _feed(self, recipient: str, run: list[Batch]) -> TryAgain | None:
+        """Gate these files' envelopes. Returns why some must stay, if any must."""
+        contents = [self._shelf.read(recipient, batch) for batch in run]
+        items = [self._envelope(line) for lines in contents for line in lines]
+        outcomes = zip(items, gate.admit_valid(self._store, items), strict=True)
+        obstacle = None
+        for batch, lines in zip(run, contents, strict=True):
+            left = []
+            for line, (item, outcome) in zip(lines, outcomes, strict=False):
+                if isinstance(item, DingbusError):
+                    refused.keep_damaged(self._shelf, self._store, recipient, line, item)
+                elif isinstance(outcome, TryAgain):
+                    obstacle = outcome
+                    left.append(line)
+                elif isinstance(outcome, DingbusError):
+                    refused.keep(self._shelf, self._store, item, outcome)
+            if not left or left != lines:
+                self._shelf.remove(recipient, batch, but=left)
+            self.settled += len(lines) - len(left)
+        return obstacle
+
+    def _envelope(self, line: bytes) -> ValidEnvelope | DingbusError:
+        try:
+            envelope = from_line(line)
+        except InvalidInput as damage:
+            return damage
+        if "born" in envelope:
+            envelope["born"] += self._skew
+        envelope["on_conflict"] = "keep-first"
+        return envelope
+
+    def _report_stall(self, recipient: str, obstacle: TryAgain) -> None:
+        host = settings.host()
+        with suppress(DingbusError):  # A full Redis takes no alert; `status` shows the mark.
+            alerts.raise_alert(
+                self._store,
+                about=recipient,
+                kind="spool",
+                cause=f"{host}:{recipient}:{time.strftime('%F')}",
+                subject=f"Events for {recipient} wait in the spool on {host}",
+                body=f"Reason: {obstacle}\nThey follow by themselves once the cause is gone.\n",
+            )
+        self._shelf.mark_stalled(recipient, obstacle.message)
+
+
+def _runs(batches: list[Batch], *, cautious: bool) -> Iterator[list[Batch]]:
+    """As many files as make one round trip. Where a refusal is likely, the first goes alone."""
+    run: list[Batch] = []
+    count = size = 0
+    for batch in batches:
+        run.append(batch)
+        count, size = count + batch.envelopes, size + batch.size
+        if cautious or count >= _ENVELOPES_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield run
+            run, count, size, cautious = [], 0, 0, False
+    if run:
+        yield run
+
+
+def _skew(store: Store) -> int:
+    """How far Redis's clock is surely ahead of this host's, in milliseconds."""
+    before, theirs, after = local_millis(), store.now(), local_millis()
+    return theirs - min(max(theirs, before), after)
+
+
+def local_millis() -> int:
+    return time.time_ns() // 1_000_000
