@@ -74,6 +74,12 @@ def test_a_name_used_again_makes_no_second_message_and_other_content_is_reported
         assert (len(bus.ls("ops")), len(bus.ls("postmaster"))) == (1, alerts)
     assert len(archived(inbox / "reports")) == 3
 
+    path = inbox / "keyed/daily.json"  # The template finds no id, so the name stands in.
+    for content in ('{"id": " ", "n": 1}', '{"n": 2}'):
+        path.write_text(content)
+        until(lambda: not path.exists())
+    assert (event_ids(bus, "dev"), len(bus.ls("postmaster"))) == (["daily.json"], 2)
+
 
 def test_a_half_written_file_is_left_until_it_is_whole(user, bus, inbox, ingress):
     cut = REPORT.index("ä".encode()) + 1
@@ -92,6 +98,7 @@ def test_bad_files_and_folders_are_kept_and_reported_and_starve_no_other(user, b
     (inbox / "reprots").mkdir()
     (inbox / "reprots/lost.json").write_bytes(REPORT)
     (inbox / "alerts").write_text("not a folder")
+    (inbox / "stray.json").write_bytes(REPORT)
     (inbox / "reports/1-bad.json").write_text("{oops}")
     (inbox / "reports/2-deep.json").write_text("[" * 10_000)
     os.mkfifo(inbox / "reports/3-pipe.json")
@@ -100,11 +107,13 @@ def test_bad_files_and_folders_are_kept_and_reported_and_starve_no_other(user, b
     ingress = Ingress(user, ROUTES)
 
     names = ["reprots", "alerts", "1-bad.json", "2-deep.json", "3-pipe.json", "4-link.json"]
+    names += ["stray.json"]
     until(lambda: len(bus.ls("postmaster")) == len(names))
     assert event_ids(bus, "ops") == archived(inbox / "reports") == ["5-good.json"]
     for name in names:
-        assert name in errors(user)
+        assert errors(user).count(f"/{name}: ") == 1
         assert name in ingress.log
+    assert "folder of its route" in errors(user)
 
     (inbox / "reports/1-bad.json").write_bytes(REPORT)
     until(lambda: "1-bad.json" in event_ids(bus, "ops"))

@@ -4,10 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from dingbus.ingress import files
+from dingbus.ingress.places import DROP_ERRORS, DROP_FOLDER
 from dingbus.ingress.shelf import Shelf
-
-DROP_FOLDER = "inbox"
-DROP_ERRORS = "inbox-errors.txt"  # One a line, kept current by the drop folder's watcher.
 
 _ERRORS_SHOWN = 20
 
@@ -53,4 +51,5 @@ def _survey_drop_folder(home: Path, found: dict[str, Any], errors: list[str]) ->
         try:
             found["dropped"] += len(dropped_in(home / DROP_FOLDER / route))
         except OSError as error:
-            errors.append(f"{files.describe(error)}.")
+            if not any(each.startswith(f"{error.filename}: ") for each in errors):
+                errors.append(f"{files.describe(error)}.")

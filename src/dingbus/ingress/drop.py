@@ -14,7 +14,8 @@ from pathlib import Path
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput
 from dingbus.ingress import dropped, files
-from dingbus.ingress.backlog import DROP_ERRORS, DROP_FOLDER, dropped_in
+from dingbus.ingress.backlog import dropped_in
+from dingbus.ingress.places import DROP_ERRORS, DROP_FOLDER
 from dingbus.ingress.routes import Route
 from dingbus.store import alerts
 from dingbus.store.connection import Store
@@ -78,7 +79,9 @@ class DropFolder:
         try:
             return lister(folder)
         except OSError as error:
-            fix = "Make it a folder that the user of `dingbus serve` can read."
+            fix = "Make it a folder that the server's user can read."
+            if isinstance(error, NotADirectoryError) and folder.suffix.lower() == ".json":
+                fix = "Move it into the folder of its route."
             self._note_trouble(folder, earlier, f"{error.strerror}. {fix}")
             return []
 

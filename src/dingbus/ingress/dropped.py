@@ -61,10 +61,7 @@ def _envelopes(name: str, route: Route, path: Path) -> list[ValidEnvelope]:
         raise malformed(" ".join(routed.warnings))
     for warning in routed.warnings:
         logs.warning(warning, route=name, file=shown(path.name))
-    if route.event_id:
-        return routed.envelopes
-    # A name is easily used twice by mistake, so other content under it is worth hearing of.
-    return [{**each, "on_conflict": "refuse"} for each in routed.envelopes]
+    return routed.envelopes
 
 
 def _whole_json_in(path: Path) -> bytes:

@@ -41,7 +41,7 @@ def apply(
     for number, event in enumerate(reading.events, 1):
         if file_name is not None:
             event.id = file_name if len(reading.events) == 1 else f"{file_name}#{number}"
-        routing = _Routing(name, route, event, request.headers, routed)
+        routing = _Routing(name, route, event, request.headers, routed, file_name is not None)
         routed.envelopes += routing.envelopes()
     return routed
 
@@ -84,18 +84,21 @@ class _Routing:
     event: Event
     headers: dict[str, str]
     routed: Routed
+    is_file: bool
 
     def envelopes(self) -> list[ValidEnvelope]:
         if not self._matches(self.route):
             return []
         rules = [rule for rule in self.route.effective_rules if self._matches(rule)]
-        event_id = self._event_id() if rules else ""
+        if not rules:
+            return []
+        identity = self._identity()
         made: dict[str, ValidEnvelope] = {}
         for rule in rules:
             content = self._content(rule)
             for recipient in rule.to:
                 if recipient.lower() not in made:
-                    fields = {**content, "recipient": recipient, "event_id": event_id}
+                    fields = {**content, **identity, "recipient": recipient}
                     made[recipient.lower()] = validate(fields)
         return list(made.values())
 
@@ -109,12 +112,16 @@ class _Routing:
             return False
         return not rule.filter or is_subset(rule.filter, payload)
 
-    def _event_id(self) -> str:
-        if event_id := self._render("event_id", self.route.event_id) or self.event.id:
-            return _as_identifier(event_id)
-        if identity := SENDERS[self.route.kind].identity:
-            raise malformed(f"Nothing names this event: {identity} must be given.")
-        return os.urandom(16).hex()
+    def _identity(self) -> dict[str, str]:
+        templated = self._render("event_id", self.route.event_id)
+        event_id = templated or self.event.id
+        if not event_id and (expected := SENDERS[self.route.kind].identity):
+            raise malformed(f"Nothing names this event: {expected} must be given.")
+        return {
+            "event_id": _as_identifier(event_id) if event_id else os.urandom(16).hex(),
+            # A redelivery's bytes may differ, but a file's name is easily used twice by mistake.
+            "on_conflict": "refuse" if self.is_file and not templated else "keep-first",
+        }
 
     def _content(self, rule: Rule) -> dict[str, Any]:
         subject, body = self._render("subject", rule.subject), self._render("body", rule.body)
@@ -129,7 +136,6 @@ class _Routing:
             "expires": rule.expires,
             "supersede": _as_identifier(supersede) if supersede else None,
             "no_wake": rule.no_wake,
-            "on_conflict": "keep-first",  # A redelivery's bytes may differ.
         }
 
     def _render(self, key: str, template: str | None) -> str | None:

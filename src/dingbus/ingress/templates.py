@@ -9,6 +9,7 @@ from pydantic_core import to_json
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _PATH = re.compile(r"payload(\.[^\s.{}\[\]()|]+)*|headers\.[A-Za-z0-9_-]+")
 _SECRET_HEADERS = ("headers.authorization", "headers.x-gitlab-token")
+_BLANK = ("", "{}", "[]")  # As an event id, each would make different events one.
 
 MISSING = object()
 
@@ -45,9 +46,12 @@ def render(template: str, payload: Any, headers: Mapping[str, str], *, allow_emp
         value = (
             headers.get(steps[0].lower(), MISSING) if root == "headers" else find(payload, steps)
         )
-        if value is MISSING or (value in (None, "") and not allow_empty):
+        if value is MISSING:
             raise MissingPath(path)
-        return _as_text(value)
+        text = _as_text(value)
+        if not allow_empty and text.strip() in _BLANK:
+            raise MissingPath(path)
+        return text
 
     return _PLACEHOLDER.sub(fill, template)
 
