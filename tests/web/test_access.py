@@ -1,10 +1,14 @@
 """Who gets to see the mail."""
 
+import asyncio
+import json
+from subprocess import PIPE
 from urllib.parse import urlsplit
 
+from starlette.responses import Response
 from urllib3 import make_headers
 
-from tests.harness import until
+from dingbus.web.guard import Guard
 from tests.web.browser import fetch, start_web
 
 
@@ -35,13 +39,28 @@ def test_beyond_loopback_it_does_not_start_without_a_password(user):
     assert refusal.json["error"] == "password_required"
 
 
-def test_with_a_password_everything_asks_for_it_under_any_name(user):
+def test_with_a_password_everything_asks_for_it_and_loopback_still_checks_the_host(user):
     url = start_web(user, env={"DINGBUS_WEB_PASSWORD": "sé:same"})
     right = make_headers(basic_auth="anyone:sé:same", basic_auth_encoding="utf-8")
     wrong = [{}, make_headers(basic_auth="anyone:"), {"authorization": "Basic é"}]
     for path in ("/", "/metrics", "/static/style.css"):
         assert [fetch(url + path, **headers).status for headers in wrong] == [401] * 3
-        assert fetch(url + path, Host="dash.example", **right).status == 200
+        assert fetch(url + path, **right).status == 200
+        assert fetch(url + path, Host="dash.example", **right).status == 400
+
+
+def test_beyond_loopback_the_password_is_enough_under_any_name():
+    async def status_with(password):
+        async def send(message):
+            found.append(message.get("status"))
+
+        login = make_headers(basic_auth=f"anyone:{password}")["authorization"].encode()
+        scope = {"type": "http", "headers": [(b"host", b"dash.example"), (b"authorization", login)]}
+        found = []
+        await Guard(Response(), "sesame", on_loopback=False)(scope, None, send)
+        return found[0]
+
+    assert [asyncio.run(status_with(each)) for each in ("sesame", "guess")] == [200, 401]
 
 
 def test_a_handler_does_not_inherit_the_password(user, bus):
@@ -51,9 +70,10 @@ def test_a_handler_does_not_inherit_the_password(user, bus):
     assert "sesame" not in (user.folder / "inherited").read_text()
 
 
-def test_it_stops_cleanly(user):
-    process = user.start("web", "--port", 0)
-    until(lambda: "ready" in process.log.read_text())
+def test_it_prints_its_address_as_json_and_stops_cleanly(user):
+    process = user.start("web", "--port", 0, "--json", stdout=PIPE)
+    with process.stdout:
+        assert json.loads(process.stdout.readline())["url"].startswith("http://127.0.0.1:")
     process.terminate()
     assert process.wait() == 0
 

@@ -1,16 +1,19 @@
 """`serve` and `route test`."""
 
 import os
-import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from dingbus import logs
+from dingbus import settings
 from dingbus.cli import options, output
 from dingbus.cli.apply import file_option
+from dingbus.cli.listening import address_options, report_ready
+from dingbus.cli.run import log_format, start_logging
 from dingbus.errors import InvalidInput, Refused
+from dingbus.ingress.places import DROP_FOLDER
 from dingbus.names import nearest
 from dingbus.store.connection import Store
 from dingbus.text import decode
@@ -22,10 +25,10 @@ if TYPE_CHECKING:
 
 @click.command()
 @file_option
-@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True)
+@address_options(port=8787)
+@log_format
 @options.json_flag
-def serve(path: Path, bind: str, port: int, as_json: bool) -> int:
+def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: bool) -> int:
     """Take webhooks, the HTTP API and dropped files.
 
     While Redis is away, accepted requests wait in the spool on this host's disk.
@@ -34,7 +37,7 @@ def serve(path: Path, bind: str, port: int, as_json: bool) -> int:
     from dingbus.ingress import server
     from dingbus.workers import lifetime
 
-    logs.configure()
+    start_logging(log_format, as_json)
     lifetime.watch_for_stop()
     declared = manifest.load(path)
     if not (declared.routes or declared.tokens):
@@ -42,12 +45,13 @@ def serve(path: Path, bind: str, port: int, as_json: bool) -> int:
             "nothing_to_serve", f"{path} declares no [routes.NAME] and no [tokens.NAME]. Add one."
         )
 
-    def on_ready(url: str) -> None:
-        logs.info("ready", role="ingress", url=url, routes=",".join(declared.routes))
-        if as_json:
-            output.json_line({"url": url, "routes": list(declared.routes)})
-            sys.stdout.flush()
-
+    on_ready = partial(
+        report_ready,
+        as_json=as_json,
+        role="ingress",
+        routes=list(declared.routes),
+        drop_folder=str(settings.home() / DROP_FOLDER),
+    )
     server.serve(
         Store.open(timeout=5),
         declared.routes,
@@ -83,7 +87,7 @@ def try_route(
 ) -> int:
     """Print the messages that the payload in FILE would become.
 
-    It stores nothing, and needs neither Redis nor the route's secret.
+    FILE may be - for standard input. It stores nothing, and needs neither Redis nor a secret.
     """
     from dingbus import manifest
     from dingbus.ingress.rules import rehearse

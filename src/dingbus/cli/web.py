@@ -1,15 +1,17 @@
 """`dingbus web`"""
 
+from functools import partial
+
 import click
 
 from dingbus.cli import options
+from dingbus.cli.listening import address_options, report_ready
 from dingbus.cli.run import log_format, start_logging
 from dingbus.store.connection import Store
 
 
 @click.command()
-@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8788, help="[default: 8788]")
+@address_options(port=8788)
 @log_format
 @options.json_flag
 def web(bind: str, port: int, log_format: str | None, as_json: bool) -> None:
@@ -20,4 +22,4 @@ def web(bind: str, port: int, log_format: str | None, as_json: bool) -> None:
     from dingbus.web import server
 
     start_logging(log_format, as_json)
-    server.serve(Store.open(timeout=5), bind, port)
+    server.serve(Store.open(timeout=5), bind, port, on_ready=partial(report_ready, as_json=as_json))

@@ -1,8 +1,6 @@
 """What must hold before the server listens."""
 
-import ipaddress
 import os
-import socket
 from collections.abc import Callable, Iterable, Mapping
 
 from dingbus import logs
@@ -55,21 +53,7 @@ def check_recipients(
         raise InvalidInput(error.code, error.message) from None
 
 
-def listen(bind: str, port: int, routes: Mapping[str, Route]) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(bind.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        if not ipaddress.ip_address(address[0]).is_loopback:
-            _check_none_exposed(routes, bind)
-        return socket.create_server(address, family=family, backlog=2048)
-    except (OSError, UnicodeError) as error:
-        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise InvalidInput(
-            "cannot_listen",
-            f"Cannot listen on {bind}, port {port}: {cause}. Choose another --bind or --port.",
-        ) from None
-
-
-def _check_none_exposed(routes: Mapping[str, Route], bind: str) -> None:
+def check_none_exposed(routes: Mapping[str, Route], bind: str) -> None:
     for name, route in routes.items():
         if not (route.secret_env or route.open):
             raise InvalidInput(

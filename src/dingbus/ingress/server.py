@@ -8,7 +8,7 @@ from functools import partial
 import uvicorn
 
 from dingbus import logs, settings
-from dingbus.ingress import checks, shelf
+from dingbus.ingress import checks, listening, shelf
 from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
 from dingbus.ingress.backlog import backlog
@@ -21,8 +21,6 @@ from dingbus.ingress.transport import Connection
 from dingbus.ingress.webhook import Webhook
 from dingbus.store import presence
 from dingbus.store.connection import Store
-
-_SECONDS_TO_STOP = 3
 
 
 def serve(
@@ -45,9 +43,9 @@ def serve(
     wanted |= {f"tokens.{name}": token.recipients for name, token in tokens.items()}
     checks.check_recipients(store, wanted, declared_recipients)
 
-    with checks.listen(bind, port, routes) as listener:
-        address, port = listener.getsockname()[:2]
-        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    check_exposure = partial(checks.check_none_exposed, routes, bind)
+    with listening.listen(bind, port, check_exposure=check_exposure) as listener:
+        url = listening.url_of(listener)
         with (
             closing(DropFolder(home, routes, store)) as drop_folder,
             _repeating("spool", intake.drain, pause=1),
@@ -55,7 +53,8 @@ def serve(
             presence.announce(store, "ingress", host, lambda: {"url": url, **backlog(home)}),
         ):
             on_ready(url)
-            _Server(_config(app), is_stopping).run([listener])
+            config = listening.configure(app, http=Connection, proxy_headers=False)
+            _Server(config, is_stopping).run([listener])
 
 
 def _application(routes: Mapping[str, Route], tokens: Mapping[str, Token], intake: Intake) -> App:
@@ -69,20 +68,6 @@ def _application(routes: Mapping[str, Route], tokens: Mapping[str, Token], intak
         for name, token in tokens.items()
     }
     return App(webhooks, Api(keyring, intake) if tokens else None)
-
-
-def _config(app: App) -> uvicorn.Config:
-    return uvicorn.Config(
-        app,
-        http=Connection,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=_SECONDS_TO_STOP,
-    )
 
 
 class _Server(uvicorn.Server):
@@ -116,4 +101,4 @@ def _repeating(activity: str, action: Callable[[], None], *, pause: float) -> It
         yield
     finally:
         ended.set()
-        thread.join(_SECONDS_TO_STOP)
+        thread.join(listening.SECONDS_TO_STOP)

@@ -28,16 +28,10 @@ _PAGES: dict[str, Page] = {
     "/search": pages.search,
     "/metrics": metrics.page,
 }
-_NOT_FOUND = (
-    "unknown_recipient",
-    "unknown_message",
-    "unknown_source",
-    "invalid_name",
-    "invalid_input",
-)
+_NOT_FOUND = ("unknown_recipient", "unknown_message", "unknown_source", "invalid_name")
 
 
-def create(store: Store, *, password: str = "") -> ASGIApp:
+def create(store: Store, *, password: str = "", on_loopback: bool = True) -> ASGIApp:
     def route(path: str, page: Page) -> Route:
         # A plain function, so that Starlette runs it in a thread while it waits for Redis.
         return Route(path, lambda request: page(store, request))
@@ -47,7 +41,8 @@ def create(store: Store, *, password: str = "") -> ASGIApp:
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     handlers = {DingbusError: _refusal_page, HTTPException: _http_error_page}
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), password)  # type: ignore[arg-type]
+    site = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+    return Guard(site, password, on_loopback=on_loopback)
 
 
 def _refusal_page(request: Request, error: DingbusError) -> Response:
@@ -55,6 +50,8 @@ def _refusal_page(request: Request, error: DingbusError) -> Response:
         return render("welcome.html", is_live=True)
     if error.code in _NOT_FOUND:
         return render("error.html", 404, title="Not found", text=error.message)
+    if error.code == "invalid_input":
+        return render("error.html", 400, title="That cannot be looked up", text=error.message)
     if error.code == "message_held":
         return render("error.html", 403, title="Withheld", text=error.message)
     title = "Redis is away" if isinstance(error, RedisAway) else "The bus cannot be read"

@@ -1,6 +1,5 @@
 """Who may look, and what a browser may do with what it gets."""
 
-import base64
 import hmac
 import ipaddress
 import os
@@ -10,6 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dingbus.ingress.senders.signatures import basic_password
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 
 _HEADERS = {
@@ -25,14 +25,14 @@ _HEADERS = {
 
 
 class Guard:
-    """With a password, asks for it. Without one, answers only to loopback's own names.
+    """On loopback, answers only to loopback's own names. With a password, asks for it.
 
-    A site that points its name at 127.0.0.1 still sends that name as the Host, and a browser
-    never gives it another origin's password, so either check keeps it out.
+    A site that points its name at 127.0.0.1 still sends that name as the Host, so it can neither
+    read nor guess at the password.
     """
 
-    def __init__(self, app: ASGIApp, password: str) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, password: str, *, on_loopback: bool) -> None:
+        self._app, self._on_loopback = app, on_loopback
         self._password = os.fsencode(password)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,31 +44,20 @@ class Guard:
         await (self._refusal(Headers(scope=scope)) or self._app)(scope, receive, send_guarded)
 
     def _refusal(self, headers: Headers) -> Response | None:
-        if self._password:
-            if hmac.compare_digest(_password_in(headers.get("authorization", "")), self._password):
-                return None
+        if self._on_loopback and not _is_loopback(headers.get("host", "")):
+            return PlainTextResponse(
+                "Open this page as localhost or 127.0.0.1, or have your proxy send that as the "
+                f"Host. Another name needs --bind and {WEB_PASSWORD_VARIABLE}.\n",
+                400,
+            )
+        given = basic_password(headers.get("authorization", ""))
+        if self._password and not hmac.compare_digest(given, self._password):
             return PlainTextResponse(
                 f"Log in with any user name, and the password in {WEB_PASSWORD_VARIABLE}.\n",
                 401,
                 {"WWW-Authenticate": 'Basic realm="dingbus", charset="UTF-8"'},
             )
-        if _is_loopback(headers.get("host", "")):
-            return None
-        return PlainTextResponse(
-            "Open this page as localhost or 127.0.0.1. "
-            f"To use another name, start `dingbus web` with {WEB_PASSWORD_VARIABLE} set.\n",
-            400,
-        )
-
-
-def _password_in(authorization: str) -> bytes:
-    scheme, _, credentials = authorization.partition(" ")
-    try:
-        return (
-            base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else b""
-        )
-    except ValueError:
-        return b""
+        return None
 
 
 def _is_loopback(host: str) -> bool:

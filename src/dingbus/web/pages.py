@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from dingbus.errors import Refused
 from dingbus.health import inboxes, snapshot, troubles
-from dingbus.names import POSTMASTER
+from dingbus.names import POSTMASTER, check_identifier
 from dingbus.store import browsing, figures, inbox, sources, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
+from dingbus.validation import checked
 from dingbus.web import bodies, plot, verdict
 from dingbus.web.rendering import render
 
@@ -52,15 +54,18 @@ def recipient(store: Store, request: Request) -> Response:
     shown = inboxes.get(store, request.path_params["name"])
     key, query = shown.recipient.key, request.query_params
     state = query["state"] if query.get("state") in _STATES else ""
-    source, event_id, before = (query.get(name, "") for name in ("source", "event_id", "before"))
+    source, event_id = _typed(request, "source"), _typed(request, "event_id")
+    before = query.get("before", "")
     arrivals = page = None
     if event_id:
         arrivals = _arrivals(store, [shown.name], source, event_id)
     else:
         folders = [state] if state else inbox.ALL_FOLDERS
-        page = browsing.page(
-            store, key, folders, source=source, before=before, size=_MESSAGES_ON_A_PAGE
-        )
+        look = partial(browsing.page, store, key, folders, before=before, size=_MESSAGES_ON_A_PAGE)
+        page = look(source=source)
+        if source != source.strip() and not (page.messages or page.older):
+            source = source.strip()
+            page = look(source=source)
     return render(
         "inbox.html",
         inbox=shown,
@@ -76,7 +81,7 @@ def recipient(store: Store, request: Request) -> Response:
 
 
 def search(store: Store, request: Request) -> Response:
-    source, event_id = (request.query_params.get(name, "") for name in ("source", "event_id"))
+    source, event_id = _typed(request, "source"), _typed(request, "event_id")
     upkeep.settle(store)
     names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
     everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
@@ -122,6 +127,15 @@ def source(store: Store, request: Request) -> Response:
     if not (found := sources.statuses(store, name)):
         raise sources.unknown(store, name)
     return render("source.html", is_live=True, status=found[0], history=history)
+
+
+def _typed(request: Request, name: str) -> str:
+    """A field of a form. Blank is not given, and what no message could have is refused."""
+    text = request.query_params.get(name, "")
+    if not text.strip():
+        return ""
+    checked(name.replace("_", " "), check_identifier, text.strip())
+    return text
 
 
 def _arrivals(

@@ -44,11 +44,18 @@ def is_fresh(timestamp: str) -> bool:
 
 def has_token(request: Request, secret: bytes) -> bool:
     """A bearer token, or the password of basic authentication, for senders that have only that."""
-    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "basic":
-        try:
-            password = binascii.a2b_base64(credentials).partition(b":")[2]
-        except ValueError:
-            return False
-        return hmac.compare_digest(password, secret)
-    return scheme.lower() == "bearer" and same(credentials.strip(), secret)
+    authorization = request.headers.get("authorization", "")
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return same(credentials.strip(), secret)
+    return hmac.compare_digest(basic_password(authorization), secret)
+
+
+def basic_password(authorization: str) -> bytes:
+    """Empty if the header holds none."""
+    scheme, _, credentials = authorization.partition(" ")
+    try:
+        decoded = binascii.a2b_base64(credentials) if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""
+    return decoded.partition(b":")[2]

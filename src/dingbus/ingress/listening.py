@@ -1,0 +1,46 @@
+"""What `serve` and `web` do alike to listen for HTTP."""
+
+import ipaddress
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from dingbus.errors import InvalidInput
+
+SECONDS_TO_STOP = 3
+
+
+def listen(bind: str, port: int, *, check_exposure: Callable[[], None]) -> socket.socket:
+    """`check_exposure` may refuse an address beyond loopback, before anything is bound."""
+    try:
+        family, *_, address = socket.getaddrinfo(bind.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        if not ipaddress.ip_address(address[0]).is_loopback:
+            check_exposure()
+        return socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InvalidInput(
+            "cannot_listen",
+            f"Cannot listen on {bind}, port {port}: {cause}. Choose another --bind or --port.",
+        ) from None
+
+
+def url_of(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+
+
+def configure(app: ASGIApp, **more: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=SECONDS_TO_STOP,
+        **more,
+    )
