@@ -76,9 +76,17 @@ def stored_form(store: Store, message_id: str) -> bytes:
 
 def fetch(store: Store, ids: Iterable[str | bytes]) -> Iterator[Message]:
     """Those of the messages that have not been purged."""
+    return map(records.message_from, _stored_forms(store, ids))
+
+
+def traces(store: Store, ids: Iterable[str | bytes]) -> Iterator[Trace]:
+    return map(records.trace_from, _stored_forms(store, ids))
+
+
+def _stored_forms(store: Store, ids: Iterable[str | bytes]) -> Iterator[bytes]:
     remaining = iter(ids)
     while page := list(islice(remaining, _PAGE)):
-        yield from map(records.message_from, filter(None, store.run("fetch", *page)))
+        yield from filter(None, store.run("fetch", *page))
 
 
 def body(store: Store, message_id: str) -> bytes | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from dingbus.errors import RedisAway
-from dingbus.message import Message, Receipt
+from dingbus.message import Message, Receipt, Trace
 from dingbus.names import name_key
 from dingbus.store import inbox, keys, upkeep
 from dingbus.store.connection import Store
@@ -44,28 +44,33 @@ def block_on_line(store: Store, name: str, since: int, seconds: float) -> None:
 
 
 def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) -> None:
-    """Fill in each receipt's state and delivery, once they are settled or the time is up."""
+    """Fill in each receipt's state and delivery, once no DING is to come or time is up."""
     deadline = time.monotonic() + timeout
     pause = 0.005
+    directory = Directory(store)
     while True:
         try:
-            found = {each.id: each for each in inbox.fetch(store, (r.message_id for r in receipts))}
+            traces = list(inbox.traces(store, (each.message_id for each in receipts)))
+            is_awaited = any(_awaits_ding(each, directory) for each in traces)
         except RedisAway:
             for receipt in receipts:
                 receipt.warnings.append("It is stored, but Redis went away before the DING.")
             return
+        found = {each.message.id: each.message for each in traces}
         for receipt in receipts:
             message = found.get(receipt.message_id)
             receipt.state = message.state if message else "purged"
             receipt.delivery = message.delivery if message else None
-        if not any(map(_awaits_ding, found.values())) or (left := deadline - time.monotonic()) <= 0:
+        if not is_awaited or (left := deadline - time.monotonic()) <= 0:
             return
         time.sleep(min(pause, left))
         pause = min(pause * 1.5, 0.1)
 
 
-def _awaits_ding(message: Message) -> bool:
-    if message.state == "unread":
-        return message.delivery in ("queued", "attempted")
+def _awaits_ding(trace: Trace, directory: Directory) -> bool:
+    message, facts = trace.message, {fact.what for fact in trace.history}
+    if message.state == "unread" and message.delivery == "queued":
+        asks_for_one = "no-wake" not in facts or "retried" in facts
+        return asks_for_one and bool((directory.find(message.recipient) or {}).get("transport"))
     # A handler may read or archive the message before its DING is acknowledged.
-    return message.delivery == "attempted" and message.state in ("read", "archived")
+    return message.delivery == "attempted" and message.state in ("unread", "read", "archived")
