@@ -14,6 +14,7 @@ from dingbus.workers import sentence
 from tests.agents.helpers import emit, facts, is_listening, state
 from tests.deploy.shipped import ShippedRedis
 from tests.harness import User, is_running, until
+from tests.staging import beat
 
 BARE = {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
 
@@ -109,10 +110,12 @@ def test_only_a_bare_ding_with_nothing_behind_it_is_turned_away(user):
 
 def test_codex_hooks_serve_only_their_own_folder(user, bus):
     hooks = Hooks(user, "codex")
+    beat(bus, "worker", "here")
     emit(bus, "ada", 1)
     assert hooks("UserPromptSubmit", cwd="/") == ""
     assert not is_listening(bus, "ada")
     assert "text-1." in hooks.context()
+    assert is_listening(bus, "ada")
 
 
 def test_no_hook_fails_or_hangs_when_redis_does(user, server):
@@ -209,6 +212,18 @@ def test_staging_holds_back_only_what_came_while_the_agent_was_closed(session, b
     until(lambda: bus._store.now() > look.at)
     emit(bus, "ada", 2)
     assert rung(session, "w", "goes_on") == 2
+
+
+def test_the_sessions_of_the_program_it_used_before_do_not_count(bus):
+    bus.add_recipient("ada", codex="auto")
+    beat(bus, "worker", "here")
+    in_codex = Session(bus._store, "ada", "thread", "codex")
+    prompt(in_codex, "t")
+    assert is_listening(bus, "ada")
+    bus.add_recipient("ada", claude=True)
+    emit(bus, "ada", 1)
+    assert prompt(in_codex, "u") == []
+    assert not is_listening(bus, "ada")
 
 
 def test_the_record_of_sessions_does_not_grow(session, bus):

@@ -77,36 +77,29 @@ def test_an_agent_wakes_once_for_what_is_new_and_never_otherwise(kind, connected
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
-def test_staged_mail_waits_for_the_first_prompt(kind, connected, bus, model):
+def test_mail_that_is_read_early_or_staged_starts_no_turn(kind, connected, bus, model, tmux):
     agent = connected(kind, "ada", "--on-resume", "stage")
-    first_prompt(agent, bus)
-    agent.close()
-    until(lambda: not is_listening(bus, "ada"))
-    staged = emit(bus, "ada", 1)
-    agent.resume()
-    until(lambda: is_listening(bus, "ada") or "deferred" in facts(bus, staged))
-    agent.say("What is new")
-    await_read(bus, staged)
-    [request] = model.requests
-    assert "What is new" in request
-    assert "text-1." in request
-    assert "delivered" not in facts(bus, staged)
-
-
-@pytest.mark.parametrize("kind", [Claude, Codex])
-def test_mail_read_while_its_wake_is_queued_costs_no_turn(kind, connected, bus, model, tmux):
-    agent = connected(kind)
-    first_prompt(agent, bus)
     model.may_answer.clear()
+    agent.start()
     agent.say("A long job")
     until(lambda: model.requests)
     early = emit(bus, "ada", 1)
-    until(lambda: "delivered" in facts(bus, early))
+    until(lambda: "delivered" in facts(bus, early), pause=0.1)
     bus.read(early)
     model.may_answer.set()
     tmux.await_text("ada", "dealt with")
-    await_read(bus, emit(bus, "ada", 2))
-    assert len(model.requests) == 2
+
+    agent.close()
+    until(lambda: not is_listening(bus, "ada"), pause=0.1)
+    staged = emit(bus, "ada", 2)
+    agent.resume()
+    until(lambda: is_listening(bus, "ada") or "deferred" in facts(bus, staged), pause=0.1)
+    agent.say("What is new")
+    await_read(bus, staged)
+    _, second = model.requests
+    assert "What is new" in second
+    assert "text-2." in second
+    assert "delivered" not in facts(bus, staged)
 
 
 def test_claude_gets_the_notices_of_an_unfinished_turn_again(connected, bus, model, tmux):

@@ -22,6 +22,10 @@ _SECONDS_OF_PATIENCE = 2.5
 _CONTEXT_BYTES = 9_800
 _PREFACE_BYTES = 1_300
 _FRAME_BYTES = 170
+_SANDBOX_ADVICE = (
+    "\nThat command cannot reach the bus from inside your sandbox. Use dingbus's MCP tools if you "
+    "have them; otherwise ask for approval to run it."
+)
 
 
 def run(
@@ -35,7 +39,7 @@ def run(
             return 0
         is_one_shot = program == "claude" and waiter.is_one_shot()
         command = bus_address.adopt(name, home)
-        session = Session(Store.open(), name, str(event["session_id"]))
+        session = Session(Store.open(), name, str(event["session_id"]), program)
         if waits:
             opens = event["hook_event_name"] == "SessionStart" and event.get("source") != "compact"
             return 0 if is_one_shot else waiter.wait(session, opens=opens)
@@ -97,10 +101,11 @@ class _Hook:
 
     def _introduction(self) -> str:
         name = self.session.recipient
+        sandbox = _SANDBOX_ADVICE if self.session.program == "codex" else ""
         return (
             f"You have an inbox on dingbus, as {name}. New messages reach you by themselves, so do "
             "not poll. To write to another recipient: "
-            f"{self.command} send NAME --as {name} --body TEXT"
+            f"{self.command} send NAME --as {name} --body TEXT{sandbox}"
         )
 
     def _preface(self, notices: list[Message], more: int) -> str:

@@ -27,6 +27,7 @@ class Session:
     store: Store
     recipient: str
     id: str
+    program: str = ""
 
     def prompt(
         self, turn: str, *, is_ding: bool, is_one_shot: bool, room: int, overhead: int
@@ -55,5 +56,7 @@ class Session:
         return Look(pause=values[0] / 1000, at=values[1])
 
     def _run(self, what: str, turn: str, **details: Any) -> Any:
+        if self.program:
+            details["program"] = self.program
         report = json.dumps({"what": what, "turn": turn, **details})
         return self.store.run("session", name_key(self.recipient), self.id, report)

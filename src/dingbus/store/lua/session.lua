@@ -2,8 +2,8 @@
 -- What an agent's hooks report. A notice is offered, then shown, and read when its turn finishes;
 -- one that stops short of that comes again.
 --
--- ARGV: recipient, session, the report as JSON: what, turn, and for a prompt is_ding, is_one_shot,
---       room and overhead (bytes for all the notices, and for the frame of each).
+-- ARGV: recipient, session, the report as JSON: what, turn, program, and for a prompt is_ding,
+--       is_one_shot, room and overhead (bytes for all the notices, and for the frame of each).
 -- Returns for a prompt {{id .. record}, how many unread messages are not in this turn}.
 --include sessions
 
@@ -11,7 +11,10 @@ local FOR_EVER = 9999999999999
 local MOST_NOTICES = 50
 
 local to, id, report = recipient(ARGV[1]), ARGV[2], cjson.decode(ARGV[3])
-if not to then return false end
+-- Hooks may be left behind in the program that the recipient used before.
+if not to or (report.program and has_hooks(to) and report.program ~= to.transport) then
+  return false
+end
 local agent = agent_of(to)
 
 -- A script that runs the agent once must not take the mail of the one that is waiting for it.

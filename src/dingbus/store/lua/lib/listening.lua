@@ -1,4 +1,5 @@
 -- Whether anybody would hear a DING. An agent's hooks keep one JSON record in K.AGENTS:
+--   transport     whose sessions they are; those of an earlier transport do not count
 --   sessions      by id: active_at, open_until (0: it cannot be woken), waiter (the token of its
 --                 waiting hook), staged_at, turn, offered and shown (that turn's message ids)
 --   rung_at       the time of the last DING
@@ -11,7 +12,9 @@ local ANSWER_MILLIS = 60000
 local function agent_of(to)
   if not to.agent then
     local json = call('HGET', K.AGENTS, to.key)
-    to.agent = json and cjson.decode(json) or {sessions = {}}
+    local stored = json and cjson.decode(json)
+    local is_current = stored and (stored.transport or to.transport) == to.transport
+    to.agent = is_current and stored or {transport = to.transport, sessions = {}}
   end
   return to.agent
 end
