@@ -183,5 +183,6 @@ def test_route_test_shows_the_messages_and_needs_no_bus(newcomer):
     untyped = newcomer(*trial)
     assert not untyped.out
     assert "names none" in untyped.err
+    assert "--event" in untyped.err
     assert "Did you mean worded" in newcomer("route", "test", "wordd", "-", status=3).err
     assert not newcomer.home.exists()

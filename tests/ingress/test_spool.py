@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dingbus.envelope import validate
-from dingbus.errors import RedisAway
+from dingbus.errors import RedisAway, TryAgain
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
 from dingbus.store.connection import Store
@@ -98,6 +98,15 @@ def test_a_broken_spool_does_not_cost_an_emit_its_event(user, away):
     assert "not drained" in emit(user, "1", "ops").err
     assert emit(user, "2", "ops", "--spool", env=away, status=75).json["error"] == "spool_unusable"
     assert backlog(user.home)["errors"]
+
+
+def test_one_unusable_folder_in_the_spool_holds_up_no_other(user, bus, spool, store):
+    spool.put([envelope("1")], "away")
+    (user.home / "spool" / "waiting" / "dev").write_text("not a folder")
+    assert backlog(user.home)["spooled"] == 1
+    with pytest.raises(TryAgain, match="waiting/dev"):
+        spool.drain(store)
+    assert event_ids(bus, "ops") == ["1"]
 
 
 def test_up_drains_the_spool(user, bus, spool):

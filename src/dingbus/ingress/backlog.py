@@ -37,10 +37,15 @@ def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
     shelf = Shelf(home)
     found["refused"] = len(shelf.refused_files())
     for recipient in shelf.recipients():
-        for batch in shelf.batches(recipient):
+        try:
+            batches, stall = shelf.batches(recipient), shelf.stall(recipient)
+        except OSError as error:
+            errors.append(f"{files.describe(error)}.")
+            continue
+        for batch in batches:
             found["spooled"] += batch.envelopes
             found["spool_bytes"] += batch.size
-        if stall := shelf.stall(recipient):
+        if stall:
             errors.append(f"The spool waits for {recipient}: {stall}")
 
 

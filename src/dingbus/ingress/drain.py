@@ -29,7 +29,18 @@ class Drain:
         self._skew = _skew(store)
         self.settled = 0
 
-    def serve(self, recipient: str) -> None:
+    def serve_all(self) -> None:
+        """A folder that cannot be used raises OSError, but only after the others' turns."""
+        failures = []
+        for recipient in self._shelf.recipients():
+            try:
+                self._serve(recipient)
+            except OSError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def _serve(self, recipient: str) -> None:
         batches = self._shelf.batches(recipient)
         was_stalled = self._shelf.stall(recipient) is not None
         for run in _runs(batches, cautious=was_stalled):

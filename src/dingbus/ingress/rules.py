@@ -56,6 +56,8 @@ def rehearse(name: str, route: Route, request: Request, *, event_type: str | Non
         reading.warnings.append(
             "This is the sender's check of the address, which is only answered."
         )
+    if sender.type_header and sender.type_header not in request.headers:
+        reading.warnings.append("This sender puts the event type in a header. Give it as --event.")
     for event in reading.events:
         event.id = event.id or "(from the request)"
         event.types += (event_type,) if event_type else ()

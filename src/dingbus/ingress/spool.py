@@ -79,8 +79,7 @@ class Spool:
                         return 0
                     time.sleep(0.01)
                 drain = Drain(self.shelf, store, deadline)
-                for recipient in self.shelf.recipients():
-                    drain.serve(recipient)
+                drain.serve_all()
                 return drain.settled
         except OSError as error:
             raise unusable(error) from None

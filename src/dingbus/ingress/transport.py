@@ -29,7 +29,7 @@ _HEAD_TOO_LARGE = InvalidInput(
     "headers_too_large", f"The headers are over {_HEAD_BYTES // 1024} KiB. Send fewer."
 )
 _NOT_HTTP = InvalidInput(
-    "malformed_request", "This port takes plain HTTP/1.1. For https://, put a proxy in front."
+    "malformed_request", "This is not well-formed, plain HTTP/1.1. For https://, use a proxy."
 )
 
 
