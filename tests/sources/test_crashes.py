@@ -8,9 +8,9 @@ import signal
 import pytest
 import redis
 
-from dingbus.scheduler import alarms, holding
+from dingbus.scheduler import holding, lateness
 from dingbus.scheduler.alarms import AlarmClock
-from dingbus.store import keys, sources_leases
+from dingbus.store import keys, presence, sources_leases
 from dingbus.store.connection import Store
 from tests.harness import until
 from tests.sources.helpers import (
@@ -140,16 +140,26 @@ def test_ticks_do_not_pile_up_without_a_worker(server, bus, store):
     assert server.client.llen(QUEUE) == 1
 
 
-def test_a_host_that_leaves_its_alarm_unanswered_raises_one_alert(bus, store, monkeypatch):
-    bus.add_source("s", to="ops", host="there", **SOURCE)
-    AlarmClock(store).make_pass()
-    assert bus.ls("postmaster") == []
-    monkeypatch.setattr(alarms, "_SECONDS_TO_ANSWER", 0)
-    for _ in range(2):
-        AlarmClock(store).make_pass()
-    assert [each.subject for each in bus.ls("postmaster")] == [
-        "Recurring sources on there are late"
-    ]
+@pytest.mark.parametrize(
+    ("declaration", "missing"),
+    [
+        ({**SOURCE, "host": "there"}, b"No worker is alive on there"),
+        ({"follow": True, "command": "true", "host": "there"}, b"No worker is alive on there"),
+        (SOURCE, b"No scheduler is alive"),
+    ],
+    ids=["recurring", "long-running", "no scheduler"],
+)
+def test_a_source_that_stays_late_raises_one_alert(bus, store, monkeypatch, declaration, missing):
+    bus.add_source("s", to="ops", **declaration)
+    with presence.announce(store, "worker", "here"):
+        until(lambda: presence.is_alive(store, "worker", "here"))
+        lateness.LateWatch(store).look()
+        assert bus.ls("postmaster") == []
+        monkeypatch.setattr(lateness, "_SECONDS_OF_PATIENCE", 0)
+        for _ in range(2):
+            lateness.LateWatch(store).look()
+    [alert] = bus.wait("postmaster", timeout=0)
+    assert missing in alert.body
 
 
 def test_real_roles_lose_no_slot_through_kills_and_deleted_keys(server, user, bus, tmp_path):

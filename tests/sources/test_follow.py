@@ -4,11 +4,16 @@ import os
 
 import pytest
 
-from dingbus import limits
+from dingbus import limits, settings
+from dingbus.ingress.backlog import backlog
+from dingbus.ingress.spool import Spool
+from dingbus.scheduler.events import Event
+from dingbus.scheduler.holding import Holding
 from dingbus.scheduler.lines import Lines
+from dingbus.scheduler.outlet import Outlet
 from dingbus.source import Source
-from dingbus.store import recipients, sources_changes
-from tests.harness import is_running, json_lines, until
+from dingbus.store import recipients, sources_changes, sources_leases
+from tests.harness import is_running, json_lines, kill_tree, until
 from tests.sources.helpers import bodies, outcomes, status
 
 # The grandchild ignores SIGTERM.
@@ -124,7 +129,10 @@ def test_a_crash_loop_parks_it_with_one_alert(user, bus, store, tmp_path):
     assert b"dingbus source resume 'my feed'" in alert
 
 
-def test_lines_wait_while_redis_is_away(server, user, bus, tmp_path):
+def test_lines_outlast_an_outage_and_a_kill_and_keep_their_order(server, user, bus, tmp_path):
+    def spooled():
+        return backlog(user.home)["spooled"]
+
     os.mkfifo(tmp_path / "feed")
     bus.add_source("feed", to="ops", follow=True, command="cat feed")
     worker = user.start_worker()
@@ -132,19 +140,48 @@ def test_lines_wait_while_redis_is_away(server, user, bus, tmp_path):
         feed.write(b"0\n")
         until(lambda: bus.ls("ops"))
         server.kill()
-        feed.write(b"".join(b"%d\n" % number for number in range(1, 300)))
-        until(lambda: "source feed interrupted" in worker.log.read_text())
+        feed.write(b"".join(b"%d\n" % number for number in range(1, 299)))
+        until(lambda: spooled() == 298)
         server.start()
-        until(lambda: len(bus.ls("ops")) >= 300)
+        feed.write(b"299\n")
+        until(lambda: len(bus.ls("ops")) >= 300 and not spooled())
 
-        # Nor does stopping the worker lose those that it has read.
-        until(lambda: "source feed resumed" in worker.log.read_text())
         server.kill()
         feed.write(b"300\n")
-        until(lambda: worker.log.read_text().count("source feed interrupted") == 2)
-        worker.terminate()
-        worker.wait()
+        until(spooled)
+        kill_tree(worker.pid)
     server.start()
     user.start_worker()
     until(lambda: len(bus.ls("ops")) >= 301)
     assert bodies(bus, "ops") == [b"%d" % number for number in range(301)]
+
+
+@pytest.fixture
+def holding(bus, store):
+    """Declares a source with these recipients, and takes its lease."""
+
+    def take(*to):
+        bus.add_source("feed", to=to, follow=True, command="true")
+        [lease] = sources_leases.take(store, "here", "followed", room=1)
+        return Holding(store, lease)
+
+    return take
+
+
+def test_a_line_does_not_overtake_those_in_the_spool(bus, store, holding):
+    bus.add_recipient("slow", max_unread=1)
+    outlet = Outlet(holding("ops", "slow"))
+    for text in "abc":
+        outlet.emit([Event(text, "", text.encode())])
+    bus.add_recipient("slow", max_unread=10)
+    outlet.emit([Event("d", "", b"d")])
+    Spool(settings.home()).drain(store)
+    assert bodies(bus, "slow") == bodies(bus, "ops") == [b"a", b"b", b"c", b"d"]
+
+
+def test_lines_that_wait_for_room_are_spooled_when_the_source_is_stopped(bus, holding):
+    bus.add_recipient("ops", max_unread=1)
+    held = holding("ops")
+    held.cancelled.set()
+    Outlet(held).emit([Event(text, "", b"") for text in "abc"])
+    assert (len(bus.ls("ops")), backlog(settings.home())["spooled"]) == (1, 2)

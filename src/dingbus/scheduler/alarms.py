@@ -9,16 +9,13 @@ import time
 
 from rq_scheduler import Scheduler
 
-from dingbus.source import slot_text
-from dingbus.store import alerts, keys, sources_leases
+from dingbus.store import keys, sources_leases
 from dingbus.store.connection import Store
 from dingbus.store.sources_leases import Host
 from dingbus.times import from_millis
 from dingbus.workers.rq_worker import OwnJob
 
 SECONDS_BETWEEN_PASSES = 0.25
-
-_SECONDS_TO_ANSWER = 300
 
 
 class _Alarms(Scheduler):  # type: ignore[misc]
@@ -32,7 +29,6 @@ class AlarmClock:
         self._store = store
         self._only_host = only_host
         self._alarms = _Alarms(connection=store.client)
-        self._unanswered: dict[tuple[str, int], float] = {}
 
     def make_pass(self) -> None:
         """Set the alarms that are missing or too late, and ring those that are due."""
@@ -48,25 +44,6 @@ class AlarmClock:
             if wait > 0:
                 time.sleep(wait)
             self._ring(self._store.now())
-        self._watch([(h.name, h.due_at) for h in hosts if h.due_at and h.due_at <= now])
-
-    def _watch(self, overdue: list[tuple[str, int]]) -> None:
-        """Raise an alert for a host that leaves its alarm unanswered."""
-        # Timed here, so that an outage or a suspension of this host blames no worker.
-        alert_at = time.monotonic() + _SECONDS_TO_ANSWER
-        self._unanswered = {each: self._unanswered.get(each, alert_at) for each in overdue}
-        for host, due_at in overdue:
-            if time.monotonic() >= self._unanswered[host, due_at]:
-                alerts.raise_alert(
-                    self._store,
-                    about=None,
-                    kind="late",
-                    cause=f"{host}:{due_at}",
-                    subject=f"Recurring sources on {host} are late",
-                    body=f"No worker there has taken the slot of {slot_text(due_at)}."
-                    f"\nRun `dingbus up` on {host}. `dingbus source ls` shows which are late.\n",
-                )
-                self._unanswered[host, due_at] = math.inf
 
     def _set(self, host: Host, now: int) -> float:
         """Returns when the host's alarm will ring."""

@@ -1,6 +1,6 @@
 """Storing a source's events. Nobody is there to hear a refusal, so none may lose one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
 from dingbus import limits, settings
@@ -11,7 +11,6 @@ from dingbus.message import Receipt
 from dingbus.scheduler.holding import Holding, Interrupted
 from dingbus.source import Source
 from dingbus.store import gate
-from dingbus.store.connection import Store
 from dingbus.text import shorten
 
 _CUT_MARK = f"\n[dingbus: cut at the limit of {limits.BODY_BYTES // 2**20} MiB]\n".encode()
@@ -53,53 +52,60 @@ def fitted(output: bytes, *, is_cut: bool, ending: bytes = b"") -> bytes:
     return output[: limits.BODY_BYTES - len(_CUT_MARK) - len(ending)] + _CUT_MARK + ending
 
 
-def emit(holding: Holding, events: Sequence[Event]) -> Result:
-    """Returns once every envelope is in an inbox or on this host's disk.
+class Emission:
+    """Some events on their way to all of a source's recipients.
 
     While no recipient can take them the source waits. It does not wait for one among several,
     whose envelopes go to the spool instead.
     """
-    envelopes = [envelope for event in events for envelope in event.envelopes(holding.source)]
-    emission = _Emission(holding.store, envelopes)
-    try:
-        if envelopes:
-            holding.persist(emission.attempt)
-    except Interrupted:
-        emission.spool("The worker stopped.")
-    return emission.result
 
-
-class _Emission:
-    def __init__(self, store: Store, envelopes: list[ValidEnvelope]) -> None:
-        self.unsent = envelopes
-        self.result = Result()
-        self._store = store
+    def __init__(self, holding: Holding, events: Sequence[Event]) -> None:
+        self._holding = holding
+        self._store = holding.store
+        self._unsent = [each for event in events for each in event.envelopes(holding.source)]
+        self._result = Result()
         self._spool = Spool(settings.home())
+
+    def see_through(self, attempt: Callable[[], None] | None = None) -> Result:
+        """Returns once every envelope is in an inbox or on this host's disk."""
+        try:
+            if self._unsent:
+                self._holding.persist(attempt or self.attempt)
+        except Interrupted:
+            self.spool(is_last_chance=True)
+        return self._result
 
     def attempt(self) -> None:
         """Raises TryAgain while envelopes are left."""
-        outcomes = list(zip(self.unsent, gate.admit_each(self._store, self.unsent), strict=True))
-        self.unsent, delay = [], None
+        outcomes = list(zip(self._unsent, gate.admit_each(self._store, self._unsent), strict=True))
+        self._unsent, delay = [], None
         for envelope, outcome in outcomes:
             try:
                 self._settle(envelope, outcome)
             except TryAgain as refusal:
-                self.unsent.append(envelope)
+                self._unsent.append(envelope)
                 delay = refusal
         if delay:
-            served = {receipt.recipient.lower() for receipt in self.result.receipts}
-            if served <= {envelope["recipient"].lower() for envelope in self.unsent}:
+            served = {receipt.recipient.lower() for receipt in self._result.receipts}
+            if not self._result.spooled and served <= set(map(_key, self._unsent)):
                 raise delay
-            self.spool(delay.message, unwanted=True)
+            self.spool()
 
-    def spool(self, reason: str, *, unwanted: bool = False) -> None:
-        self.result.spooled = len(self._spool.put(self.unsent, reason, unwanted=unwanted))
+    def spool(self, *, only: Container[str] | None = None, is_last_chance: bool = False) -> None:
+        """A source that can wait takes only a share of the spool, and leaves room for webhooks."""
+        if chosen := [each for each in self._unsent if only is None or _key(each) in only]:
+            self._result.spooled += len(self._spool.put(chosen, "", unwanted=not is_last_chance))
+            self._unsent = [each for each in self._unsent if only and _key(each) not in only]
 
     def _settle(self, envelope: ValidEnvelope, outcome: gate.Outcome) -> None:
         if isinstance(outcome, Receipt):
-            self.result.receipts.append(outcome)
+            self._result.receipts.append(outcome)
         elif isinstance(outcome, TryAgain):
             raise outcome
         else:
             self._spool.keep_refused(self._store, envelope, outcome)
-            self.result.refusals.append(outcome)
+            self._result.refusals.append(outcome)
+
+
+def _key(envelope: ValidEnvelope) -> str:
+    return envelope["recipient"].lower()

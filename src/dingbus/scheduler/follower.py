@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from dingbus import logs
-from dingbus.scheduler import events
 from dingbus.scheduler.holding import Holding
 from dingbus.scheduler.lines import Lines
+from dingbus.scheduler.outlet import Outlet
 from dingbus.source import slot_text
 from dingbus.store import alerts
 from dingbus.store.sources_state import Record
@@ -41,7 +41,7 @@ def follow(holding: Holding) -> None:
 
 def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
     """How the command ended, and for how many seconds it is known to have run."""
-    lease = holding.lease
+    lease, outlet = holding.lease, Outlet(holding)
     lines = Lines(lease.source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
     with ExitStack() as stack:
         try:
@@ -50,12 +50,12 @@ def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
             return commands.not_started(error), 0
         pipes = stack.enter_context(_Pipes(process))
         for chunk in pipes.read(until=holding.cancelled.is_set):
-            events.emit(holding, lines.feed(chunk))
+            outlet.emit(lines.feed(chunk))
         # The group ends first, so that a recipient that takes nothing cannot keep it alive.
         last_words = list(pipes.end_group())
     for chunk in last_words:
-        events.emit(holding, lines.feed(chunk))
-    events.emit(holding, lines.finish())
+        outlet.emit(lines.feed(chunk))
+    outlet.emit(lines.finish())
     return Finished(process.returncode, b"", False, decode(pipes.errors).strip()), pipes.seconds
 
 

@@ -11,7 +11,7 @@ from dingbus.errors import DingbusError, RedisAway
 from dingbus.message import Receipt
 from dingbus.scheduler import catch_up, events
 from dingbus.scheduler.catch_up import Slot
-from dingbus.scheduler.events import Event
+from dingbus.scheduler.events import Emission, Event
 from dingbus.scheduler.holding import Holding, Interrupted
 from dingbus.source import manual_event_id, slot_text
 from dingbus.store import gate
@@ -87,7 +87,7 @@ def _make_event(holding: Holding, record: Record) -> Record:
 
     remarks = f" ({record.detail})" if record.detail else ""
     subject = shorten(source.subject or source.name, limits.SUBJECT_CHARACTERS - len(remarks))
-    result = events.emit(holding, [Event(event_id, subject + remarks, _body(finished))])
+    result = Emission(holding, [Event(event_id, subject + remarks, _body(finished))]).see_through()
     record = replace(record, message_ids=[receipt.message_id for receipt in result.receipts])
     if result.refusals:
         return replace(record, outcome="refused", detail=result.refusals[0].message)

@@ -39,6 +39,7 @@ class Status:
     last_slot: datetime | None
     next_slot: datetime | None
     last: Record | None
+    waiting_since: int  # For a late one, a time that stays the same until it runs again.
 
     @property
     def is_faulty(self) -> bool:
@@ -127,7 +128,15 @@ def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
         from_millis(state.last_slot) if state.last_slot else None,
         from_millis(state.next_slot) if has_next else None,
         stored.last,
+        _waiting_since(stored),
     )
+
+
+def _waiting_since(stored: Stored) -> int:
+    state = stored.state
+    if stored.source.follow:
+        return max(state.lease_until, stored.last.at if stored.last else 0)
+    return state.begun or state.next_slot
 
 
 def _condition(stored: Stored, missing_role: str) -> tuple[Condition, str]:

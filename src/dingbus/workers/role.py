@@ -11,6 +11,7 @@ from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
+from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
 from dingbus.store import presence, server, sources_leases, upkeep
 from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
@@ -66,7 +67,11 @@ class Roles:
             logs.info("ready", host=self.host)
 
         # Every role does the upkeep, so that alerts are raised even when all workers are dead.
-        chores = [*self.chores, Chore("upkeep", partial(upkeep.settle, self.store))]
+        chores = [
+            *self.chores,
+            Chore("upkeep", partial(upkeep.settle, self.store)),
+            Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
+        ]
         with ExitStack() as stack:
             for heartbeat in self._heartbeats:
                 stack.enter_context(heartbeat)
