@@ -19,6 +19,16 @@ def home() -> Path:
     return user_data_path("dingbus")
 
 
+def usable_home() -> Path:
+    """For those who cannot do without it. An `emit` that is given a URL can."""
+    folder = home()
+    if any(each.exists() and not each.is_dir() for each in (folder, *folder.parents)):
+        raise InvalidInput(
+            "invalid_input", f"DINGBUS_HOME must be a folder, and a file is in the way of {folder}."
+        )
+    return folder
+
+
 def host() -> str:
     name = os.environ.get("DINGBUS_HOST") or socket.gethostname()
     return checked("DINGBUS_HOST", check_name, name).lower()
@@ -28,7 +38,7 @@ def url() -> str | None:
     """The configured Redis, or None for the private one."""
     if from_environment := os.environ.get("DINGBUS_URL", "").strip():
         return from_environment
-    path = home() / "url"
+    path = usable_home() / "url"
     try:
         return path.read_text("utf-8-sig").strip() or None
     except FileNotFoundError:

@@ -3,9 +3,12 @@
 import stat
 
 import psutil
+import pytest
 import redis
 
+from dingbus.errors import TryAgain
 from dingbus.store.private import PrivateServer
+from dingbus.workers import lifetime, supervisor
 from tests.harness import User, is_running, json_lines, until
 
 
@@ -54,6 +57,21 @@ def test_the_private_redis_is_durable_and_private_even_in_a_deep_home(tmp_path):
     }.items()  # fmt: skip
     for folder in (private.folder, private.socket.parent):
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+
+
+def test_a_home_that_is_a_file_is_named_as_the_cause(newcomer):
+    (newcomer.folder / "notes").touch()
+    for command in ("status", "down"):
+        refused = newcomer(command, env={"DINGBUS_HOME": "notes"}, status=2)
+        assert "DINGBUS_HOME must be a folder" in refused.err
+
+
+def test_a_role_that_keeps_crashing_at_the_start_ends_the_start(monkeypatch):
+    monkeypatch.setattr(lifetime, "watch_for_stop", lambda: None)
+    monkeypatch.setattr(supervisor, "_LONGEST_RESTART_PAUSE", 0)
+    broken = supervisor.Child("worker", "no_such_module", is_ready=lambda pid: False)
+    with pytest.raises(TryAgain, match="worker ended 5 times"):
+        supervisor.Supervisor([broken], []).run()
 
 
 def test_a_missing_redis_server_says_how_to_get_it(newcomer):

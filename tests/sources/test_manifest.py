@@ -210,6 +210,20 @@ def test_prune_touches_only_what_that_file_declared(user, bus, store, write, mon
     assert apply(store, path, prune=True) == []
 
 
+def test_pruning_a_supervisor_leaves_a_file_that_still_applies(bus, store, write):
+    apply(store, write(f"[recipients.ops]\n{JANITOR}"))
+    path = write(JANITOR)
+    assert apply(store, path, prune=True) == [("retired", "ops")]
+    assert apply(store, path, prune=True) == []
+    assert "ops is not a live recipient" in Plan(store, path).warnings[0]
+
+
+def test_changing_a_source_by_hand_says_that_its_file_will_undo_it(bus, store, write, caplog):
+    apply(store, write('[sources.s]\nto = "ops"\nevery = "1h"'))
+    bus.add_source("s", to="ops", every="2h")
+    assert "dingbus.toml. Change it there too" in caplog.text
+
+
 def test_a_retired_recipient_stops_apply_but_not_up(user, bus, store, write):
     path = write(JANITOR)
     apply(store, path)

@@ -26,7 +26,9 @@ def test_add_ls_history_pause_resume_remove(user, bus):
     assert (created["outcome"], created["to"]) == ("created", ["ops", "dev"])
     assert (created["command"], created["next_slot"]) == (["echo", "--to"], "2024-02-29T05:00:00Z")
     assert user(*add, "--", "echo", "--to").json["outcome"] == "unchanged"
-    assert 'command: ["echo", "--to"] -> null' in user(*add[:-1]).out
+    dropped = user(*add)
+    assert dropped.json["changes"] == {"command": {"from": ["echo", "--to"], "to": None}}
+    assert 'no longer has command = ["echo", "--to"]' in dropped.err
 
     listed = user("source", "ls", env={"TZ": "Asia/Tokyo"})
     assert all(word in listed.out for word in ("nightly", "late", "next 2024-02-29T14:00:00+09:00"))
@@ -40,6 +42,21 @@ def test_add_ls_history_pause_resume_remove(user, bus):
     assert "Did you mean nightly" in user("source", "remove", "nihgtly", status=3).err
     user("source", "remove", "nightly")
     assert user("source", "ls", "--json").lines == []
+
+
+def test_a_command_that_is_mistyped_is_not_taken_silently(user, bus):
+    add = ("source", "add", "s", "--to=ops", "postmaster", "--every", "1h")
+    assert "`--` before a command" in user(*add, "df", "-h", status=2).err
+    assert "sh -c" in user(*add, "--", "df -h | tail -1").err
+    assert status(bus, "s").source.to == ("ops", "postmaster")
+
+
+def test_a_script_is_told_what_its_declaration_drops(bus, caplog):
+    bus.add_source("s", to="ops", every="1h", command="true", timeout="1m")
+    bus.add_source("s", to="ops", cron="@daily", command="false", timeout="1m")
+    assert caplog.messages == []
+    bus.add_source("s", to="ops", cron="@daily")
+    assert 'no longer has command = "false", timeout = 60' in caplog.text
 
 
 def test_a_mistake_leaves_no_bus_behind(newcomer):

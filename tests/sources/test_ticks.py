@@ -8,7 +8,8 @@ import pytest
 from dingbus import Refused, limits, settings
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
-from dingbus.store import recipients, sources_changes
+from dingbus.scheduler.holding import Holding
+from dingbus.store import recipients, sources_changes, sources_leases
 from tests.harness import is_running, until
 from tests.sources.helpers import (
     EPOCHAL,
@@ -204,6 +205,15 @@ def test_one_full_inbox_holds_no_other_back_and_gets_its_event_later(bus, store)
     bus.archive(blocker.message_id)
     Spool(settings.home()).drain(store)
     assert days(bus, "full") == EPOCHAL_SLOTS[-1:]
+
+
+def test_a_begun_slot_is_recorded_when_the_source_becomes_long_running(bus, store):
+    bus.add_source("s", **ONE_SLOT)
+    [lease] = sources_leases.take(store, "here", "recurring", room=1)
+    slot = lease.state.next_slot
+    Holding(store, lease).advance({"begun": slot, "last_slot": slot})
+    bus.add_source("s", to="ops", follow=True, command="true")
+    assert [(each.slot, each.outcome) for each in history(bus, "s")] == [(slot, "skipped")]
 
 
 def test_a_command_inherits_no_url(bus, store, monkeypatch):

@@ -98,7 +98,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     """Run all roles on this host, and a private Redis if none is set."""
     from dingbus.workers import role
 
-    store, host, daemon = Store.open(timeout=5), settings.host(), Daemon(settings.home())
+    store, host, daemon = Store.open(timeout=5), settings.host(), Daemon(settings.usable_home())
     file = file or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
     if not detach:
         start_logging(chosen["log_format"], as_json)
@@ -106,6 +106,9 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     server.prepare(store)
     role.check_server(store, allow_eviction=chosen["allow_eviction"])
     serves = plan and (plan.manifest.routes or plan.manifest.tokens)
+    if not serves and (chosen["bind"] or chosen["port"]):
+        warn = output.warn if detach else logs.warning
+        warn("Nothing listens on --bind or --port, since no file declares a route or a token.")
 
     if detach:
         _apply(plan, say=output.note)
@@ -132,7 +135,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
 @options.json_flag
 def down(as_json: bool) -> None:
     """Stop what `up` started, and the private Redis."""
-    home = settings.home()
+    home = settings.usable_home()
     stopped = {"roles": Daemon(home).stop(), "redis": PrivateServer(home).stop()}
     names = {"roles": "the roles", "redis": "the private Redis"}
     what = " and ".join(names[key] for key, was_running in stopped.items() if was_running)

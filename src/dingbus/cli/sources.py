@@ -1,6 +1,7 @@
 """`dingbus source …`"""
 
 import json
+import shutil
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
+from dingbus import settings
 from dingbus.cli import options, output, tables
 from dingbus.declaration import Differences, differences
 from dingbus.schedule import Cron, check_cron, check_zone
@@ -19,18 +21,29 @@ from dingbus.times import from_millis, to_millis
 from dingbus.validation import checked
 
 
-class _TakesSeveralRecipients(options.TakesCommand):
-    """`--to a b` is `--to a --to b`, once the source's name has been given."""
-
+class _Add(options.TakesCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        is_named_first = bool(args) and not args[0].startswith("-")
-        for word in args:
-            continues = spread[-2:-1] == ["--to"] and not word.startswith("-")
-            if is_named_first and continues and "--" not in spread:
-                spread.append("--to")
-            spread.append(word)
-        return super().parse_args(ctx, spread)
+        split = args.index("--") if "--" in args else len(args)
+        own = _with_one_recipient_each(args[:split])
+        # Asked first, or a forgotten `--` before `df -h` would print the help and exit 0.
+        _, strays, _ = self.make_parser(ctx).parse_args(list(own))
+        if strays and not ctx.resilient_parsing:
+            ctx.fail(
+                f"{strays[0]!r} is not expected here. "
+                "Put NAME first, `--` before a command, and quotes around a value with spaces."
+            )
+        return super().parse_args(ctx, own + args[split:])
+
+
+def _with_one_recipient_each(words: list[str]) -> list[str]:
+    """`--to a b` is `--to a --to b`, once the source's name has been given."""
+    if not words or words[0].startswith("-"):
+        return words
+    spread: list[str] = []
+    for word in words:
+        follows_recipient = spread[-2:-1] == ["--to"] or "".join(spread[-1:]).startswith("--to=")
+        spread += ["--to", word] if follows_recipient and not word.startswith("-") else [word]
+    return spread
 
 
 @click.group()
@@ -38,7 +51,7 @@ def source() -> None:
     """Declare commands that dingbus runs on a schedule, or keeps running."""
 
 
-@source.command(cls=_TakesSeveralRecipients)
+@source.command(cls=_Add)
 @click.argument("name")
 @click.option("--to", metavar="R...", multiple=True, help="The recipients of its events.")
 @click.option("--cron", metavar="EXPR", help="Five cron fields, or @daily and its kin.")
@@ -58,19 +71,29 @@ def source() -> None:
 @click.option("--timeout", metavar="DURATION", help="For one run of CMD.  [default: 10m]")
 @click.option("--skip-empty", is_flag=True, help="No event when CMD succeeds without output.")
 @options.json_flag
-def add(name: str, command: list[str], as_json: bool, **settings: Any) -> None:
+def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
     """Declare a source. CMD's output is the body; with no CMD the event is a reminder.
 
-    Give the whole declaration each time. Declaring it again never fires it or postpones it.
+    Give the whole declaration each time: an option left out goes back to its default, with a
+    warning. Declaring it again never fires it or postpones it.
     """
-    store, settings = Store.open(), {**options.given(settings), "command": command or None}
-    before, after = sources_changes.add(store, name, settings)
+    store, declared = Store.open(), {**options.given(chosen), "command": command or None}
+    warnings: list[str] = []
+    before, after = sources_changes.add(store, name, declared, warn=warnings.append)
     changes = differences(before, after) if before else {}
-    _report(store, name, "changed" if changes else "unchanged" if before else "created", as_json)
+    outcome = "changed" if changes else "unchanged" if before else "created"
+    _report(store, name, outcome, as_json, changes=changes)
     if not as_json:
         describe_differences(changes)
     if before and after.since:
-        output.warn("--since counts only when a source is created.")
+        warnings.append("--since counts only when a source is created.")
+    if command and after.host == settings.host() and not shutil.which(command[0]):
+        warnings.append(
+            f"There is no program {command[0]!r} here. CMD runs without a shell; "
+            "for a shell line, write -- sh -c 'LINE'."
+        )
+    for warning in warnings:
+        output.warn(warning)
 
 
 @source.command()
@@ -135,7 +158,9 @@ def run(name: str, as_json: bool) -> int:
     text = " ".join(["ran", f"{name}:", *(record.message_ids or ["no message"])])
     output.report({"source": name, **record.to_json()}, text, as_json=as_json)
     if record.detail:
-        output.warn(record.detail)
+        has_more = record.outcome == "failed" and record.message_ids
+        hint = f". See `dingbus read {record.message_ids[0]}`." if has_more else ""
+        output.warn(record.detail + hint)
     return {"failed": 1, "refused": 3}.get(record.outcome, 0)
 
 
@@ -189,11 +214,11 @@ def describe_differences(found: Differences) -> None:
         output.line(f"  {key}: {old} -> {new}")
 
 
-def _report(store: Store, name: str, outcome: str, as_json: bool) -> None:
+def _report(store: Store, name: str, outcome: str, as_json: bool, **more: Any) -> None:
     [status] = sources.statuses(store, name)
     upcoming = f"; next slot {output.local_time(status.next_slot)}" if status.next_slot else ""
     text = f"{outcome} {name} ({status.source.timing}){upcoming}"
-    output.report({"outcome": outcome, **status.to_json()}, text, as_json=as_json)
+    output.report({"outcome": outcome, **status.to_json(), **more}, text, as_json=as_json)
     if status.detail and not as_json:
         output.warn(status.detail)
 

@@ -54,13 +54,10 @@ class Plan:
             and each.status != "retired"
         ]
         staying = {each.name for each in self._recipients.values()} - set(dropped if prune else ())
-        self.manifest, self.warnings = check_against(reading, staying)
-        named |= {each.name.lower() for each in reading.references}
-        self.retired = [
-            each.name
-            for key, each in self._recipients.items()
-            if key in named and each.status == "retired"
-        ]
+        retired = {key: r.name for key, r in self._recipients.items() if r.status == "retired"}
+        self.manifest, self.warnings = check_against(reading, staying, retired)
+        named |= {each.name.lower() for each in reading.references if not each.is_supervisor}
+        self.retired = [name for key, name in retired.items() if key in named]
         self.changes = [*self._recipient_changes(), *self._source_changes()]
         removals = list(self._removals(dropped))
         if prune:

@@ -14,9 +14,9 @@ def check(path: Path) -> tuple[Manifest, list[str]]:
     when it looks like a misspelling of one in the file.
     """
     reading, warnings = Reading(path), []
-    for (key, name), near in _strangers(reading, ()):
-        cause = f"{name} is not declared in this file"
-        if near and not key.endswith(".supervisor"):
+    for reference, near in _strangers(reading, ()):
+        key, cause = reference.key, f"{reference.name} is not declared in this file"
+        if near and not reference.is_supervisor:
             reading.mistakes.append(Mistake(key, f"{cause}; did you mean {near}?"))
         elif key.startswith("sources."):
             fix = "declare it, or check against the bus with `dingbus apply --dry-run`"
@@ -26,15 +26,22 @@ def check(path: Path) -> tuple[Manifest, list[str]]:
     return reading.manifest(), warnings
 
 
-def check_against(reading: Reading, on_bus: Collection[str]) -> tuple[Manifest, list[str]]:
-    warnings = []
-    for (key, name), near in _strangers(reading, on_bus):
-        if key.endswith(".supervisor"):
-            warnings.append(f"{key}: {name} is not a live recipient, so alerts go to postmaster.")
-        else:
+def check_against(
+    reading: Reading, on_bus: Collection[str], retired: Collection[str]
+) -> tuple[Manifest, list[str]]:
+    """`retired` are among `on_bus`, in lower case."""
+    absent = set(retired)
+    for reference, near in _strangers(reading, on_bus):
+        absent.add(reference.name.lower())
+        if not reference.is_supervisor:
             fix = f"did you mean {near}?" if near else "declare it"
-            reading.mistakes.append(Mistake(key, f"there is no recipient {name}; {fix}"))
-    return reading.manifest(), warnings
+            cause = f"there is no recipient {reference.name}; {fix}"
+            reading.mistakes.append(Mistake(reference.key, cause))
+    return reading.manifest(), [
+        f"{each.key}: {each.name} is not a live recipient, so alerts go to postmaster."
+        for each in reading.references
+        if each.is_supervisor and each.name.lower() in absent
+    ]
 
 
 def _strangers(reading: Reading, others: Collection[str]) -> Iterator[tuple[Reference, str | None]]:

@@ -55,6 +55,11 @@ class Reference(NamedTuple):
     key: str
     name: str
 
+    @property
+    def is_supervisor(self) -> bool:
+        """Then it need not exist, because postmaster stands in."""
+        return self.key.endswith(".supervisor")
+
 
 def load(path: Path | str) -> Manifest:
     """Raises InvalidInput with every mistake. Whether its recipients exist is not asked here."""

@@ -42,7 +42,11 @@ def run_now(store: Store, name: str) -> Record:
 
 def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:
     asked = sources_leases.ask(store, name)
-    while sources.get(store, name).state.asked == asked:
+    has_said = False
+    while (state := sources.get(store, name).state).asked == asked:
+        if state.waiting and not has_said:
+            logs.warning(f"{name} is blocked, and waits. {state.waiting}")
+            has_said = True
         nudge()
         time.sleep(SECONDS_BETWEEN_PASSES)
     event_id = manual_event_id(asked)

@@ -1,9 +1,11 @@
 """Declaring, pausing and removing sources."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from dingbus import settings
+from dingbus import logs, settings
+from dingbus.declaration import differences
 from dingbus.source import Source, SourceOptions, validate_options
 from dingbus.store import server, sources
 from dingbus.store.connection import Store
@@ -22,7 +24,13 @@ from dingbus.times import to_millis
 _FRESH_START = dict.fromkeys(["crashes", "crashing_since", "restart_at", "parked"])
 
 
-def add(store: Store, name: str, options: Mapping[str, Any]) -> tuple[Source | None, Source]:
+def add(
+    store: Store,
+    name: str,
+    options: Mapping[str, Any],
+    *,
+    warn: Callable[[str], None] = logs.warning,
+) -> tuple[Source | None, Source]:
     """Check a whole declaration and store it. Returns the source as it was and as it is."""
     valid = validate_options(name, options)
     server.prepare(store)
@@ -32,7 +40,30 @@ def add(store: Store, name: str, options: Mapping[str, Any]) -> tuple[Source | N
         # A script must still run after one of its sources' recipients has retired.
         if recipient.lower() not in known:
             directory.require_live(recipient)
-    return declare(store, name, valid)
+    before, after = declare(store, name, valid)
+    if before:
+        for surprise in _surprises(before, after, valid.model_fields_set):
+            warn(surprise)
+    return before, after
+
+
+def _surprises(before: Source, after: Source, given: set[str]) -> Iterator[str]:
+    """What someone who meant to change one option would not expect."""
+    found = differences(before, after)
+    # One schedule takes the place of another.
+    if dropped := [key for key in found if key not in {*given, "cron", "every", "follow"}]:
+        values = (
+            f"{key} = {json.dumps(found[key]['from'], ensure_ascii=False)}" for key in dropped
+        )
+        yield (
+            f"Source {after.name} no longer has {', '.join(values)}. "
+            "Each declaration replaces the last: to keep an option, give it again."
+        )
+    if found and after.declared_in:
+        yield (
+            f"Source {after.name} is declared in {after.declared_in}. "
+            "Change it there too, or the next `apply` or `up` undoes this."
+        )
 
 
 def declare(
@@ -103,7 +134,9 @@ def _slots_after_change(
             return {}, None
         if not before.follow:
             reason = "paused" if before.paused else "the schedule changed"
-            record = skipped(before, state.settled_until or now, now, reason=reason, now=now)
+            # Only a recurring source finishes the slot that it has begun.
+            start = state.begun - 1 if state.begun and after.follow else state.settled_until
+            record = skipped(before, start or now, now, reason=reason, now=now)
     if after.follow:
         return dict.fromkeys(["next_slot", "begun", "missed", "asked"]), record
     since = to_millis(after.since) if after.since and not stored else max(now, state.since)

@@ -30,7 +30,7 @@ class Roles:
     _is_ready: Callable[[], bool] = lambda: True
 
     def add_worker(self, concurrency: int) -> None:
-        store, host, home = self.store, self.host, settings.home()
+        store, host, home = self.store, self.host, settings.usable_home()
         has_sources = threading.Event()
 
         def look_for_sources() -> None:

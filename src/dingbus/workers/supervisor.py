@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dingbus import logs
-from dingbus.errors import DingbusError, InvalidInput
+from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.workers import lifetime
 
 _LONGEST_RESTART_PAUSE = 5
+_ATTEMPTS_TO_START = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
 _SECONDS_FOR_CHORES_TO_END = 10
 
@@ -30,6 +31,7 @@ class Child:
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
     start_at: float = field(default=0, init=False)
     restart_pause: float = field(default=0, init=False)
+    failed_starts: int = field(default=0, init=False)
 
 
 @dataclass
@@ -102,8 +104,8 @@ class Supervisor:
     def _keep_running(self, child: Child, *, is_starting_up: bool) -> None:
         now = time.monotonic()
         if child.process and (status := child.process.poll()) is not None:
-            if is_starting_up and status == 2:
-                raise _refused_to_start(child)
+            if is_starting_up:
+                _count_failed_start(child, status)
             was_stable = now > child.start_at + _SECONDS_TO_COUNT_AS_STABLE
             pause = 0 if was_stable else min(child.restart_pause * 2 + 0.1, _LONGEST_RESTART_PAUSE)
             child.process, child.start_at, child.restart_pause = None, now + pause, pause
@@ -135,5 +137,14 @@ def _all_are_ready(children: Sequence[Child], once: Callable[[], bool]) -> bool:
         return False
 
 
-def _refused_to_start(child: Child) -> InvalidInput:
-    return InvalidInput("role_refused", f"The {child.name} refused to start; it says why above.")
+def _count_failed_start(child: Child, status: int) -> None:
+    """Whoever starts the roles is still there to hear why. Later, only a restart helps."""
+    if status == 2:
+        raise InvalidInput("role_refused", f"The {child.name} refused to start; it says why above.")
+    child.failed_starts += 1
+    if child.failed_starts == _ATTEMPTS_TO_START:
+        raise TryAgain(
+            "role_failed",
+            f"The {child.name} ended {child.failed_starts} times before it was ready, "
+            f"the last time with status {status}. Mend the cause above, then start again.",
+        )
