@@ -1,5 +1,6 @@
 """When a recurring source's slots fall. An instant is milliseconds since the Unix epoch."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
@@ -127,6 +128,13 @@ def check_cron(expression: str) -> str:
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
         raise ValueError(f"{expression!r} has a bad {field} field; correct it") from None
+    for text, size, unit in ((minute, 60, "m"), (hour, 24, "h")):
+        # Cron would run `*/90` every 60 minutes, without a word.
+        if (step := max(map(int, re.findall(r"/(\d+)", text)), default=0)) > size:
+            raise ValueError(
+                f"{expression!r} has a step of {step} in a field that starts over after {size}; "
+                f"for that interval use every, with {step}{unit}"
+            )
     try:
         next(CronSim(plain, _ANY_TIME))
     except (CronSimError, StopIteration):

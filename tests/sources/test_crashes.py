@@ -4,12 +4,14 @@ import itertools
 import multiprocessing
 import os
 import signal
+import threading
 
 import pytest
 import redis
 
 from dingbus.scheduler import holding, lateness
 from dingbus.scheduler.alarms import AlarmClock
+from dingbus.scheduler.runner import Runner
 from dingbus.store import keys, presence, sources_leases
 from dingbus.store.connection import Store
 from tests.harness import until
@@ -160,6 +162,18 @@ def test_a_source_that_stays_late_raises_one_alert(bus, store, monkeypatch, decl
             lateness.LateWatch(store).look()
     [alert] = bus.wait("postmaster", timeout=0)
     assert missing in alert.body
+
+
+def test_a_source_that_gets_no_thread_is_let_go_with_an_alert(bus, store, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    bus.add_source("s", to="ops", **SOURCE)
+    runner = Runner(store, "here")
+    with runner.running(), monkeypatch.context() as at_the_limit:
+        at_the_limit.setattr(threading.Thread, "start", refuse)
+        runner.start_due("recurring")
+    assert "cannot run source s" in bus.ls("postmaster")[0].subject
 
 
 def test_real_roles_lose_no_slot_through_kills_and_deleted_keys(server, user, bus, tmp_path):

@@ -57,6 +57,11 @@ def test_a_daily_job_fires_once_on_both_clock_change_days_whatever_the_hosts_zon
     assert not newcomer.home.exists()
 
 
+def test_slots_end_with_the_calendar(newcomer):
+    shown = newcomer("source", "slots", "--cron", "@yearly", "--after", "2999-06-01", "-n", 8000)
+    assert shown.out.endswith("9999-01-01T00:00:00+00:00\n")
+
+
 @pytest.mark.parametrize(
     ("nickname", "first"),
     [
@@ -171,6 +176,8 @@ def test_date_is_the_slots_local_day():
         ({"cron": "@daily", "event_id": "{day}"}, "event_id: .* unknown placeholder"),
         ({"cron": "0 0 30 2 *"}, "cron: .* never fires"),
         ({"cron": "0 0 32 * *"}, "cron: .* bad day-of-month"),
+        ({"cron": "*/90 * * * *"}, "cron: .* use every, with 90m"),
+        ({"cron": "0 */36 * * *"}, "cron: .* use every, with 36h"),
         ({"cron": "0 25 * * *"}, "cron: .* bad hour"),
         ({"cron": "0 0 6 * * *"}, "cron: .* five fields"),
         ({"cron": "@reboot"}, "cron: .* five fields"),

@@ -11,6 +11,7 @@ import click
 
 from dingbus import settings
 from dingbus.cli import options, output, tables
+from dingbus.cli.source_arguments import DeclaresSource
 from dingbus.declaration import Differences, differences
 from dingbus.schedule import Cron, check_cron, check_zone
 from dingbus.source import check_start, slot_text
@@ -21,37 +22,12 @@ from dingbus.times import from_millis, to_millis
 from dingbus.validation import checked
 
 
-class _Add(options.TakesCommand):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        own = _with_one_recipient_each(args[:split])
-        # Asked first, or a forgotten `--` before `df -h` would print the help and exit 0.
-        _, strays, _ = self.make_parser(ctx).parse_args(list(own))
-        if strays and not ctx.resilient_parsing:
-            ctx.fail(
-                f"{strays[0]!r} is not expected here. "
-                "Put NAME first, `--` before a command, and quotes around a value with spaces."
-            )
-        return super().parse_args(ctx, own + args[split:])
-
-
-def _with_one_recipient_each(words: list[str]) -> list[str]:
-    """`--to a b` is `--to a --to b`, once the source's name has been given."""
-    if not words or words[0].startswith("-"):
-        return words
-    spread: list[str] = []
-    for word in words:
-        follows_recipient = spread[-2:-1] == ["--to"] or "".join(spread[-1:]).startswith("--to=")
-        spread += ["--to", word] if follows_recipient and not word.startswith("-") else [word]
-    return spread
-
-
 @click.group()
 def source() -> None:
     """Declare commands that dingbus runs on a schedule, or keeps running."""
 
 
-@source.command(cls=_Add)
+@source.command(cls=DeclaresSource)
 @click.argument("name")
 @click.option("--to", metavar="R...", multiple=True, help="The recipients of its events.")
 @click.option("--cron", metavar="EXPR", help="Five cron fields, or @daily and its kin.")
@@ -203,9 +179,12 @@ def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool)
     """Show when a cron expression fires. Needs no bus."""
     schedule = Cron(ZoneInfo(checked("--tz", check_zone, tz)), checked("--cron", check_cron, cron))
     start = to_millis(checked("--after", check_start, after or datetime.now(UTC)))
-    for slot in islice(schedule.after(start), count):
-        text = schedule.local(slot).isoformat()
-        output.report({"slot": slot_text(slot), "local": text}, text, as_json=as_json)
+    try:
+        for slot in islice(schedule.after(start), count):
+            text = schedule.local(slot).isoformat()
+            output.report({"slot": slot_text(slot), "local": text}, text, as_json=as_json)
+    except OverflowError:
+        output.warn("The calendar ends with the year 9999.")
 
 
 def describe_differences(found: Differences) -> None:

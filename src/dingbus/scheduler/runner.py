@@ -41,7 +41,11 @@ class Runner:
         for lease in sources_leases.take(self._store, self._host, kind, room=room, only=only):
             holding = Holding(self._store, lease)
             self._in_hand.add(holding)
-            threading.Thread(target=self._serve, args=[holding], daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, args=[holding], daemon=True).start()
+            except RuntimeError as error:  # In hand, its lease would be renewed for ever.
+                self._in_hand.remove(holding)
+                self._report(holding, error)
 
     def _serve(self, holding: Holding) -> None:
         try:
