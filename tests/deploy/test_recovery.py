@@ -44,5 +44,15 @@ def test_a_worker_that_was_paused_gives_back_the_leases_that_it_cannot_trust(ser
     loop = DeliveryLoop(store, "here")
     loop._start(delivery.turn(store, "here", room=1), asked_at=-math.inf)
     assert not loop._in_hand
-    loop._turn()
+    loop._turn(delivery.new_token())
     assert list(loop._in_hand) == ["ann"]
+
+
+def test_what_an_unanswered_turn_leased_is_freed_and_nothing_else(server, bus):
+    store = Store.open(server.url)
+    for name, token in (("ann", "unanswered"), ("bob", "answered")):
+        bus.add_recipient(name, call="builtins:id")
+        bus.emit(name, source="s", event_id="1")
+        assert delivery.turn(store, "here", room=1, token=token).leases
+    leases = delivery.turn(store, "here", room=2, unanswered=["unanswered"]).leases
+    assert [each.recipient.name for each in leases] == ["ann"]

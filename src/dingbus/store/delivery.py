@@ -63,6 +63,10 @@ class Turn:
     next_due_in: float | None
 
 
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
 def turn(
     store: Store,
     host: str,
@@ -71,13 +75,16 @@ def turn(
     reports: Sequence[Report] = (),
     renew: Mapping[str, str] | None = None,
     doorbell_seconds: float = 0,
+    token: str = "",
+    unanswered: Sequence[str] = (),
 ) -> Turn:
     """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
 
     With `doorbell_seconds`, Redis first waits that long for a ring. The turn is already queued
-    behind that wait, so it shares one fsync with the write that rang.
+    behind that wait, so it shares one fsync with the write that rang. What was leased under an
+    `unanswered` token is freed first.
     """
-    token = os.urandom(8).hex()
+    token = token or new_token()
     arguments = (
         host,
         token,
@@ -85,6 +92,7 @@ def turn(
         LEASE_SECONDS * 1000,
         json.dumps([report.to_json() for report in reports]),
         json.dumps(renew or {}),
+        *unanswered,
     )
     ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01))
     leases, lost, wait = store.begin("turn", arguments, behind=ring if doorbell_seconds else ())()

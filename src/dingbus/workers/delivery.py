@@ -20,6 +20,8 @@ _LONGEST_DOORBELL_WAIT = 1
 _SECONDS_BETWEEN_TURNS_WHILE_BUSY = 0.05
 _SECONDS_BETWEEN_RENEWALS = LEASE_SECONDS / 4
 _SECONDS_BETWEEN_RETRIES = 0.25
+# The first turns of an outage are the ones that may have reached Redis.
+_MOST_UNANSWERED = 32
 # A turn for each event of a steady stream would take every other fsync from its producer.
 _SECONDS_TO_GATHER = 0.008
 
@@ -32,6 +34,8 @@ class DeliveryLoop:
         self._in_hand: dict[str, Serving] = {}
         self._reports: list[Report] = []
         self._renewed_at = 0.0
+        self._unanswered: list[str] = []
+        self._failed_at = 0.0
         self._is_finishing = False
         self._next_due_in: float | None = 0
         self._trouble = logs.Trouble("delivery")
@@ -51,8 +55,10 @@ class DeliveryLoop:
             elif not self._takes_work() or time.monotonic() > last_busy + _LINGER_SECONDS:
                 break
             try:
-                self._turn()
+                self._turn(token := delivery.new_token())
             except DingbusError as error:
+                self._unanswered = [*self._unanswered, token][:_MOST_UNANSWERED]
+                self._failed_at = time.monotonic()
                 self._trouble.seen(error)
                 if lifetime.is_stopping() and not self._in_hand:
                     return  # What is not acknowledged is delivered again.
@@ -87,7 +93,7 @@ class DeliveryLoop:
         self._reports.append(report)
         serving.log(report)
 
-    def _turn(self) -> None:
+    def _turn(self, token: str) -> None:
         asked_at = time.monotonic()
         renews = asked_at > self._renewed_at + _SECONDS_BETWEEN_RENEWALS
         turn = delivery.turn(
@@ -97,7 +103,12 @@ class DeliveryLoop:
             reports=self._reports,
             renew={key: each.lease.token for key, each in self._in_hand.items()} if renews else {},
             doorbell_seconds=0 if self._in_hand or self._reports else self._idle_seconds(),
+            token=token,
+            unanswered=self._unanswered,
         )
+        # Not at once: after a break in the network, an old request may arrive behind a new one.
+        if asked_at > self._failed_at + LEASE_SECONDS:
+            self._unanswered = []
         self._reports = []
         self._next_due_in = turn.next_due_in
         if renews:

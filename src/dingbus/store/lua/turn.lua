@@ -2,7 +2,8 @@
 -- One turn of a delivery job: acknowledge, renew and take new work, in one write.
 --
 -- ARGV: host, a token for the leases taken now, how many may be taken, their length in
---       milliseconds, the reports as JSON (store/delivery.py), {recipient: token} to renew.
+--       milliseconds, the reports as JSON (store/delivery.py), {recipient: token} to renew,
+--       then the tokens of earlier turns whose reply never came.
 -- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1}.
 --include lease
 
@@ -28,6 +29,18 @@ count('delivered', delivered)
 
 for key, held_token in pairs(cjson.decode(ARGV[6])) do
   if holds(key, held_token) then call('ZADD', K.DUE .. recipient(key).host, lease_end, key) end
+end
+
+-- Nobody serves what those turns leased, so it need not wait for the lease to run out.
+if #ARGV > 6 then
+  local unanswered, held = {}, call('HGETALL', K.LEASES)
+  for index = 7, #ARGV do unanswered[ARGV[index]] = true end
+  for index = 1, #held, 2 do
+    if unanswered[held[index + 1]] then
+      call('HDEL', K.LEASES, held[index])
+      call('ZADD', K.DUE .. recipient(held[index]).host, now, held[index])
+    end
+  end
 end
 
 local leases = {}
