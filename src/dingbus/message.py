@@ -147,3 +147,8 @@ class Trace:
 
     def to_json(self) -> dict[str, Any]:
         return {**self.message.to_json(), "history": [fact.to_json() for fact in self.history]}
+
+
+def asks_for_ding(trace: Trace) -> bool:
+    seen = {fact.what for fact in trace.history}
+    return "no-wake" not in seen or "retried" in seen

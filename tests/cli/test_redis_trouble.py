@@ -67,3 +67,8 @@ def test_a_full_redis_refuses_cleanly_and_purge_frees_it(user, bus, server):
 def test_an_unknown_option_in_the_url_is_named(user, server):
     refused = user("ls", "ann", "--json", status=2, env={"DINGBUS_URL": f"{server.url}?tls=1"})
     assert refused.json["error"] == "invalid_url"
+
+
+def test_words_in_the_address_do_not_make_an_outage_final(newcomer):
+    url = f"unix://{newcomer.folder}/cluster"
+    assert newcomer(*EVENT, env={"DINGBUS_URL": url}, status=75).json["error"] == "redis_away"

@@ -160,7 +160,8 @@ def purge(name: str, older_than: float, as_json: bool) -> None:
 def wait(name: str, timeout: float | None, as_json: bool) -> int:
     """Print what is unread as soon as there is any. Marks nothing."""
     status, show_whole = 1, framing.printer()
-    for message in waiting.wait_for_unread(Store.open(), name, timeout):
+    store = Store.open(timeout=2)  # A Redis that hangs must not stretch --timeout by much.
+    for message in waiting.wait_for_unread(store, name, timeout):
         status = 0
         if as_json:
             output.json_line(message.to_json())

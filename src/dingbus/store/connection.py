@@ -1,4 +1,4 @@
-"""The connection to one bus, and the translation of Redis's failures into refusals."""
+"""The connection to one bus."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,8 +8,8 @@ import redis
 from redis import exceptions
 
 from dingbus import settings
-from dingbus.errors import DingbusError, InvalidInput, RedisAway, Refused, TryAgain
-from dingbus.store import keys, scripts
+from dingbus.errors import DingbusError, InvalidInput
+from dingbus.store import failures, scripts
 from dingbus.store.private import PrivateServer
 from dingbus.store.wires import Wires
 
@@ -151,67 +151,4 @@ class Store:
             self.client.connection_pool.disconnect(inuse_connections=False)
             if self._wires:
                 self._wires.close()
-        return self._refusal(error)
-
-    def _refusal(self, error: exceptions.RedisError) -> DingbusError:
-        cause = str(error).split(" script: ")[0].rstrip(".")
-        if isinstance(error, exceptions.AuthenticationError):
-            return InvalidInput(
-                "redis_login_refused",
-                f"Redis at {self.address} refused the login. "
-                "Check the user and password in DINGBUS_URL.",
-            )
-        if isinstance(error, exceptions.OutOfMemoryError) or cause.startswith("OOM"):
-            return redis_full()
-        if (
-            isinstance(error, exceptions.NoPermissionError)
-            or "The user executing" in cause
-            or ("ACL failure" in cause)
-        ):
-            return Refused(
-                "not_permitted",
-                "This Redis user may not do that. Use the admin's URL in DINGBUS_URL.",
-            )
-        if "DB index" in cause:
-            return InvalidInput("invalid_url", f"{cause}. Check the number in DINGBUS_URL.")
-        if "DINGBUS_FORMAT" in cause:
-            return format_refusal(cause.partition("DINGBUS_FORMAT ")[2].split()[0])
-        if "cluster" in cause.lower() or isinstance(error, exceptions.AskError):
-            return cluster_refused()
-        if isinstance(error, exceptions.ResponseError):
-            return RedisAway(
-                f"Redis at {self.address} answered with an error ({cause}). "
-                "See its log and `dingbus doctor`, then try again.",
-                code="redis_error",
-            )
-        return RedisAway(
-            f"Redis at {self.address} is not available ({cause}). "
-            "Check that it runs and that DINGBUS_URL is right, then try again."
-        )
-
-
-def redis_full() -> TryAgain:
-    return TryAgain(
-        "redis_full",
-        "Redis is out of memory. Free some with `dingbus purge NAME --older-than 30d`, "
-        "or raise maxmemory, then try again.",
-    )
-
-
-def cluster_refused() -> InvalidInput:
-    return InvalidInput(
-        "redis_unsupported", "RQ does not run on Redis Cluster. Use a single Redis server."
-    )
-
-
-def format_refusal(found: str) -> DingbusError:
-    if found == "importing":
-        return RedisAway(
-            "An import into this bus has not finished. Run the same `dingbus import` again.",
-            code="import_unfinished",
-        )
-    return InvalidInput(
-        "format_too_new",
-        f"This bus is stored in format {found}, and this dingbus reads format "
-        f"{keys.FORMAT_VERSION}. Upgrade dingbus.",
-    )
+        return failures.explain(error, self.address)

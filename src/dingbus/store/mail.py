@@ -49,12 +49,7 @@ def reply(
 
 def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
     """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
-    try:
-        is_woken = (Directory(store).find(receipt.recipient) or {}).get("transport")
-        facts = {fact.what for fact in inbox.trace(store, receipt.message_id).history}
-        is_coming = is_woken and not receipt.warnings and "no-wake" not in facts
-    except (RedisAway, Refused):  # It is stored all the same, or is a repeat of purged mail.
-        is_coming = False
+    is_coming = not receipt.warnings
     waiting.wait_for_dings(store, [receipt], seconds if is_coming else 0)
     if receipt.delivery == "attempted":
         receipt.delivery = "queued"

@@ -2,7 +2,7 @@
 
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, Refused, TryAgain
-from dingbus.message import WAITING, Message
+from dingbus.message import WAITING, Message, asks_for_ding
 from dingbus.store import changes, gate, inbox, records
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
@@ -52,7 +52,7 @@ def _copy_for(store: Store, message: Message, heir: str) -> ValidEnvelope:
         "priority": message.priority,
         "expires": (deadline - message.created_at).total_seconds() if deadline else None,
         "supersede": records.supersede_key_of(stored),
-        "no_wake": any(fact.what == "no-wake" for fact in records.trace_from(stored).history),
+        "no_wake": not asks_for_ding(records.trace_from(stored)),
         "born": to_millis(message.created_at),
         "thread": message.thread,
         "forward_of": message.id,

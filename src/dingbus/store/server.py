@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from dingbus import logs
 from dingbus.errors import InvalidInput, RedisAway, Refused
 from dingbus.store import keys
-from dingbus.store.connection import Store, cluster_refused
+from dingbus.store.connection import Store
+from dingbus.store.failures import cluster_refused
 
 # It changes neither the user's password nor whether it is on.
 REPLAY_FIX = "ACL SETUSER default allkeys allcommands"

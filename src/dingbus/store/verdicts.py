@@ -6,8 +6,9 @@ from dingbus.envelope import ValidEnvelope
 from dingbus.errors import Conflict, DingbusError, Refused, TryAgain
 from dingbus.message import Receipt
 from dingbus.store import records
-from dingbus.store.connection import Store, redis_full
+from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
+from dingbus.store.failures import redis_full
 from dingbus.times import format_time, from_millis
 
 _WARNINGS = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from dingbus.errors import RedisAway
-from dingbus.message import Message, Receipt, Trace
+from dingbus.message import Message, Receipt, Trace, asks_for_ding
 from dingbus.names import name_key
 from dingbus.store import inbox, keys, upkeep
 from dingbus.store.connection import Store
@@ -68,9 +68,9 @@ def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) ->
 
 
 def _awaits_ding(trace: Trace, directory: Directory) -> bool:
-    message, facts = trace.message, {fact.what for fact in trace.history}
+    message = trace.message
     if message.state == "unread" and message.delivery == "queued":
-        asks_for_one = "no-wake" not in facts or "retried" in facts
-        return asks_for_one and bool((directory.find(message.recipient) or {}).get("transport"))
+        transport = (directory.find(message.recipient) or {}).get("transport")
+        return bool(transport) and asks_for_ding(trace)
     # A handler may read or archive the message before its DING is acknowledged.
     return message.delivery == "attempted" and message.state in ("unread", "read", "archived")

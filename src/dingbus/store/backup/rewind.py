@@ -8,7 +8,7 @@ cause is taken back too, and the restored bus will do both again when it has rea
 from dataclasses import dataclass
 from datetime import datetime
 
-from dingbus.message import GONE, Fact, Trace
+from dingbus.message import GONE, Fact, Trace, asks_for_ding
 
 _LINKS = ("superseded", "forwarded")
 _RAISE_ALERTS = ("expired", "unavailable", "stranded", "ignored")
@@ -36,8 +36,7 @@ def rewind(trace: Trace, cut: Cut) -> bool:
             trace.history.remove(failure[0])
             message.delivery = "attempted"
             return True
-    asks_for_ding = "no-wake" not in seen or "retried" in seen
-    return is_reopened and asks_for_ding and message.delivery in ("queued", "attempted")
+    return is_reopened and asks_for_ding(trace) and message.delivery in ("queued", "attempted")
 
 
 def _reaches_past(fact: Fact, cut: Cut) -> bool:
