@@ -1,0 +1,79 @@
+"""The manual's examples run, its links lead somewhere, and its promises name real tests."""
+
+import re
+import sys
+
+import click
+import pytest
+
+from dingbus.cli.main import dingbus
+from tests.harness import ROOT
+
+PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("[!.]*/*.md")})
+
+
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def test_the_examples_about_inboxes_run(user):
+    shown = user("-ec", "".join(examples("docs/inboxes.md", "sh")), program="sh").out
+    assert shown.count("created") == 6
+    assert "archived" in shown
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(user, page):
+    script = "\n".join(examples(page, "python"))
+    assert "created" in user("-c", script, program=sys.executable).out
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (heading and heading not in anchors(target)):
+                broken.append((page.name, path, heading))
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_each_promise_names_tests_that_exist():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
+    written = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    assert len(named) > 8
+    assert {name for name in named if f"def {name}(" not in written} == set()
+
+
+def commands(group, context):
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield command
+        if isinstance(command, click.Group):
+            yield from commands(command, context)
+
+
+def test_every_command_and_option_has_help(user):
+    for command in commands(dingbus, click.Context(dingbus)):
+        assert command.help, command.name
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        assert [each.name for each in options if not each.help and not each.hidden] == []
+    assert "Inboxes:" in user("--help").out
+
+
+def test_the_shell_completes_commands_and_options(user):
+    def complete(*words):
+        asked = {
+            f"_{words[0].upper()}_COMPLETE": "bash_complete",
+            "COMP_WORDS": " ".join(words),
+            "COMP_CWORD": str(len(words) - 1),
+        }
+        return user(program=words[0], env=asked).out.split()
+
+    assert complete("dingbus", "recipient", "ret") == ["plain,retire"]
+    assert complete("emit", "ann", "--sup") == ["plain,--supersede"]
