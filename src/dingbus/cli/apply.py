@@ -20,7 +20,7 @@ file_option = click.option(
     type=click.Path(path_type=Path, readable=False),
     default="dingbus.toml",
     metavar="FILE",
-    show_default=True,
+    help="The declarations.  [default: dingbus.toml]",
 )
 
 

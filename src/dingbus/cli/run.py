@@ -90,7 +90,9 @@ def scheduler(allow_eviction: bool, log_format: str | None, as_json: bool) -> No
 )
 @click.option("-d", "--detach", is_flag=True, help="Run in the background, and return once ready.")
 @click.option("--bind", metavar="ADDRESS", help="For the routes.  [default: 127.0.0.1]")
-@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="[default: 8787]")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), metavar="N", help="For the routes.  [default: 8787]"
+)
 @worker_options
 @log_format
 @options.json_flag

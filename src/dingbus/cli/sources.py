@@ -172,8 +172,10 @@ def remove(name: str, as_json: bool) -> None:
 @source.command()
 @click.option("--cron", metavar="EXPR", required=True, help="Five fields, or @daily and its kin.")
 @click.option("--tz", metavar="ZONE", default="UTC", help="For --cron.  [default: UTC]")
-@click.option("--after", type=options.TIME, help="[default: now]")
-@click.option("-n", "count", type=click.IntRange(1, 100_000), default=5, help="[default: 5]")
+@click.option("--after", type=options.TIME, help="Start after this.  [default: now]")
+@click.option(
+    "-n", "count", type=click.IntRange(1, 100_000), default=5, help="How many.  [default: 5]"
+)
 @options.json_flag
 def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool) -> None:
     """Show when a cron expression fires. Needs no bus."""
