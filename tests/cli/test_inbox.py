@@ -1,5 +1,6 @@
 import re
 import signal
+import sys
 
 import pytest
 
@@ -66,3 +67,18 @@ def test_wait_ends_on_a_message_on_its_time_out_and_on_ctrl_c(user, bus, server)
     assert waiter.wait() == 0
     assert json_lines(waiter.log)[0]["body"] == "hello"
     assert bus.ls("ann")[0].state == "unread"
+
+
+def test_a_ctrl_c_that_lands_in_a_finalizer_still_ends_a_wait(user):
+    script = """
+from dingbus.cli.main import main
+from dingbus.store import waiting
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+waiting.block_on_line = lambda *_: bool(Interrupted())
+main()
+"""
+    user("-c", script, "wait", "ann", "--timeout", "2s", program=sys.executable, status=130)

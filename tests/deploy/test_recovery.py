@@ -56,3 +56,14 @@ def test_what_an_unanswered_turn_leased_is_freed_and_nothing_else(server, bus):
         assert delivery.turn(store, "here", room=1, token=token).leases
     leases = delivery.turn(store, "here", room=2, unanswered=["unanswered"]).leases
     assert [each.recipient.name for each in leases] == ["ann"]
+
+
+def test_a_lease_that_arrives_after_sigterm_is_given_back_untried(server, bus, monkeypatch):
+    bus.add_recipient("ann", call="builtins:id")
+    bus.emit("ann", source="s", event_id="1")
+    store = Store.open(server.url)
+    loop, turn = DeliveryLoop(store, "here"), delivery.turn(store, "here", room=1)
+    monkeypatch.setattr("dingbus.workers.lifetime._stopping", True)
+    loop._start(turn, asked_at=math.inf)
+    loop.run(heartbeat=lambda: None)
+    assert [(each.delivery, each.attempts) for each in bus.ls("ann")] == [("queued", 0)]

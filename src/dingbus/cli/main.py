@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -79,6 +80,7 @@ def _run(command: click.Command, name: str) -> NoReturn:
     # A timer may start us with these closed.
     sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.unraisablehook = _keep_ctrl_c
     try:
         status = command.main(prog_name=name, standalone_mode=False, **_HELP)  # type: ignore[call-overload]
         sys.stdout.flush()
@@ -100,6 +102,15 @@ def _run(command: click.Command, name: str) -> NoReturn:
         where = f"{error.filename}: " if error.filename else ""
         status = _refuse(InvalidInput("file_error", f"{where}{error.strerror or error}."))
     sys.exit(status)
+
+
+def _keep_ctrl_c(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer, and a wait would then go on."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(130)
+    sys.__unraisablehook__(unraisable)
 
 
 def _refuse(error: DingbusError) -> int:

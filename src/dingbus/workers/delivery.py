@@ -7,7 +7,7 @@ from dingbus import logs
 from dingbus.errors import DingbusError
 from dingbus.store import delivery
 from dingbus.store.connection import Store
-from dingbus.store.delivery import LEASE_SECONDS, Report, Turn
+from dingbus.store.delivery import LEASE_SECONDS, Lease, Report, Turn
 from dingbus.workers import lifetime, serving
 from dingbus.workers.serving import Serving
 from dingbus.workers.threads import Threads
@@ -125,10 +125,11 @@ class DeliveryLoop:
             logs.warning("lease lost", recipient=key)
             if lost := self._in_hand.pop(key, None):
                 lost.is_abandoned = True
-        if now > asked_at + LEASE_SECONDS - _SECONDS_BETWEEN_RENEWALS:
-            # This process was paused, and another may hold these leases by now. If none does,
-            # giving them back spares their recipients the wait.
-            self._reports += map(Report, turn.leases)
+        # If this process was paused, another may hold these leases by now. If none does, giving
+        # them back spares their recipients the wait.
+        was_paused = now > asked_at + LEASE_SECONDS - _SECONDS_BETWEEN_RENEWALS
+        if was_paused or lifetime.is_stopping():
+            self._reports += map(_given_back, turn.leases)
             return
         for lease in turn.leases:
             if earlier := self._in_hand.get(lease.recipient.key):
@@ -140,3 +141,10 @@ class DeliveryLoop:
 def _keeps_up_with_a_stream(finished: Serving) -> bool:
     """A lone event's lease holds just one message, so it is never mistaken for a stream."""
     return len(finished.report.delivered) == len(finished.lease.messages) < finished.lease.batch
+
+
+def _given_back(lease: Lease) -> Report:
+    """Takes back the attempt that the lease had marked, since no DING started."""
+    marked = lease.messages if lease.recipient.coalesced else lease.messages[:1]
+    ids = [message.id for message in marked]
+    return Report(lease, undelivered=ids, deferred=True, reason="its worker was stopped")
