@@ -59,21 +59,6 @@ def missing_scheduler(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
-    """Nothing on the bus says where one should run, so this is a warning, and it passes."""
-    for host in snapshot.hosts.values():
-        if host.has_lost("ingress"):
-            yield Finding(
-                "ingress",
-                "warning",
-                f"The ingress on {host.name} fell silent "
-                f"{format_age(snapshot.age(host.last_seen('ingress') or 0))} ago.",
-                "If it should still take webhooks, run there:",
-                "dingbus serve",
-                host=host.name,
-            )
-
-
 def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
     for host in snapshot.hosts.values():
         # What a dead host last reported may no longer be true, and nobody can mend it from here.
@@ -125,3 +110,12 @@ def _diagnosis(status: Status, snapshot: Snapshot) -> tuple[str, str, str]:
 def _some(names: Sequence[str]) -> str:
     rest = len(names) - _NAMES_LISTED
     return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+CHECKS = {
+    "memory": (full_redis, "Redis is not near a maxmemory limit."),
+    "workers": (missing_workers, "Every host that needs a worker has one."),
+    "scheduler": (missing_scheduler, "No source lacks a scheduler."),
+    "sources": (faulty_sources, "No source is late, blocked or parked."),
+    "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
+}

@@ -91,3 +91,11 @@ def unseen_alerts(snapshot: Snapshot) -> Iterator[Finding]:
                 f"dingbus ls {inbox.name} --unread",
                 recipient=inbox.name,
             )
+
+
+CHECKS = {
+    "dings": (failed_dings, "No unread message has a failed DING."),
+    "stranded": (stranded_mail, "Nothing has waited longer than its alert_after."),
+    "room": (full_inboxes, "No inbox is full."),
+    "alerts": (unseen_alerts, "No new alert waits for postmaster."),
+}
