@@ -11,7 +11,7 @@ from dingbus.recipient import Recipient
 from dingbus.store import keys, recipients, records
 from dingbus.store.connection import Store
 
-LEASE_SECONDS = 8
+LEASE_SECONDS = 4
 
 
 @dataclass(slots=True)

@@ -9,6 +9,10 @@ from dingbus.store.connection import Store
 
 
 def settle(store: Store) -> None:
+    sweep(store)
+
+
+def sweep(store: Store) -> None:
     seen_retiring: set[bytes] = set()
     while True:
         more_deadlines, troubles, retiring = store.run("settle")

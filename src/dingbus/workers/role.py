@@ -69,7 +69,7 @@ class Roles:
         # Every role does the upkeep, so that alerts are raised even when all workers are dead.
         chores = [
             *self.chores,
-            Chore("upkeep", partial(upkeep.settle, self.store)),
+            Chore("upkeep", partial(upkeep.sweep, self.store)),
             Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
         with ExitStack() as stack:
