@@ -12,6 +12,7 @@ from dingbus.store import keys, recipients, records
 from dingbus.store.connection import Store
 
 LEASE_SECONDS = 4
+LONGEST_WAIT_SECONDS = 3600
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class Report:
     undelivered: list[str] = field(default_factory=list)
     reason: str = ""
     deferred: bool = False
+    is_final: bool = False  # No further attempt could succeed.
     wait: float = 0
     next_batch: int = 1
 
@@ -52,6 +54,7 @@ class Report:
             document["undelivered"] = self.undelivered
             document["reason"] = self.reason
             document["deferred"] = self.deferred
+            document["is_final"] = self.is_final
             document["wait"] = round(self.wait * 1000)
         return document
 

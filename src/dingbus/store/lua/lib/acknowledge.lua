@@ -62,7 +62,8 @@ local function record_undelivered(to, report)
       defer(m, report.reason)
     else
       note(m, 'error', report.reason)
-      if m.state == 'unread' and m.attempts >= to.max_attempts then give_up(m) end
+      local is_last = report.is_final or m.attempts >= to.max_attempts
+      if m.state == 'unread' and is_last then give_up(m) end
     end
     must_wait = must_wait or m.entry ~= ''
     save(m)
