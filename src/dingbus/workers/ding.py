@@ -13,6 +13,13 @@ from dingbus.store.connection import Store
 class Failed(Exception):
     """The DING did not arrive. It uses up an attempt, unlike `NotNow`."""
 
+    def __init__(
+        self, reason: str, *, retry_after: float | None = None, is_final: bool = False
+    ) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after  # Seconds that the receiver asked for, in place of back-off.
+        self.is_final = is_final  # No further attempt could succeed.
+
 
 @dataclass(slots=True)
 class Ding:

@@ -9,7 +9,7 @@ from dingbus.errors import NotNow, RedisAway
 from dingbus.message import Message
 from dingbus.store import inbox
 from dingbus.store.connection import Store
-from dingbus.store.delivery import Lease, Report
+from dingbus.store.delivery import LONGEST_WAIT_SECONDS, Lease, Report
 from dingbus.text import safe_line, shorten
 from dingbus.workers import transports
 from dingbus.workers.ding import Ding, Failed
@@ -99,6 +99,10 @@ class Serving:
         reason = str(error) if is_worded else f"{type(error).__name__}: {error}"
         report.reason = shorten(safe_line(reason), 400)
         report.wait = _NOT_NOW_SECONDS if report.deferred else back_off(attempt)
+        if isinstance(error, Failed):
+            report.is_final = error.is_final
+            if error.retry_after is not None:
+                report.wait = min(max(error.retry_after, 0), LONGEST_WAIT_SECONDS)
 
 
 def back_off(attempt: int) -> float:
