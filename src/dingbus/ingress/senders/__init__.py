@@ -14,6 +14,7 @@ from dingbus.ingress.senders import (
     stripe,
 )
 from dingbus.ingress.senders.request import Reading, Request
+from dingbus.ingress.standard_webhooks import key_of
 
 
 class Sender(NamedTuple):
@@ -56,7 +57,7 @@ SENDERS = {
         standard.read,
         "webhook-signature",
         "webhook-id",
-        check_secret=standard.key_in,
+        check_secret=key_of,
     ),
     "cloudevents": Sender(
         cloudevents.is_authentic,

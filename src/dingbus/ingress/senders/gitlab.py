@@ -1,5 +1,6 @@
 """GitLab: the secret itself in a header, or from version 19 a Standard Webhooks signature."""
 
+import re
 from contextlib import suppress
 
 from dingbus.ingress.senders import standard
@@ -14,12 +15,15 @@ from dingbus.ingress.senders.request import (
 )
 from dingbus.ingress.senders.signatures import same
 
+# Of a plain token, base64 decoding might leave a key that is short enough to guess.
+_SIGNING_SECRET = re.compile(rb"(whsec_)?[A-Za-z0-9+/]+=*")
+
 
 def is_authentic(request: Request, secret: bytes) -> bool:
     if same(request.headers.get("x-gitlab-token", ""), secret):
         return True
-    with suppress(ValueError):  # A plain token need not be a signing key.
-        return standard.is_authentic(request, secret)
+    with suppress(ValueError):
+        return bool(_SIGNING_SECRET.fullmatch(secret)) and standard.is_authentic(request, secret)
     return False
 
 
