@@ -7,9 +7,25 @@ _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE_IN_BLOCK = re.compile(f"[{_UNSAFE}]")
 _UNSAFE_IN_LINE = re.compile(f"[{_UNSAFE}\\t\\n]")
 
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+# Escaped backslashes and whole pairs are matched too, so that the search steps over them.
+_HALF_A_PAIR = re.compile(
+    r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(?P<half>u[dD][89a-fA-F][0-9a-fA-F]{2}))"
+)
+
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8", "backslashreplace")
+
+
+def spell_out_half_pairs(json_text: str) -> str:
+    """JSON in which an escape for half an emoji stands for its own six characters.
+
+    A sender that cuts a string short leaves such halves, and UTF-8 cannot hold them.
+    """
+    if not _SURROGATE_ESCAPE.search(json_text):
+        return json_text
+    return _HALF_A_PAIR.sub(lambda found: "\\" * bool(found["half"]) + found[0], json_text)
 
 
 def safe_line(text: str) -> str:
