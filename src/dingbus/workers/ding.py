@@ -1,13 +1,18 @@
 """What a transport is given, and how it says that it did not deliver."""
 
+import base64
+import codecs
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dingbus.message import Message
 from dingbus.recipient import Recipient
 from dingbus.store.connection import Store
+
+# A multiple of three, so that the pieces of base64 join without padding.
+_PIECE_BYTES = 3 * 16_384
 
 
 class Failed(Exception):
@@ -42,4 +47,28 @@ class Ding:
         }
 
     def encode(self) -> bytes:
-        return json.dumps(self.to_json()).encode()
+        return b"".join(self.pieces())
+
+    def pieces(self) -> Iterator[bytes]:
+        """The JSON of `to_json`, a little at a time.
+
+        Made whole, that of a binary body takes over ten times its size, and holds the interpreter
+        for so long that leases run out.
+        """
+        body = self.message.body
+        if self.recipient.coalesced or body is None or len(body) <= _PIECE_BYTES:
+            yield json.dumps(self.to_json()).encode()
+            return
+        yield json.dumps(replace(self.message, body=None).to_json())[:-1].encode() + b', "body": "'
+        text_bytes = 0
+        for text in codecs.iterdecode(_cut(body), "utf-8", "backslashreplace"):
+            text_bytes += len(text.encode())
+            yield json.dumps(text)[1:-1].encode()
+        if text_bytes != len(body):  # Some bytes were spelled out.
+            yield b'", "body_base64": "'
+            yield from map(base64.b64encode, _cut(body))
+        yield b'"}'
+
+
+def _cut(body: bytes) -> Iterator[bytes]:
+    return (body[start : start + _PIECE_BYTES] for start in range(0, len(body), _PIECE_BYTES))
