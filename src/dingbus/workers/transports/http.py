@@ -1,50 +1,54 @@
-"""An HTTP POST of the DING's JSON, signed as Standard Webhooks describes."""
+"""An HTTP POST of the DING's JSON, sent and signed as Standard Webhooks describes."""
 
-import base64
-import hmac
 import os
 import time
-from urllib.parse import unquote
+from http import HTTPStatus
+from urllib.parse import urlsplit
 
 import urllib3
 
 from dingbus.errors import NotNow
+from dingbus.ingress.standard_webhooks import key_of, sign
 from dingbus.store.alerts import raise_alert
 from dingbus.text import decode
 from dingbus.workers.ding import Ding, Failed
-
-_connections = urllib3.PoolManager(num_pools=64, maxsize=64, retries=False)
+from dingbus.workers.transports import http_connections
 
 
 def deliver(ding: Ding) -> None:
-    url = urllib3.util.parse_url(str(ding.recipient.http))
-    body = ding.encode()
+    url = urlsplit(str(ding.recipient.http))
+    body, timestamp = ding.encode(), str(int(time.time()))
     headers = {
         "content-type": "application/json",
         "user-agent": "dingbus",
         "webhook-id": ding.message.id,
-        "webhook-timestamp": str(int(time.time())),
+        "webhook-timestamp": timestamp,
+        **http_connections.login("authorization", url),
     }
-    if url.auth:
-        headers |= urllib3.make_headers(basic_auth=unquote(url.auth))
-    if ding.recipient.secret_env:
-        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-        signature = hmac.digest(_key(ding, ding.recipient.secret_env), signed, "sha256")
-        headers["webhook-signature"] = "v1," + base64.b64encode(signature).decode()
+    if variable := ding.recipient.secret_env:
+        signatures = (sign(key, ding.message.id, timestamp, body) for key in _keys(ding, variable))
+        headers["webhook-signature"] = " ".join(signatures)
     try:
-        response = _connections.request(
+        response = http_connections.to(url).request(
             "POST",
-            url._replace(auth=None).url,
+            http_connections.without_login(url),
             body=body,
             headers=headers,
             timeout=urllib3.Timeout(total=ding.recipient.timeout),
+            redirect=False,
             preload_content=False,
         )
+    except urllib3.exceptions.ProxyError as error:
+        raise Failed(f"the proxy failed: {error.original_error}") from None
     except urllib3.exceptions.HTTPError as error:
         raise Failed(str(error)) from None
     answer = _start_of(response)
     if not 200 <= response.status < 300:
-        raise Failed(f"HTTP {response.status} {answer}".strip())
+        raise Failed(
+            f"HTTP {response.status} {answer}".strip(),
+            retry_after=_retry_after(response),
+            is_final=response.status == HTTPStatus.GONE,
+        )
 
 
 def _start_of(response: urllib3.BaseHTTPResponse) -> str:
@@ -59,16 +63,29 @@ def _start_of(response: urllib3.BaseHTTPResponse) -> str:
         response.release_conn()
 
 
-def _key(ding: Ding, variable: str) -> bytes:
-    secret = os.environ.get(variable, "")
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
+    """None leaves it to the back-off, or a date in the past would use up all attempts at once."""
+    try:
+        return urllib3.Retry().get_retry_after(response) or None
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return None
+
+
+def _keys(ding: Ding, variable: str) -> list[bytes]:
+    """The standard's key and, for a secret without `whsec_`, its bytes as they are.
+
+    Receivers that were set up for dingbus 0.1.0 check the latter, so it comes first.
+    """
+    secret = os.fsencode(os.environ.get(variable, ""))
     if not secret:
         raise _wait_for_secret(ding, f"{variable} is not set")
-    if not secret.startswith("whsec_"):
-        return os.fsencode(secret)
+    keys = [] if secret.startswith(b"whsec_") else [secret]
     try:
-        return base64.b64decode(secret.removeprefix("whsec_") + "==")
-    except ValueError:
-        raise _wait_for_secret(ding, f"{variable} begins with whsec_ but is not base64") from None
+        keys.append(key_of(secret))
+    except ValueError as error:
+        if not keys:
+            raise _wait_for_secret(ding, f"{variable} {error}") from None
+    return keys
 
 
 def _wait_for_secret(ding: Ding, cause: str) -> NotNow:
