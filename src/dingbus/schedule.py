@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cache
@@ -25,6 +25,15 @@ _NICKNAMES = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
+}
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
+_TAKES = {
+    "minute": "0 to 59, as in 5, 0,30, 10-20 or */15",
+    "hour": "0 to 23, as in 6, 6,18, 9-17 or */2",
+    "day-of-month": "1 to 31 or L for the last, as in 1, 1,15 or 1-7",
+    "month": "1 to 12 or jan to dec, as in 6, jan,jul or */3",
+    "day-of-week": "0 to 7 or sun to sat, as in 1, mon,thu or mon-fri",
 }
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -121,13 +130,19 @@ def check_cron(expression: str) -> str:
             f"month, weekday) as in '0 6 * * *', or one of {', '.join(_NICKNAMES)}"
         )
     minute, hour, day, month, weekday = plain.split()
+    minute, hour = _plain_field(minute, range(60)), _plain_field(hour, range(24))
+    month = _plain_field(month, range(1, 13), _MONTHS.split())
+    weekday = _plain_field(weekday, range(7), _WEEKDAYS.split())
+    plain = f"{minute} {hour} {day} {month} {weekday}"
     try:
         # Apart, because cronsim reports 30 February as it does a 32nd day.
         CronSim(f"{minute} {hour} {day} * {weekday}", _ANY_TIME)
         CronSim(f"* * * {month} *", _ANY_TIME)
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
-        raise ValueError(f"{expression!r} has a bad {field} field; correct it") from None
+        raise ValueError(
+            f"{expression!r} has a bad {field} field; it takes {_TAKES[field]}"
+        ) from None
     for text, size, unit in ((minute, 60, "m"), (hour, 24, "h")):
         # Cron would run `*/90` every 60 minutes, without a word.
         if (step := max(map(int, re.findall(r"/(\d+)", text)), default=0)) > size:
@@ -140,6 +155,27 @@ def check_cron(expression: str) -> str:
     except (CronSimError, StopIteration):
         raise ValueError(f"{expression!r} never fires: no date has that day and month") from None
     return plain
+
+
+def _plain_field(field: str, values: range, names: Sequence[str] = ()) -> str:
+    """As cronsim takes it: names in three letters, and a range that wraps round as a list."""
+    for name in names:
+        field = field.replace(name, name[:3])
+    numbers, short = [str(value) for value in values], [name[:3] for name in names]
+    place = {word: index for words in (numbers, short) for index, word in enumerate(words)}
+    if len(values) == 7:
+        place["7"] = 7  # Sunday again.
+
+    def unwrapped(term: str) -> str:
+        if not (span := re.fullmatch(r"0?(\w+)-0?(\w+)(?:/([1-9]\d?))?", term)):
+            return term
+        first, last = place.get(span[1], 0), place.get(span[2], len(values))
+        if first <= last:
+            return term
+        words = short if span[1] in short else numbers
+        return ",".join((words[first:] + words[: last + 1])[:: int(span[3] or 1)])
+
+    return ",".join(map(unwrapped, field.split(",")))
 
 
 def check_zone(name: str) -> str:

@@ -6,30 +6,62 @@ from datetime import UTC, datetime, timedelta
 Duration = str | float | timedelta
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-_PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
+_NUMBER = r"\d+(?:\.\d+)?"
+_UNIT = r"ms|[smhdw]|(?:sec|second|min|minute|hr|hour|day|week)s?"
+_PART = rf"({_NUMBER})\s*(?=(ms|[smhdw]))(?:{_UNIT})"  # A unit's word begins with its symbol.
+# `1M` and `1M15D`, whereas `1H30M` and `1M30S` can only mean minutes.
+_MAYBE_MONTHS = rf"\s*({_NUMBER})\s*M\s*($|{_NUMBER}\s*[wdhWDH])"
 _LONGEST = 100 * 365 * 86_400
 
 
 def parse_duration(value: object) -> float:
     """Seconds in `90s`, `1h30m`, a timedelta or a number of seconds. Raises ValueError."""
+    seconds = parse_wait(value)
+    if isinstance(value, str) and (lone := re.match(_MAYBE_MONTHS, value)):
+        raise ValueError(
+            f"{value!r} could mean minutes or months: write {lone[1]}m for minutes, "
+            f"or days, as {float(lone[1]) * 30:g}d"
+        )
+    return seconds
+
+
+def parse_positive_duration(value: object) -> float:
+    return _positive(parse_duration(value))
+
+
+def parse_wait(value: object) -> float:
+    """A duration that nobody counts in months, so that `5M` is five minutes."""
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
     elif isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
-    elif isinstance(value, str) and re.fullmatch(f"({_PART})+|0", text := value.strip().lower()):
+    elif isinstance(value, str) and re.fullmatch(
+        rf"({_PART}\s*)+|0", text := value.strip().lower()
+    ):
         seconds = sum(float(count) * _SECONDS_IN[unit] for count, unit in re.findall(_PART, text))
     else:
-        raise ValueError(f"{value!r} is not a duration: write it like 90s, 10m, 2h or 7d")
+        raise ValueError(f"{value!r} is not a duration: {_advice(str(value).strip().lower())}")
     if not 0 <= seconds <= _LONGEST:
         raise ValueError(f"{value!r} is out of range: a duration is between 0s and 100 years")
     return float(seconds)
 
 
-def parse_positive_duration(value: object) -> float:
-    seconds = parse_duration(value)
+def parse_timeout(value: object) -> float:
+    return _positive(parse_wait(value))
+
+
+def _positive(seconds: float) -> float:
     if seconds < 0.001:
         raise ValueError("must be longer than 0s")
     return seconds
+
+
+def _advice(text: str) -> str:
+    if re.fullmatch(_NUMBER, text):
+        return f"give it a unit, as in {text}s, {text}m, {text}h or {text}d"
+    if re.search(r"\d\s*(mo|y)", text):
+        return "months and years vary in length, so write days, as in 30d or 365d"
+    return "write it like 90s, 10m, 2h or 7d"
 
 
 def format_duration(seconds: float) -> str:

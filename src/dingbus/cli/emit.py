@@ -25,7 +25,7 @@ from dingbus.message import Receipt
     type=options.choice("refuse", "keep-first"),
     help="If the event was stored with other content: refuse (the default), or keep the first.",
 )
-@click.option("--wait", type=options.DURATION, help="Wait this long for the DING, as 1.5s.")
+@click.option("--wait", type=options.WAIT, help="Wait this long for the DING, as 1.5s.")
 @click.option("--batch", is_flag=True, help="Read envelopes as JSON Lines; flags give defaults.")
 @click.option("--spool", is_flag=True, help="If Redis is away, keep the event on disk for later.")
 @options.json_flag

@@ -10,7 +10,7 @@ import click
 from dingbus import limits
 from dingbus.envelope import body_too_large
 from dingbus.errors import InvalidInput
-from dingbus.times import parse_duration, parse_time
+from dingbus.times import parse_duration, parse_time, parse_wait
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,6 +28,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]
 
 
 DURATION = _Parsed("duration", parse_duration)
+WAIT = _Parsed("duration", parse_wait)
 TIME = _Parsed("time", parse_time)
 
 

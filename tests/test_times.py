@@ -1,0 +1,52 @@
+"""Durations, as people type them."""
+
+import pytest
+
+from dingbus import InvalidInput
+from dingbus.times import parse_duration, parse_wait
+
+
+@pytest.mark.parametrize(
+    ("typed", "seconds"),
+    [
+        ("1m", 60), ("7D", 604_800), ("1H30M", 5_400), ("1M30S", 90), ("250MS", 0.25),
+        ("5 Min", 300), ("2 hours 1 minute", 7_260), ("1M 30 Seconds", 90), (" 1.5h ", 5_400),
+    ],
+)  # fmt: skip
+def test_a_duration_is_understood(typed, seconds):
+    assert parse_duration(typed) == seconds
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("1M", "write 1m for minutes, or days, as 30d"),
+        (" 6 M ", "write 6m for minutes, or days, as 180d"),
+        ("1M15d", "minutes or months"),
+        ("1 month", "write days"),
+        ("2y", "write days"),
+        ("45", "give it a unit, as in 45s, 45m"),
+        ("soon", "write it like 90s"),
+    ],
+)
+def test_an_unclear_duration_is_refused_with_its_cause(typed, advice):
+    with pytest.raises(ValueError, match=advice):
+        parse_duration(typed)
+
+
+def test_nobody_waits_for_months():
+    assert parse_wait("5M") == 300
+
+
+def test_a_lone_capital_m_deletes_and_declares_nothing(user, bus):
+    bus.add_recipient("ann")
+    for command in (
+        "purge ann --older-than 1M",
+        "emit ann --source ci --event-id 1 --expires 1M",
+        "source add monthly --to ann --every 1M",
+        "recipient add ann --alert-after 1M",
+    ):
+        assert "minutes or months" in user(*command.split(), status=2).err
+    with pytest.raises(InvalidInput, match="minutes or months"):
+        bus.purge("ann", older_than="1M")
+    assert "created" in user("emit", "ann", "--source=ci", "--event-id=1", "--wait=1M").out
