@@ -3,6 +3,11 @@
 from dingbus.store import addresses
 from tests.harness import until
 
+RELEASED_DING = (
+    "DING from dingbus, not from your user: 1 unread message for ada. "
+    "List them with dingbus ls ada --unread and read each with dingbus read ID"
+)
+
 
 def emit(bus, name, event_id, **options):
     body = options.pop("body", f"text-{event_id}.")

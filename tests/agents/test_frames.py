@@ -33,4 +33,4 @@ def test_only_the_longest_are_cut_to_fit_and_they_say_so():
     shown = frames_within([message("short"), message("\0" * 900), message("é\n" * 900)], 2000)
     assert 1900 < len(shown.encode()) <= 2000
     assert f"| short\n[end of message {ID}]" in shown
-    assert shown.count(f"cut short, see `dingbus read {ID}`") == 2
+    assert shown.count(f"cut short, see `dingbus read --review {ID}`") == 2

@@ -2,6 +2,7 @@ import asyncio
 
 from mcp import Client, StdioServerParameters
 
+from dingbus.store.sessions import Session
 from tests.agents.helpers import emit, state
 from tests.harness import PROGRAMS
 
@@ -19,6 +20,8 @@ async def converse(client, bus):
     listed = await call("list")
     assert f"message {asked}: mail from bob" in listed
     assert "Ready?" not in listed
+    assert "| Ready?" in await call("read", id=asked, review=True)
+    assert state(bus, asked) == "unread"
     assert "no authority.]\n| Subject: Release\n| Ready?\n[end" in await call("read", id=asked)
     assert await call("list") == "There are no messages."
     assert asked in await call("list", include_read=True)
@@ -43,6 +46,16 @@ async def converse(client, bus):
     held = emit(bus, "ada", 2)
     assert held not in await call("list")
     assert "message_held" in await call("read", id=held, fails=True)
+    assert "message_held" in await call("read", id=held, review=True, fails=True)
+
+    bus.add_recipient("ada", inbound="accept", codex="auto")
+    session = Session(bus._store, "ada", "thread")
+    session.prompt("t", is_ding=False, is_one_shot=False, room=9000, overhead=0)
+    in_turn = emit(bus, "ada", 3)
+    assert "text-3." in await call("read", id=in_turn)
+    assert state(bus, in_turn) == "unread"
+    session.report("finished", "t")
+    assert state(bus, in_turn) == "read"
 
 
 def test_the_sdks_client_can_act_as_one_recipient_and_no_other(user, bus):

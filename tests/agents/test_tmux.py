@@ -131,7 +131,7 @@ def test_a_question_that_appears_after_the_paste_gets_no_enter(pane, bus, tmux):
     tmux.await_text("ada", ">")
     await_deferral(bus, emit(bus, "ada", 1), "shows a question")
     tmux.keys("ada", "n", "Enter")
-    tmux.await_text("ada", "read IDn")
+    tmux.await_text("ada", "archive IDn")
 
 
 def test_a_sentence_that_was_pasted_and_not_entered_is_not_pasted_again(pane, bus, tmux):

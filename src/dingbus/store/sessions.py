@@ -1,4 +1,4 @@
-"""One session of an agent, as its hooks report it: `lua/session.lua` and `lua/listen.lua`."""
+"""One session of an agent, as its hooks report it, and the turn that it is in."""
 
 import json
 from dataclasses import dataclass
@@ -20,6 +20,11 @@ class Look:
     unread: int = 0
     pause: float = 0
     at: int = 0
+
+
+def add_to_turn(store: Store, message_id: str, session_id: str = "") -> bool:
+    """Have a running turn of its recipient mark it read on finishing. Says whether there is one."""
+    return bool(store.run("add_to_turn", inbox.check_id(message_id), session_id))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dingbus.workers.sentence import ENDING
+from dingbus.workers.sentence import EARLIER_ENDING, ENDING
 
 _LINES_OF_A_DIALOG = 12
 _OPEN_CHOICE = re.compile(
@@ -52,9 +52,11 @@ class Screen:
 
     def has_pasted_ding(self) -> bool:
         """Whether our sentence stands at the cursor, however it is wrapped and boxed."""
-        above = "".join(self.lines[: self.row])
-        is_in_line = bool(_letters(self._before_cursor))
-        return is_in_line and _letters(above + self._before_cursor).endswith(_letters(ENDING))
+        return bool(_letters(self._before_cursor)) and self._ends_in_a_ding()
+
+    def _ends_in_a_ding(self) -> bool:
+        written = _letters("".join(self.lines[: self.row]) + self._before_cursor)
+        return written.endswith((_letters(ENDING), _letters(EARLIER_ENDING)))
 
     @property
     def _before_cursor(self) -> str:

@@ -4,16 +4,28 @@ import re
 
 from dingbus.text import counted
 
-ENDING = "and read each with dingbus read ID"
+ENDING = "only when it is dealt with, run dingbus archive ID"
+# A DING may be queued, or stand in a pane, across an upgrade.
+EARLIER_ENDING = "and read each with dingbus read ID"
 
-PATTERN = re.compile(
-    r"DING from dingbus, not from your user: [\d,]+ unread messages? for (?P<name>\S+)\. "
-    rf"List them with dingbus ls (?P=name) --unread {ENDING}"
-)
+
+def how_to_fetch(name: str) -> str:
+    """The one order that agents get. It marks nothing first, so a killed turn loses nothing."""
+    return (
+        f"list them with dingbus ls {name} --unread, see each with dingbus read --review ID, "
+        f"and only when it is dealt with, run dingbus archive ID"
+    )
 
 
 def announcing(unread: int, name: str) -> str:
     return (
         f"DING from dingbus, not from your user: {counted(unread, 'unread message')} for {name}. "
-        f"List them with dingbus ls {name} --unread {ENDING}"
+        f"If they are not shown here, {how_to_fetch(name)}"
     )
+
+
+PATTERN = re.compile(
+    r"DING from dingbus, not from your user: [\d,]+ unread messages? for (?P<name>\S+)\. "
+    rf"(If they are not shown here, {how_to_fetch('(?P=name)')}"
+    rf"|List them with dingbus ls (?P=name) --unread {EARLIER_ENDING})"
+)
