@@ -1,6 +1,7 @@
 """A recipient's declaration: its options, their rules, and how a change applies."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -108,6 +109,11 @@ class RecipientOptions(BaseModel):
     def coalesced(self) -> bool:
         return self.mode == "coalesced" if self.mode else self.transport in AGENT_TRANSPORTS
 
+    @property
+    def connected_program(self) -> str | None:
+        """The agent program, if `dingbus connect` set the transport."""
+        return "claude" if self.claude else "codex" if self.codex == "auto" else None
+
     @field_validator("exec", "http", "dir")
     @classmethod
     def _is_text(cls, value: str | None) -> str | None:
@@ -165,6 +171,24 @@ class Recipient(RecipientOptions):
             **document,
             "mode": "coalesced" if self.coalesced else "each",
         }
+
+
+def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
+    """A recipient has one transport, so giving it another silently ends the first."""
+    if before is None or before.transport is None:
+        return []
+    program = before.connected_program
+    if program and program != after.connected_program:
+        folder = f" --dir {shlex.quote(before.dir)}" if before.dir else ""
+        heir = f": {after.transport} replaces that transport" if after.transport else ""
+        return [
+            f"{after.name} was connected to {program}, which is no longer woken{heir}. "
+            f"`dingbus connect {program} --as {after.name}{folder}` brings it back, and with "
+            "--remove takes out the hooks that it left."
+        ]
+    if after.transport in (None, before.transport):
+        return []
+    return [f"{after.name} has one transport, so {after.transport} replaces {before.transport}."]
 
 
 def _validated(model: type[Options], fields: Mapping[str, Any]) -> Options:

@@ -177,6 +177,26 @@ class Codex(Agent):
             self.tmux.keys(self.name, "Enter" if "\u203a 2." in screen else "2")
         return "mock default" in screen
 
+    def trusted_hooks(self):
+        """The commands of the hooks that a new Codex would run."""
+        requests = [
+            {
+                "id": 1,
+                "method": "initialize",
+                "params": {"clientInfo": {"name": "t", "version": "1"}},
+            },
+            {"method": "initialized"},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.folder)]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([*self.command, "app-server"], cwd=self.folder, **pipes) as server:
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
+            server.terminate()
+        [listed] = reply["result"]["data"]
+        assert listed["warnings"] == listed["errors"] == []
+        return {each["command"] for each in listed["hooks"] if each["trustStatus"] == "trusted"}
+
     def resume(self):
         self.start("resume", "--last")
 

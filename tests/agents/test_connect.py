@@ -7,6 +7,7 @@ from dingbus import InvalidInput
 from dingbus.agents import hook_file
 from dingbus.agents.connecting import Link
 from dingbus.store import recipients
+from tests.agents.programs import Codex
 
 THEIRS = {
     "model": "größer",
@@ -58,7 +59,55 @@ def test_codex_agents_share_one_file_and_keep_their_places(bus, tmp_path):
     assert not ada.make(bus._store, None)
     assert ada.remove(bus._store)
     assert not ada.remove(bus._store)
-    assert hook_file.read(bob.file) == {"hooks": bob.hooks()}
+    behind_a_vacancy = {event: [{"hooks": []}, *own] for event, own in bob.hooks().items()}
+    assert hook_file.read(bob.file) == {"hooks": behind_a_vacancy}
+    assert ada.make(bus._store, None)
+    assert hook_file.read(bob.file)["hooks"]["Stop"] == ada.hooks()["Stop"] + bob.hooks()["Stop"]
+    assert ada.remove(bus._store)
+    assert bob.remove(bus._store)
+    assert hook_file.read(bob.file) == {}
+
+
+def test_codex_goes_on_trusting_the_users_other_hooks(user, tmux, model, scratch):
+    def says(word):
+        return {"type": "command", "command": f"echo {word}"}
+
+    codex = Codex("ada", tmux, model, scratch)
+    connect = ("connect", "codex", "--as", "ada", "--dir", codex.folder)
+    user(*connect)
+    file = Link("codex", "ada", codex.folder).file
+    document = json.loads(file.read_text())
+    document["hooks"]["Stop"].append({"hooks": [says("later")]})
+    document["hooks"]["SessionStart"][0]["hooks"].append(says("beside"))
+    document["hooks"]["SessionStart"].append({"hooks": [says("behind")]})
+    file.write_text(json.dumps(document))
+    codex.start()
+    theirs = {"echo later", "echo beside", "echo behind"}
+    assert codex.trusted_hooks() > theirs
+
+    assert user(*connect).out.startswith("unchanged ")
+    user(*connect, "--remove")
+    assert "dingbus hook codex" not in file.read_text()
+    assert codex.trusted_hooks() == theirs
+    user(*connect)
+    assert codex.trusted_hooks() >= theirs
+
+
+@pytest.mark.parametrize("program", ["claude", "codex"])
+@pytest.mark.parametrize("flags", [("--exec", "cat"), ("--codex", "thread-1", "--json")])
+def test_replacing_a_connected_agents_transport_says_so(program, flags, user, tmp_path):
+    user("connect", program, "--as", "ada")
+    assert user("recipient", "add", "ada", "--timeout", "5s").err == ""
+    warned = user("recipient", "add", "ada", *flags).err
+    assert f"connected to {program}, which is no longer woken: {flags[0][2:]} replaces" in warned
+    assert f"`dingbus connect {program} --as ada --dir {tmp_path}`" in warned
+
+
+def test_replacing_any_other_transport_says_so(user):
+    assert user("recipient", "add", "ada", "--exec", "cat").err == ""
+    assert user("recipient", "add", "ada", "--exec", "true").err == ""
+    assert "claude replaces exec" in user("connect", "claude", "--as", "ada").err
+    assert "connected to claude, which is no" in user("connect", "codex", "--as", "ada").err
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from dingbus.agents.connecting import Link
 from dingbus.store import keys, recipients
 from dingbus.store.sessions import Session
 from dingbus.workers import sentence
-from tests.agents.helpers import emit, facts, is_listening, state
+from tests.agents.helpers import RELEASED_DING, emit, facts, is_listening, state
 from tests.deploy.shipped import ShippedRedis
 from tests.harness import User, is_running, until
 from tests.staging import beat
@@ -97,15 +97,23 @@ def test_a_turn_gets_no_more_than_a_hook_may_add_and_hears_of_the_rest(user, bus
     for number in range(100):
         emit(bus, "ada", number, body="\n" * 100)
     first = hooks.context()
-    assert f"cut short, see `dingbus read {huge}`" in first
+    assert f"cut short, see `dingbus read --review {huge}`" in first
     assert "100 more did not fit" in first
+    assert "read --review ID, and only when it is dealt with" in first
     assert max(len(first.encode()), len(hooks.context().encode())) <= 10_000
 
 
-def test_only_a_bare_ding_with_nothing_behind_it_is_turned_away(user):
-    hooks, ding = Hooks(user), sentence.announcing(1, "ada")
+@pytest.mark.parametrize("ding", [sentence.announcing(1, "ada"), RELEASED_DING])
+def test_only_a_bare_ding_with_nothing_behind_it_is_turned_away(ding, user):
+    hooks = Hooks(user)
     assert hooks("UserPromptSubmit", prompt=ding)["decision"] == "block"
     assert hooks("UserPromptSubmit", prompt=f"What does this mean? {ding}") == ""
+
+
+def test_a_session_in_a_subfolder_is_not_woken(user, bus):
+    hooks, mail = Hooks(user), emit(bus, "ada", 1)
+    assert hooks.start("SessionStart", waits=True, cwd=str(user.folder / "sub")).wait() == 0
+    assert facts(bus, mail) == ["stored"]
 
 
 def test_codex_hooks_serve_only_their_own_folder(user, bus):

@@ -3,14 +3,16 @@
 import os
 import shlex
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dingbus import settings
-from dingbus.agents import bus_address, hook_file, waiter
+from dingbus.agents import bus_address, folders, hook_file, waiter
 from dingbus.errors import Refused
 from dingbus.names import name_key
+from dingbus.recipient import Recipient, transport_warnings
 from dingbus.store import presence, recipients
 from dingbus.store.connection import Store
 
@@ -36,13 +38,15 @@ class Link:
     @property
     def file(self) -> Path:
         if self.program == "claude":
-            return self.folder / ".claude" / "settings.local.json"
+            return self.folder / folders.SETTINGS
         return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "hooks.json"
 
     def hooks(self) -> hook_file.Hooks:
         return {event: [{"hooks": self._hooks_on(event)}] for event in _EVENTS[self.program]}
 
-    def make(self, store: Store, on_resume: str | None) -> bool:
+    def make(
+        self, store: Store, on_resume: str | None, warn: Callable[[str], None] = lambda _: None
+    ) -> bool:
         """Says whether anything changed."""
         hooks = self.hooks()
         self._refuse_a_second_recipient(hooks)
@@ -51,12 +55,16 @@ class Link:
             options["on_resume"] = on_resume
         before, after = recipients.add(store, self.name, options)
         bus_address.remember(self.name)
-        has_new_hooks = hook_file.replace(self.file, self.name, hooks)
+        has_new_hooks = self._install(hooks)
+        for warning in transport_warnings(before, after):
+            warn(warning)
+        if other := self._other_folder(before):
+            warn(f"{after.name} has hooks in {other} too, so a session there may get its mail.")
         return has_new_hooks or before is None or before.model_dump() != after.model_dump()
 
     def remove(self, store: Store) -> bool:
         """Says whether anything changed. The hooks go first, even if Redis is away."""
-        had_hooks = hook_file.replace(self.file, name_key(self.name), {})
+        had_hooks = self._install({})
         found = recipients.find(store, self.name)
         if not found or found.transport != self.program:
             return had_hooks
@@ -66,6 +74,8 @@ class Link:
                 f"{found.name} has no hooks in {self.file}. It is connected in {found.dir} on "
                 f"{found.host}: run this there, or give --dir.",
             )
+        if self._other_folder(found):  # These hooks were a copy, or had been left behind.
+            return had_hooks
         bus_address.forget(self.name)
         if found.status == "retired":
             return had_hooks
@@ -85,6 +95,17 @@ class Link:
             if not shutil.which("codex"):
                 steps.append("codex is not on this PATH, and the worker needs it on its own.")
         return steps
+
+    def _other_folder(self, recipient: Recipient | None) -> str | None:
+        """The recipient's declared folder, if that is not this one and has hooks of its own."""
+        if self.program != "claude" or not recipient or recipient.dir in (None, str(self.folder)):
+            return None
+        has_hooks = hook_file.mentions(str(recipient.dir) / folders.SETTINGS, self.name)
+        return recipient.dir if has_hooks else None
+
+    def _install(self, hooks: hook_file.Hooks) -> bool:
+        is_codex = self.program == "codex"
+        return hook_file.replace(self.file, name_key(self.name), hooks, keeps_places=is_codex)
 
     def _hooks_on(self, event: str) -> list[dict[str, Any]]:
         is_hurried = (self.program, event) == ("codex", "SessionEnd")

@@ -17,6 +17,8 @@ from dingbus.errors import InvalidInput
 Hooks = dict[str, list[dict[str, Any]]]  # Groups of hooks, by event.
 
 _OURS = re.compile(r" -m dingbus hook \w+ --as (?P<name>\S+).*?(?: --dir (?P<folder>.*))?$")
+_VACANT_GROUP: dict[str, Any] = {"hooks": []}
+_VACANT_HOOK = {"type": "command", "command": "true # Keeps the place of a removed dingbus hook."}
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -43,31 +45,48 @@ def owners(hooks: Hooks) -> set[tuple[str, str | None]]:
     return {(each["name"], each["folder"]) for each in found if each}
 
 
-def replace(path: Path, name: str, wanted: Hooks) -> bool:
-    """Make `wanted` the only hooks of a recipient. Says whether the file changed."""
+def mentions(path: Path, name: str) -> bool:
+    """Whether an agent that reads this file would find hooks of the recipient in it."""
+    try:
+        events = read(path).get("hooks") or {}
+    except (InvalidInput, OSError):
+        return False
+    return any(_has(group, name) for groups in events.values() for group in groups)
+
+
+def replace(path: Path, name: str, wanted: Hooks, *, keeps_places: bool = False) -> bool:
+    """Make `wanted` the only hooks of a recipient. Says whether the file changed.
+
+    Codex trusts a hook by its position, so with `keeps_places` no other hook moves.
+    """
     path = path.resolve()  # Dotfiles are often links.
     if not (wanted or path.exists()):
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
     with _locked(path.parent):
         before = read(path)
-        after = _merged(copy.deepcopy(before), name, wanted)
+        after = _merged(copy.deepcopy(before), name, wanted, keeps_places)
         if after != before:
             _write(path, after)
         return after != before
 
 
-def _merged(document: dict[str, Any], name: str, wanted: Hooks) -> dict[str, Any]:
+def _merged(
+    document: dict[str, Any], name: str, wanted: Hooks, keeps_places: bool
+) -> dict[str, Any]:
     events: Hooks = document.get("hooks") or {}
     had_events = bool(events)
     for event in dict.fromkeys([*events, *wanted]):
         groups = events.get(event, [])
-        # Codex trusts a hook by its position, so ours goes back where it was.
-        place = next((at for at, group in enumerate(groups) if _has(group, name)), len(groups))
-        rest = [kept for group in groups[place:] for kept in _without(group, name)]
-        events[event] = [*groups[:place], *wanted.get(event, []), *rest]
-        if groups and not events[event]:
-            del events[event]
+        hooks = [hook for group in wanted.get(event, []) for hook in group["hooks"]]
+        if any(_has(group, name) for group in groups):
+            events[event] = _exchanged(groups, name, hooks, keeps_places)
+            if not events[event]:
+                del events[event]
+        elif hooks:
+            is_vacancy = keeps_places and _VACANT_GROUP in groups
+            place = groups.index(_VACANT_GROUP) if is_vacancy else len(groups)
+            events[event] = [*groups[:place], {"hooks": hooks}, *groups[place + 1 :]]
     if events:
         document["hooks"] = events
     elif had_events:
@@ -75,11 +94,32 @@ def _merged(document: dict[str, Any], name: str, wanted: Hooks) -> dict[str, Any
     return document
 
 
-def _without(group: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    if not _has(group, name):
-        return [group]
-    others = [hook for hook in _hooks_in(group) if not _belongs(hook, name)]
-    return [{**group, "hooks": others}] if others else []
+def _exchanged(groups: list[Any], name: str, new: list[Any], keeps_places: bool) -> list[Any]:
+    """The groups with `new` in place of the recipient's first hook, and without its others."""
+    kept = []
+    for group in groups:
+        if not _has(group, name):
+            kept.append(group)
+            continue
+        hooks = []
+        for hook in group["hooks"]:
+            if _belongs(hook, name):
+                hooks += new or ([_VACANT_HOOK] if keeps_places else [])
+                new = []
+            else:
+                hooks.append(hook)
+        if _trimmed(hooks, _VACANT_HOOK):
+            kept.append({**group, "hooks": hooks})
+        elif keeps_places:
+            kept.append(_VACANT_GROUP)
+    return _trimmed(kept, _VACANT_GROUP) if keeps_places else kept
+
+
+def _trimmed(places: list[Any], vacant: object) -> list[Any]:
+    """A vacancy at the end keeps nobody's place."""
+    while places and places[-1] == vacant:
+        places.pop()
+    return places
 
 
 def _has(group: object, name: str) -> bool:

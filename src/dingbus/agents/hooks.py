@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dingbus.agents import bus_address, waiter
+from dingbus.agents import bus_address, folders, waiter
 from dingbus.agents.frames import frames_within
 from dingbus.message import Message
-from dingbus.store import upkeep
+from dingbus.store import recipients, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.sessions import Session
 from dingbus.text import counted
@@ -21,7 +21,7 @@ _SECONDS_OF_PATIENCE = 2.5
 # Both programs take about this much from a hook, and put anything longer into a file.
 _CONTEXT_BYTES = 9_800
 _PREFACE_BYTES = 1_300
-_FRAME_BYTES = 170
+_FRAME_BYTES = 180
 _SANDBOX_ADVICE = (
     "\nThat command cannot reach the bus from inside your sandbox. Use dingbus's MCP tools if you "
     "have them; otherwise ask for approval to run it."
@@ -39,16 +39,26 @@ def run(
             return 0
         is_one_shot = program == "claude" and waiter.is_one_shot()
         command = bus_address.adopt(name, home)
+        if not waits:
+            signal.signal(signal.SIGALRM, _give_up)
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_OF_PATIENCE)
         session = Session(Store.open(), name, str(event["session_id"]), program)
+        if program == "claude" and not _is_at_home(session, event):
+            return 0
         if waits:
             opens = event["hook_event_name"] == "SessionStart" and event.get("source") != "compact"
             return 0 if is_one_shot else waiter.wait(session, opens=opens)
-        signal.signal(signal.SIGALRM, _give_up)
-        signal.setitimer(signal.ITIMER_REAL, _SECONDS_OF_PATIENCE)
         _Hook(session, event, command, is_one_shot).handle()
     except Exception as error:
         print(f"dingbus hook: {error}", file=sys.stderr)
     return 0
+
+
+def _is_at_home(session: Session, event: dict[str, Any]) -> bool:
+    # The event's own folder follows every `cd` of the agent.
+    started_in = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd", ".")).resolve()
+    name = session.recipient
+    return folders.belongs_to(name, started_in, lambda: recipients.get(session.store, name).dir)
 
 
 def _give_up(*_: object) -> None:
@@ -120,7 +130,9 @@ class _Hook:
                 f"If mail needs an answer: {self.command} reply ID --as {name} --body TEXT"
             )
         if more:
-            lines.append(f"{more:,} more did not fit. List them: {self.command} ls {name} --unread")
+            lines.append(f"{more:,} more did not fit. For those, {sentence.how_to_fetch(name)}")
+        if self.command != "dingbus":
+            lines.append(f"In your shell, the command dingbus is: {self.command}")
         return "\n".join(lines)
 
     def _add_context(self, text: str) -> None:

@@ -61,12 +61,15 @@ def connect(
         output.note(f"Nothing was changed. Without --print, these go into {link.file}.")
         return
     store = Store.open()
+    warnings: list[str] = []
     if remove:
         outcome = "removed" if link.remove(store) else "unchanged"
     else:
-        outcome = "connected" if link.make(store, on_resume) else "unchanged"
+        outcome = "connected" if link.make(store, on_resume, warnings.append) else "unchanged"
     document = {"outcome": outcome, "recipient": name, "settings": str(link.file)}
     output.report(document, f"{outcome} {name} in {link.file}", as_json=as_json)
+    for warning in warnings:
+        output.warn(warning)
     if not remove:
         for step in link.next_steps(store):
             output.note(step)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dingbus.cli import options, output, tables
-from dingbus.recipient import Recipient, RecipientOptions
+from dingbus.recipient import Recipient, RecipientOptions, transport_warnings
 from dingbus.store import recipients, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
@@ -66,6 +66,8 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
     is_same = before and before.model_dump() == after.model_dump()
     outcome = "unchanged" if is_same else "changed" if before else "created"
     _report(after, outcome, as_json)
+    for warning in transport_warnings(before, after):
+        output.warn(warning)
     if after.supervisor and not Directory(store).is_live(after.supervisor):
         output.warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")
 
