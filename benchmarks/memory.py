@@ -33,8 +33,11 @@ def life_of_messages(count, *, auto_archive):
         ledger.wait(numbers)
         until(lambda: dingbus.bus.trace(last.message_id).message.delivery == "delivered")
         sizes["delivered"] = per_message()
-        [pid] = ledger.handler_pids()
-        sizes["worker"] = psutil.Process(pid).memory_info().rss
+        [handler] = map(psutil.Process, ledger.handler_pids())
+        fork_server, worker, *_ = handler.parents()
+        # The other two share most of their pages, with each other and with the worker.
+        sizes["worker"] = worker.memory_info().rss
+        sizes["handler"] = sum(each.memory_full_info().pss for each in (fork_server, handler))
         if auto_archive:
             purged = dingbus.bus.purge(RECIPIENT, older_than=0)
             assert purged == count, purged
@@ -60,6 +63,7 @@ def main():
     figures += [
         Figure("A purged message", "bytes", archived["purged"], at_most=150),
         Figure(f"A worker process after {count:,} deliveries", "MB", worker, at_most=80),
+        Figure("Its fork server and handler process, proportional", "MB", unread["handler"] / 1e6),
     ]
     report(f"Memory, with {count:,} messages", figures)
 

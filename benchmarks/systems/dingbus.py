@@ -1,7 +1,9 @@
 """dingbus as it is installed: `Bus` in the producer, and `dingbus worker`."""
 
+import os
 import time
 from itertools import cycle
+from pathlib import Path
 
 from rq import Worker
 
@@ -68,13 +70,14 @@ class Dingbus(System):
 class ColdDingbus(Dingbus):
     """Each lone event finds the delivery job ended, as it is after a quiet minute."""
 
-    def __init__(self, server):
-        super().__init__(server, call="benchmarks.systems.hasty:see_message")
+    def start(self, user):
+        path = os.pathsep.join([str(Path(__file__).with_name("hasty")), user.env["PYTHONPATH"]])
+        user.start_worker("--concurrency", self._concurrency, env={"PYTHONPATH": path})
 
     def await_idle(self):
         deadline = time.monotonic() + 30
         while not self._no_job_runs():
-            assert time.monotonic() < deadline, "the delivery job did not end; see hasty.py"
+            assert time.monotonic() < deadline, "the delivery job did not end; see hasty/"
             time.sleep(0.002)
         return True
 

@@ -11,8 +11,12 @@ from dingbus.store.delivery import LEASE_SECONDS, Lease, Report, Turn
 from dingbus.workers import lifetime, serving
 from dingbus.workers.serving import Serving
 from dingbus.workers.threads import Threads
+from dingbus.workers.transports import call
 
-MOST_RECIPIENTS = 64
+MOST_RECIPIENTS = 512
+# Only DINGs this young count against this smaller limit, so that those that hang make way.
+_MOST_STARTING = 64
+_SECONDS_TO_COUNT_AS_STARTING = 0.25
 
 # Starting an RQ job costs over twenty round trips, so a job waits this long for more work.
 _LINGER_SECONDS = 60
@@ -46,6 +50,7 @@ class DeliveryLoop:
         last_busy = time.monotonic()
         while True:
             self._collect()
+            call.processes.trim()
             if lifetime.is_stopping() and not self._is_finishing:
                 self._is_finishing = True
                 logs.info("stopping", dings_in_hand=len(self._in_hand))
@@ -67,7 +72,7 @@ class DeliveryLoop:
                 self._trouble.over()
                 heartbeat()
         if self._is_clogged():
-            logs.warning("too many handlers never returned; restarting this worker")
+            logs.warning("too many DINGs never returned; restarting this worker")
             lifetime.stop()
 
     def _is_clogged(self) -> bool:
@@ -75,6 +80,13 @@ class DeliveryLoop:
 
     def _takes_work(self) -> bool:
         return not lifetime.is_stopping() and not self._is_clogged()
+
+    def _room(self, now: float) -> int:
+        if not self._takes_work():
+            return 0
+        since = now - _SECONDS_TO_COUNT_AS_STARTING
+        starting = sum(each.leased_at > since for each in self._in_hand.values())
+        return min(_MOST_STARTING - starting, MOST_RECIPIENTS - len(self._in_hand))
 
     def _collect(self) -> None:
         must_wait = self._in_hand and not self._reports
@@ -99,7 +111,7 @@ class DeliveryLoop:
         turn = delivery.turn(
             self._store,
             self._host,
-            room=MOST_RECIPIENTS - len(self._in_hand) if self._takes_work() else 0,
+            room=self._room(asked_at),
             reports=self._reports,
             renew={key: each.lease.token for key, each in self._in_hand.items()} if renews else {},
             doorbell_seconds=0 if self._in_hand or self._reports else self._idle_seconds(),

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dingbus.errors import NotNow, RedisAway
 from dingbus.message import Message
 from dingbus.recipient import Recipient
 from dingbus.store.connection import Store
@@ -24,6 +25,15 @@ class Failed(Exception):
         super().__init__(reason)
         self.retry_after = retry_after  # Seconds that the receiver asked for, in place of back-off.
         self.is_final = is_final  # No further attempt could succeed.
+
+
+def worded(error: BaseException) -> Failed | NotNow:
+    """What any exception means for the DING during which it was raised."""
+    if isinstance(error, Failed):
+        return error
+    if isinstance(error, NotNow | RedisAway):
+        return NotNow(str(error))
+    return Failed(f"{type(error).__name__}: {error}")
 
 
 @dataclass(slots=True)

@@ -3,16 +3,18 @@
 import random
 import time
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dingbus import logs
-from dingbus.errors import NotNow, RedisAway
+from dingbus.errors import NotNow
 from dingbus.message import Message
 from dingbus.store import inbox
 from dingbus.store.connection import Store
 from dingbus.store.delivery import LONGEST_WAIT_SECONDS, Lease, Report
 from dingbus.text import safe_line, shorten
 from dingbus.workers import transports
-from dingbus.workers.ding import Ding, Failed
+from dingbus.workers.ding import Ding, Failed, worded
+from dingbus.workers.transports import call
 
 # Only a function is quick enough to gain from taking several messages in one lease.
 LARGEST_BATCH = 256
@@ -22,7 +24,7 @@ BATCH_SECONDS = 0.02
 _FIRST_BACK_OFF_SECONDS = 1
 _LONGEST_BACK_OFF_SECONDS = 300
 _NOT_NOW_SECONDS = 2
-# Transports keep their own time-outs. This is for a function, which cannot be interrupted.
+# Transports keep their own time-outs. This is for one that overruns it all the same.
 _GRACE_SECONDS = 2
 
 
@@ -40,21 +42,59 @@ class Serving:
         return self.report.lease
 
     def is_overdue(self, now: float) -> bool:
-        return now > self.leased_at + self.lease.recipient.timeout + _GRACE_SECONDS
+        recipient = self.lease.recipient
+        # A call's process is killed on time, which frees its thread.
+        return not recipient.call and now > self.leased_at + recipient.timeout + _GRACE_SECONDS
 
     def run(self) -> None:
-        if self.lease.recipient.coalesced:
-            self._deliver(self.lease.messages)
+        recipient = self.lease.recipient
+        try:
+            if recipient.call and not recipient.coalesced:
+                self._call_each()
+            else:
+                self._ding()
+        except Exception as error:
+            self._not_delivered(self.report, error)
+
+    def _ding(self) -> None:
+        lease, messages = self.lease, self._next_ding(self.report)
+        if not lease.recipient.coalesced and not self._fetch_body(messages[0]):
             return
-        for index, message in enumerate(self.lease.messages):
-            is_stale = index > 0 and time.monotonic() > self.leased_at + BATCH_SECONDS
-            if is_stale or not self._deliver([message]):
+        attempt = messages[0].attempts
+        ding = Ding(self.store, lease.recipient, messages[-1], attempt, lease.unread, lease.oldest)
+        transports.load(str(lease.recipient.transport))(ding)
+        self.report.delivered += [each.id for each in messages]
+
+    def _call_each(self) -> None:
+        waiting, start_by = self.lease.messages, self.leased_at + BATCH_SECONDS
+        for message in waiting[1:]:  # The lease marked only its first.
+            message.attempts += 1
+            message.delivery = "attempted"
+        while waiting and self._fetch_body(waiting[0]):
+            # Large bodies are fetched one at a time, each when its turn has come.
+            batch = [waiting[0], *takewhile(lambda each: each.body is not None, waiting[1:])]
+            returned, error = call.deliver_batch(self.lease.recipient, batch, start_by)
+            self.report.delivered += [each.id for each in batch[:returned]]
+            if error and returned < len(batch):
+                raise error
+            waiting = waiting[returned:]
+            if time.monotonic() > start_by:
                 break
-        if self.lease.recipient.call and not self.report.undelivered:
-            self.report.next_batch = self._next_batch()
+        self.report.next_batch = self._next_batch()
+
+    def _fetch_body(self, message: Message) -> bool:
+        """False if it was purged since it was leased."""
+        if message.body is None:
+            message.body = inbox.body(self.store, message.id)
+        return message.body is not None
+
+    def _next_ding(self, report: Report) -> list[Message]:
+        """The messages that the DING after those in `report` stands for."""
+        rest = self.lease.messages[len(report.delivered) :]
+        return rest if self.lease.recipient.coalesced else rest[:1]
 
     def _next_batch(self) -> int:
-        """Doubling from one also soon isolates a message that crashes its worker."""
+        """It doubles from one while whole batches are done in time."""
         lease, done = self.lease, len(self.report.delivered)
         if done < len(lease.messages):
             return max(done, 1)
@@ -64,40 +104,16 @@ class Serving:
         """Count the DING in hand as failed, although its thread has not returned."""
         self.is_abandoned = True
         report = Report(self.lease, list(self.report.delivered))
-        rest = self.lease.messages[len(report.delivered) :]
-        if rest:
-            messages = rest if self.lease.recipient.coalesced else rest[:1]
-            self._not_delivered(report, messages, Failed("timed out"))
+        self._not_delivered(report, Failed("timed out"))
         return report
 
-    def _deliver(self, messages: list[Message]) -> bool:
-        lease, message = self.lease, messages[-1]
-        recipient = lease.recipient
-        try:
-            if message.body is None and not recipient.coalesced:
-                message.body = inbox.body(self.store, message.id)
-                if message.body is None:  # Purged since it was leased.
-                    return False
-            if message is not lease.messages[0] and not recipient.coalesced:
-                message.attempts += 1
-                message.delivery = "attempted"
-            ding = Ding(
-                self.store, recipient, message, messages[0].attempts, lease.unread, lease.oldest
-            )
-            transports.load(str(recipient.transport))(ding)
-        except BaseException as error:  # A handler's sys.exit() is only its own failure.
-            self._not_delivered(self.report, messages, error)
-            return False
-        self.report.delivered += [each.id for each in messages]
-        return True
-
-    def _not_delivered(self, report: Report, messages: list[Message], error: BaseException) -> None:
-        attempt = max(messages[0].attempts, 1)
+    def _not_delivered(self, report: Report, cause: Exception) -> None:
+        if not (messages := self._next_ding(report)):
+            return
+        error, attempt = worded(cause), max(messages[0].attempts, 1)
         report.undelivered = [each.id for each in messages]
-        report.deferred = isinstance(error, NotNow | RedisAway)
-        is_worded = isinstance(error, Failed | NotNow | RedisAway)
-        reason = str(error) if is_worded else f"{type(error).__name__}: {error}"
-        report.reason = shorten(safe_line(reason), 400)
+        report.deferred = isinstance(error, NotNow)
+        report.reason = shorten(safe_line(str(error)), 400)
         report.wait = _NOT_NOW_SECONDS if report.deferred else back_off(attempt)
         if isinstance(error, Failed):
             report.is_final = error.is_final

@@ -1,28 +1,31 @@
-"""A Python function, called in one of the worker's threads."""
+"""A Python function, called in a lasting process (`workers/handlers/`)."""
 
-import asyncio
-import inspect
-import pkgutil
-import sys
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any
+import time
+from collections.abc import Sequence
 
+from dingbus.message import Message
+from dingbus.recipient import Recipient
 from dingbus.workers.ding import Ding
+from dingbus.workers.handlers.channel import Batch, row_of
+from dingbus.workers.handlers.pool import Pool
+from dingbus.workers.handlers.process import Outcome
+
+# If a short --timeout covered the import, a slow one would be killed at every attempt.
+_LEAST_SECONDS_TO_LOAD = 30
+
+processes = Pool()
 
 
 def deliver(ding: Ding) -> None:
-    handler = _resolve(str(ding.recipient.call))
-    result = handler(list(ding.oldest) if ding.recipient.coalesced else ding.message)
-    if result is not None and inspect.iscoroutine(result):
-        asyncio.run(result)
+    messages = ding.oldest if ding.recipient.coalesced else [ding.message]
+    outcome = deliver_batch(ding.recipient, messages, start_by=0)
+    if outcome.error and not outcome.returned:
+        raise outcome.error
 
 
-@cache
-def _resolve(path: str) -> Callable[[Any], Any]:
-    # Last, so that a file in the worker's folder cannot stand in for a library.
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.append(folder)
-    handler: Callable[[Any], Any] = pkgutil.resolve_name(path)
-    return handler
+def deliver_batch(recipient: Recipient, messages: Sequence[Message], start_by: float) -> Outcome:
+    """Call for each message until one fails or `start_by` has passed, in one round trip."""
+    batch = Batch(list(map(row_of, messages)), recipient.coalesced, start_by)
+    loaded_by = time.monotonic() + max(recipient.timeout, _LEAST_SECONDS_TO_LOAD)
+    with processes.borrow(str(recipient.call), loaded_by) as process:
+        return process.call(batch, max(time.monotonic(), start_by) + recipient.timeout)

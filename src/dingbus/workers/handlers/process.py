@@ -1,0 +1,100 @@
+"""A handler's process, as the worker sees it."""
+
+import os
+import pickle
+import socket
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from dingbus.errors import NotNow
+from dingbus.workers.ding import Failed
+from dingbus.workers.handlers import fork_server
+from dingbus.workers.handlers.channel import Batch, Channel, Ended, Started
+
+_SECONDS_TO_EXIT = 2
+
+
+class Outcome(NamedTuple):
+    returned: int  # How many calls did.
+    error: Failed | NotNow | None = None  # That of the next one.
+
+
+class HandlerProcess:
+    """Runs one function, for one thread at a time. It is killed when a deadline passes."""
+
+    def __init__(self, server: fork_server.ForkServer, function: str, deadline: float) -> None:
+        """Start it and load the function, or raise `Failed`."""
+        self.function = function
+        self.is_running = True
+        self._pid: int | None = None
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        read_end, write_end = os.pipe()
+        os.set_blocking(read_end, False)
+        self._progress = os.fdopen(read_end, "rb", buffering=0)
+        with theirs, os.fdopen(write_end, "wb"):
+            server.fork(theirs.fileno(), write_end)
+        if error := self._ask(function, deadline):
+            self.stop()
+            raise Failed(f"{function} did not load: {error}")
+
+    def call(self, batch: Batch, deadline: float) -> Outcome:
+        error = self._ask(batch, deadline)
+        returned = len(self._progress.read(len(batch.rows) + 1) or b"")
+        if not self.is_running:
+            self._close()
+        return Outcome(returned, error)
+
+    def has_ended_while_idle(self) -> bool:
+        return self._channel.has_input()
+
+    def stop(self) -> None:
+        """Let it exit as a program does, running its `atexit` functions, or else kill it."""
+        if self.is_running:
+            with suppress(OSError):
+                self._channel.socket.shutdown(socket.SHUT_WR)
+            if not self._channel.has_input(_SECONDS_TO_EXIT):
+                self._kill()
+        self._close()
+
+    def _ask(self, request: object, deadline: float) -> Failed | NotNow | None:
+        try:
+            with suppress(ConnectionError):  # The reply will say how it ended.
+                self._channel.send(request, deadline)
+            reply = self._receive(deadline)
+        except TimeoutError:
+            reason = "timed out"
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            reason = "its process was killed"
+        else:
+            if reply is None or isinstance(reply, Failed | NotNow):
+                return reply
+            reason = _describe(reply)
+        self._kill()
+        return Failed(reason)
+
+    def _receive(self, deadline: float) -> Any:
+        reply = self._channel.receive(deadline)
+        if isinstance(reply, Started):
+            self._pid = reply.pid
+            return self._channel.receive(deadline)
+        return reply
+
+    def _kill(self) -> None:
+        self.is_running = False
+        if self._pid:
+            fork_server.kill(self._pid)
+            self._channel.has_input(_SECONDS_TO_EXIT)  # So that no retry runs beside it.
+
+    def _close(self) -> None:
+        self.is_running = False
+        self._channel.close()
+        self._progress.close()
+
+
+def _describe(reply: Ended | OSError) -> str:
+    if isinstance(reply, OSError):
+        return f"no process could be started: {reply.strerror}"
+    if reply.status < 0:
+        return f"its process was killed by signal {-reply.status}"
+    return f"its process ended with exit {reply.status}"

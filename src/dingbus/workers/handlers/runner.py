@@ -1,0 +1,93 @@
+"""Inside a handler's process: load one function, then call it for each message that comes."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import pkgutil
+import socket
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from dingbus.errors import NotNow
+from dingbus.message import Message
+from dingbus.workers.ding import Failed, worded
+from dingbus.workers.handlers.channel import Batch, Channel
+
+
+def serve(channel_descriptor: int, progress: int) -> None:
+    """Until the worker closes the channel. One byte goes to `progress` for each call that returns.
+
+    That tells the worker which call was running if this process dies, and does not wake it.
+    """
+    channel = Channel(socket.socket(fileno=channel_descriptor))
+    with closing(channel), closing(_LastingLoop()) as loop, suppress(EOFError, ConnectionError):
+        path = channel.receive()
+        try:
+            function = _load(path)
+        except BaseException as error:
+            channel.send(worded(error))
+            return
+        channel.send(None)
+        while True:
+            loop.run_until_readable(channel_descriptor)
+            failure = _call_each(function, channel.receive(), loop, progress)
+            _flush_output()
+            channel.send(failure)
+
+
+class _LastingLoop:
+    """One event loop for every call. Between calls it runs too, for the tasks that they left."""
+
+    def __init__(self) -> None:
+        self._runner = asyncio.Runner()
+        self._runner.get_loop()  # It is the current one while the handler's module is imported.
+        self._is_used = False
+
+    def run(self, coroutine: Coroutine[Any, Any, object]) -> None:
+        self._is_used = True
+        self._runner.run(coroutine, context=contextvars.copy_context())
+
+    def run_until_readable(self, descriptor: int) -> None:
+        if self._is_used:
+            loop, readable = self._runner.get_loop(), asyncio.Event()
+            loop.add_reader(descriptor, readable.set)
+            loop.run_until_complete(readable.wait())
+            loop.remove_reader(descriptor)
+
+    def close(self) -> None:
+        self._runner.close()
+
+
+def _load(path: str) -> Callable[[Any], object]:
+    # Last, so that a file in the worker's folder cannot stand in for a library.
+    sys.path.append(str(Path.cwd()))
+    function: Callable[[Any], object] = pkgutil.resolve_name(path)
+    return function
+
+
+def _call_each(
+    function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, progress: int
+) -> Failed | NotNow | None:
+    messages = (Message(*row) for row in batch.rows)
+    for argument in [list(messages)] if batch.is_coalesced else messages:
+        try:
+            result = function(argument)
+            if result is not None and inspect.iscoroutine(result):
+                loop.run(result)
+        except BaseException as error:  # A handler's sys.exit() is only that call's failure.
+            return worded(error)
+        os.write(progress, b".")
+        if time.monotonic() > batch.start_by:
+            break
+    return None
+
+
+def _flush_output() -> None:
+    """What a handler prints should reach the log now, and not be lost with its process."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
