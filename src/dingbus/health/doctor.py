@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 
 from dingbus import settings
-from dingbus.errors import InvalidInput
+from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.health import snapshot, troubles
 from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
-from dingbus.store import server
+from dingbus.store import failures, server
 from dingbus.store.connection import Store
 from dingbus.store.server import Server
 
@@ -18,6 +18,15 @@ _SET_IN_REDIS = "Put this in Redis's configuration, and apply it now with redis-
 
 def examine(store: Store) -> Iterator[Finding]:
     """At least one finding for each check, so that a healthy bus shows what was looked at."""
+    try:
+        yield from _examine(store)
+    except RedisAway as error:
+        if error.code != failures.SERVER_FAULT:
+            raise
+        yield _fault("server", error)
+
+
+def _examine(store: Store) -> Iterator[Finding]:
     found = server.describe(store)
     version = _version(found)
     yield version
@@ -26,18 +35,24 @@ def examine(store: Store) -> Iterator[Finding]:
         return  # The scripts would not run.
     if server.may_fail_replay(store):
         yield Finding("fsync", "fault", f"{server.REPLAY_LOSS}.", _SET_IN_REDIS, server.REPLAY_FIX)
+    server.require_writable(store, found)
     taken = snapshot.take(store)
+    yield Finding("server", "ok", "Redis is a primary, and refuses no script.")
     yield from list(_clocks(store, taken)) or [Finding("clock", "ok", "The clocks agree.")]
     for name, (check, all_is_well) in troubles.CHECKS.items():
         yield from list(check(taken)) or [Finding(name, "ok", all_is_well)]
+
+
+def _fault(check: str, error: DingbusError) -> Finding:
+    cause, _, fix = error.message.partition(". ")
+    return Finding(check, "fault", f"{cause}.", fix)
 
 
 def _version(found: Server) -> Finding:
     try:
         server.require_supported(found)
     except InvalidInput as refusal:
-        cause, _, fix = refusal.message.partition(". ")
-        return Finding("version", "fault", f"{cause}.", fix)
+        return _fault("version", refusal)
     return Finding("version", "ok", f"Redis {'.'.join(map(str, found.version))} is supported.")
 
 

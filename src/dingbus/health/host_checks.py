@@ -8,6 +8,7 @@ from rich.filesize import decimal
 
 from dingbus.health.finding import Finding, Outcome
 from dingbus.health.snapshot import Snapshot
+from dingbus.health.stalls import stalled_roles
 from dingbus.store.sources import Status
 from dingbus.text import counted
 from dingbus.times import format_age
@@ -40,7 +41,8 @@ def missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
                 "fault",
                 f"No worker has run on {host.name} {since}, "
                 f"so nothing happens for {_some(host.dependents)}.",
-                "Start one there, or move what depends on it with --host:",
+                "If one runs there, its log says why Redis does not hear it. "
+                "Else start one, or move what depends on it with --host:",
                 "dingbus up --detach",
                 host=host.name,
             )
@@ -116,6 +118,7 @@ CHECKS = {
     "memory": (full_redis, "Redis is not near a maxmemory limit."),
     "workers": (missing_workers, "Every host that needs a worker has one."),
     "scheduler": (missing_scheduler, "No source lacks a scheduler."),
+    "progress": (stalled_roles, "No role's work keeps failing or hangs."),
     "sources": (faulty_sources, "No source is late, blocked or parked."),
     "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
 }

@@ -63,8 +63,8 @@ def take(store: Store, *, with_own_disk: bool = True) -> Snapshot:
     if not any(each.key == POSTMASTER for each in declared):
         declared.append(recipients.get(store, POSTMASTER))
     all_inboxes, statuses = inboxes.gather(store, declared), sources.statuses(store)
-    now = store.now()
-    known_hosts = hosts.gather(presence.everyone(store), _dependents(all_inboxes, statuses), now)
+    heartbeats, now = presence.everyone(store), store.now()
+    known_hosts = hosts.gather(heartbeats, _dependents(all_inboxes, statuses), now)
     if with_own_disk:
         hosts.add_own_backlog(known_hosts)
     return Snapshot(

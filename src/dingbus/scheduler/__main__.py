@@ -6,7 +6,7 @@ from functools import partial
 
 from dingbus import logs, settings
 from dingbus.scheduler.runner import MOST_SOURCES, Runner
-from dingbus.store import sources_leases
+from dingbus.store import presence, sources_leases
 from dingbus.store.connection import Store
 from dingbus.workers import lifetime, rq_worker
 from dingbus.workers.supervisor import Chore, doing
@@ -26,10 +26,12 @@ _allow_enough_open_files()
 store, host = Store.open(timeout=5), settings.host()
 runner = Runner(store, host)
 tick = Chore("tick", partial(runner.start_due, "recurring"))
-with runner.running(), doing([Chore("following", partial(runner.start_due, "followed"))]):
+following = Chore("following", partial(runner.start_due, "followed"))
+with presence.announce(store, "sources", host), runner.running(), doing([following]):
     rq_worker.work(
         store,
         sources_leases.queue_name(host),
         sources_leases.JOB_FUNCTION,
         lambda *_: tick.attempt(),
+        activity="tick",
     )

@@ -12,6 +12,7 @@ from dingbus.scheduler.holding import Holding, Interrupted
 from dingbus.scheduler.tick import tick
 from dingbus.store import alerts, sources_leases
 from dingbus.store.connection import Store
+from dingbus.store.progress import Activity
 from dingbus.store.sources_leases import RELEASED, Kind
 from dingbus.workers import lifetime
 from dingbus.workers.supervisor import Chore, doing
@@ -26,6 +27,7 @@ class Runner:
         self._store = store
         self._host = host
         self._in_hand: set[Holding] = set()
+        self._failing: dict[str, Activity] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -53,6 +55,7 @@ class Runner:
                 (follow if holding.source.follow else tick)(holding)
             with suppress(Interrupted):
                 holding.advance(RELEASED)
+            self._failing.pop(holding.source.name, None)
         except Exception as error:  # Its lease runs out, and then it is tried again.
             self._report(holding, error)
         finally:
@@ -61,6 +64,7 @@ class Runner:
     def _report(self, holding: Holding, error: Exception) -> None:
         source, kind = holding.source, type(error).__name__
         logs.warning("source interrupted", source=source.name, error=f"{kind}: {error}")
+        self._failing.setdefault(source.name, Activity(f"source {source.name}")).failed(error)
         with suppress(DingbusError):
             alerts.raise_alert(
                 self._store,

@@ -1,8 +1,10 @@
 """The connection to one bus."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import redis
 from redis import exceptions
@@ -32,6 +34,7 @@ def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
         )
         # An unknown option in the URL shows only when a connection is built. This opens none.
         client.connection_pool.connection_class(**client.get_connection_kwargs())
+        _require_plain_database(url, client.get_connection_kwargs().get("db", 0))
         return client
     except (ValueError, TypeError):
         raise InvalidInput(
@@ -39,6 +42,32 @@ def connect(url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> redis.Redis:
             "The Redis URL is not valid. Write DINGBUS_URL like redis://user:password@host:6379, "
             "rediss://… or unix:///path, and percent-encode the password.",
         ) from None
+
+
+def _require_plain_database(url: str, used: int) -> None:
+    """redis-py passes over what it cannot read as a database's number, and says nothing."""
+    parts = urlsplit(url)
+    path = "" if parts.scheme == "unix" else unquote(parts.path).strip("/")
+    query = parse_qs(parts.query, keep_blank_values=True)
+    numbers = [*filter(None, [path]), *query.get("db", ())]
+    is_plain = all(re.fullmatch(r"\s*[0-9]+\s*", each) and int(each) == used for each in numbers)
+    if is_plain and not re.search(r"\bdb=", parts.fragment):
+        return
+    # The rest of a password with a bare / or # ends up here, so the URL is not quoted.
+    ending = f"?db={used}" if parts.scheme == "unix" else f"/{used}"
+    raise InvalidInput(
+        "invalid_url",
+        "The Redis URL does not end in one plain database number. Whatever was stored with it "
+        f"is in database {used}: to go on using that, end DINGBUS_URL in {ending}. "
+        "A / or a # in the password must be percent-encoded.",
+    )
+
+
+def _evaluate(script: scripts.Script, arguments: Sequence[Any], client: redis.Redis) -> Any:
+    try:
+        return client.evalsha(script.sha, 0, *arguments)
+    except exceptions.NoScriptError:
+        return client.eval(script.text, 0, *arguments)
 
 
 class Store:
@@ -89,19 +118,15 @@ class Store:
         """
         script = self.script(name)
 
-        def evaluate(client: redis.Redis) -> Any:
-            try:
-                return client.evalsha(script.sha, 0, *arguments)
-            except exceptions.NoScriptError:
-                return client.eval(script.text, 0, *arguments)
-
         def patiently() -> Any:
-            return self.call(evaluate)
+            return self.call(partial(_evaluate, script, arguments))
 
         def after(error: exceptions.RedisError) -> Any:
-            if isinstance(error, exceptions.ConnectionError | exceptions.NoScriptError):
-                return patiently()
-            raise self._give_up(error) from None
+            if failures.is_demoted(error):
+                self._hang_up()
+            elif not isinstance(error, exceptions.ConnectionError | exceptions.NoScriptError):
+                raise self._give_up(error) from None
+            return patiently()
 
         if self._wires is None:
             return patiently
@@ -125,14 +150,18 @@ class Store:
         self.client.close()
 
     def call(self, action: Callable[[redis.Redis], T]) -> T:
-        """Run repeatable commands, once more if the connection was lost."""
+        """Run repeatable commands, once more if the connection was lost or led to a replica."""
         try:
             try:
                 return action(self.client)
             except exceptions.ConnectionError:
                 if self.private:
                     self.private.start()
-                return action(self.client)
+            except exceptions.ResponseError as error:
+                if not failures.is_demoted(error):
+                    raise
+                self._hang_up()
+            return action(self.client)
         except exceptions.RedisError as error:
             raise self._give_up(error) from None
 
@@ -146,9 +175,12 @@ class Store:
         return int(seconds) * 1000 + int(microseconds) // 1000
 
     def _give_up(self, error: exceptions.RedisError) -> DingbusError:
-        if isinstance(error, exceptions.TimeoutError):
-            # After a break in the network, each idle connection would cost a time-out of its own.
-            self.client.connection_pool.disconnect(inuse_connections=False)
-            if self._wires:
-                self._wires.close()
+        # After a break in the network, each idle connection would cost a time-out of its own.
+        if isinstance(error, exceptions.TimeoutError) or failures.is_demoted(error):
+            self._hang_up()
         return failures.explain(error, self.address)
+
+    def _hang_up(self) -> None:
+        self.client.connection_pool.disconnect(inuse_connections=False)
+        if self._wires:
+            self._wires.close()

@@ -1,4 +1,4 @@
-"""Which roles are alive on which hosts."""
+"""Which roles are alive on which hosts, and which of their work is stalled."""
 
 import json
 import os
@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dingbus import logs
 from dingbus.errors import DingbusError
-from dingbus.store import keys
+from dingbus.store import progress
 from dingbus.store.connection import Store
 
 _SECONDS_BETWEEN_BEATS = 2
@@ -30,6 +31,10 @@ class Presence:
     alive_until: int
     details: dict[str, Any]
 
+    @property
+    def stalls(self) -> list[progress.Stall]:
+        return [progress.Stall(*each) for each in self.details.get("stalls", ())]
+
 
 @contextmanager
 def announce(
@@ -38,14 +43,23 @@ def announce(
     """Show this process as alive, from a thread, for as long as the block runs."""
     instance = os.urandom(6).hex()
     ended = threading.Event()
+    trouble = logs.Trouble("heartbeat")
 
     def beat(lifetime: int) -> None:
-        own = {"role": role, "host": host, "pid": os.getpid(), "details": details()}
+        stalls = progress.stalls()
+        told = {**details(), "stalls": stalls} if stalls else details()
+        own = {"role": role, "host": host, "pid": os.getpid(), "details": told}
         own["clock"] = round(time.time() * 1000)
-        with suppress(DingbusError, OSError):
+        try:
             store.run("beat", f"{role}:{host}", instance, lifetime, json.dumps(own))
-            # For a container's health check, which must be cheap and about this container.
-            if folder := os.environ.get("DINGBUS_HEARTBEAT_FOLDER"):
+        except DingbusError as error:
+            trouble.seen(error)
+            progress.excuse_all()
+            return
+        trouble.over()
+        # For a container's health check, which must be cheap and about this container.
+        if (folder := os.environ.get("DINGBUS_HEARTBEAT_FOLDER")) and not stalls:
+            with suppress(OSError):
                 Path(folder, f"{role}.heartbeat").touch()
 
     def keep_beating() -> None:
@@ -65,15 +79,14 @@ def announce(
 
 def everyone(store: Store) -> list[Presence]:
     """The live processes, and for each role and host the last that stopped."""
-    stored = store.call(lambda client: client.hvals(keys.ROLES))
-    return [Presence(**json.loads(each)) for each in stored]
+    return [Presence(**json.loads(each)) for each in store.run("heartbeats", _LIFETIME_MILLIS)]
 
 
 def is_alive(store: Store, role: str, host: str, pid: int | None = None) -> bool:
-    now = store.now()
+    heartbeats, now = everyone(store), store.now()
     return any(
         (each.role, each.host) == (role, host)
         and each.alive_until > now
         and pid in (None, each.pid)
-        for each in everyone(store)
+        for each in heartbeats
     )

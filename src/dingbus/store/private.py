@@ -90,6 +90,8 @@ class PrivateServer:
         try:
             with self._client() as client:
                 return bool(client.ping())
+        except redis.ResponseError:  # It is up, and the caller's own command will learn its fault.
+            return True
         except redis.RedisError:
             return False
 

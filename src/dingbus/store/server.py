@@ -6,7 +6,7 @@ from dingbus import logs
 from dingbus.errors import InvalidInput, RedisAway, Refused
 from dingbus.store import keys
 from dingbus.store.connection import Store
-from dingbus.store.failures import cluster_refused
+from dingbus.store.failures import REPLICA, SERVER_FAULT, cluster_refused
 
 # It changes neither the user's password nor whether it is on.
 REPLAY_FIX = "ACL SETUSER default allkeys allcommands"
@@ -25,6 +25,7 @@ class Server:
     max_memory: int
     append_only: bool
     fsync: str | None  # None where CONFIG is forbidden, as on hosted servers.
+    is_replica: bool = False
 
     @property
     def may_evict(self) -> bool:
@@ -56,6 +57,7 @@ def describe(store: Store) -> Server:
         max_memory=info.get("maxmemory", 0),
         append_only=bool(info.get("aof_enabled")),
         fsync=fsync,
+        is_replica=info.get("role") in ("slave", "replica"),
     )
 
 
@@ -78,6 +80,13 @@ def require_supported(server: Server) -> None:
             "redis_unsupported",
             f"This is Redis {'.'.join(map(str, server.version))}. Use 7.0 or newer, or Valkey.",
         )
+
+
+def require_writable(store: Store, server: Server) -> None:
+    # A replica may be set to take writes, and loses them at its next synchronisation.
+    if server.is_replica:
+        raise RedisAway(f"Redis at {store.address} {REPLICA}", code=SERVER_FAULT)
+    store.run("probe")
 
 
 def prepare(store: Store) -> None:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dingbus import logs, settings
@@ -16,6 +16,10 @@ from dingbus.store import presence, server, sources_leases, upkeep
 from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
 from dingbus.workers.supervisor import Child, Chore, Supervisor
+
+_SECONDS_TO_DRAIN = 10
+# One sweep may move a whole inbox.
+_SECONDS_TO_SWEEP = 600
 
 
 @dataclass
@@ -40,12 +44,12 @@ class Roles:
         self.children += [
             *(self._child("worker", "dingbus.workers") for _ in range(concurrency)),
             # A host with no sources does not pay for this process.
-            Child("sources", "dingbus.scheduler", is_wanted=has_sources.is_set),
+            replace(self._child("sources", "dingbus.scheduler"), is_wanted=has_sources.is_set),
         ]
         self.chores += [
             Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
             Chore("sources", look_for_sources),
-            Chore("spool", partial(Spool(home).drain, store)),
+            Chore("spool", partial(Spool(home).drain, store, seconds=_SECONDS_TO_DRAIN)),
         ]
         self._heartbeats.append(presence.announce(store, "spool", host, partial(backlog, home)))
 
@@ -69,7 +73,7 @@ class Roles:
         # Every role does the upkeep, so that alerts are raised even when all workers are dead.
         chores = [
             *self.chores,
-            Chore("upkeep", partial(upkeep.sweep, self.store)),
+            Chore("upkeep", partial(upkeep.sweep, self.store), patience=_SECONDS_TO_SWEEP),
             Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
         with ExitStack() as stack:
@@ -99,6 +103,7 @@ def await_fit_server(store: Store, *, allow_eviction: bool) -> None:
 def check_server(store: Store, *, allow_eviction: bool) -> None:
     found = server.describe(store)
     server.require_supported(found)
+    server.require_writable(store, found)
     store.run("recipients", "postmaster")  # Any script refuses a newer format.
     store.call(lambda client: client.exists("rq:workers"))  # The client user is refused here.
     if found.may_evict and not allow_eviction:

@@ -14,8 +14,10 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from dingbus import logs
-from dingbus.errors import DingbusError
+from dingbus.errors import DingbusError, TryAgain
+from dingbus.store import failures
 from dingbus.store.connection import Store, connect
+from dingbus.store.progress import Activity
 from dingbus.workers import lifetime
 
 _SECONDS_BETWEEN_HEARTBEATS = 15
@@ -58,15 +60,30 @@ class Worker(SimpleWorker):
 
     _is_waiting = False
     _last_beat = 0.0
+    _beats_while_waiting = 0
+
+    activity: Activity
+    failure: RedisError | None = None  # What ended `work`, which RQ only logs.
 
     def dequeue_job_and_maintain_ttl(self, *arguments: Any, **options: Any) -> Any:
-        self._is_waiting = True
+        self._is_waiting, self._beats_while_waiting = True, 0
         try:
             if lifetime.is_stopping():
                 raise StopRequested
             return super().dequeue_job_and_maintain_ttl(*arguments, **options)
+        except RedisError as error:
+            self.failure = error
+            raise
         finally:
             self._is_waiting = False
+
+    def heartbeat(self, *arguments: Any, **options: Any) -> None:
+        """RQ calls this before each wait for a job and after the last, so a second is a success."""
+        super().heartbeat(*arguments, **options)
+        self.activity.moved()
+        self._beats_while_waiting += self._is_waiting
+        if self._beats_while_waiting > 1:
+            self.activity.over()
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Unlike RQ's, a second signal does not abandon the job in hand."""
@@ -79,24 +96,46 @@ class Worker(SimpleWorker):
         """Take no RQ commands: ending that listener is a race that can hold a stop for 60 s."""
 
     def keep_alive(self) -> None:
-        """For a long job to call often, so that RQ's registry keeps listing this worker."""
+        """For a long job to call at each step, or it counts as hung and RQ forgets this worker."""
+        self.activity.moved()
         if time.monotonic() > self._last_beat + _SECONDS_BETWEEN_HEARTBEATS:
             self._last_beat = time.monotonic()
             with suppress(RedisError):
                 self.heartbeat()
 
 
-def work(store: Store, queue_name: str, function_name: str, job: Callable[..., None]) -> None:
+def work(
+    store: Store,
+    queue_name: str,
+    function_name: str,
+    job: Callable[..., None],
+    *,
+    activity: str = "delivery",
+) -> None:
     """Serve one queue until told to stop. `job` gets the worker, then the job's arguments."""
-    trouble = logs.Trouble("worker")
+    listening, running = Activity(activity), Activity(activity)
+
+    def run(worker: Worker, *arguments: Any) -> None:
+        try:
+            job(worker, *arguments)
+        except Exception as error:  # RQ would file it away without a word.
+            running.seen(error)
+            raise
+        running.over()
+
     while not lifetime.is_stopping():
         try:
             store.now()  # Also restarts a private server.
-            worker = _new_worker(store, queue_name, function_name, job)
-            trouble.over()
-            worker.work(logging_level="CRITICAL")
-        except (RedisError, DingbusError) as error:
-            trouble.seen(error)
+            worker = _new_worker(store, queue_name, function_name, run)
+            worker.activity = listening
+            with listening.under_way():
+                worker.work(logging_level="CRITICAL")
+            if not lifetime.is_stopping():
+                raise worker.failure or TryAgain("worker_quit", "RQ's worker gave up its queue.")
+        except RedisError as error:
+            listening.seen(failures.explain(error, store.address))
+        except DingbusError as error:
+            listening.seen(error)
         except StopRequested:
             return
         lifetime.pause(0.5)

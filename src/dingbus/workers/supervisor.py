@@ -11,12 +11,15 @@ from dataclasses import dataclass, field
 
 from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
+from dingbus.store.progress import SECONDS_OF_PATIENCE, Activity
 from dingbus.workers import lifetime
 
 _LONGEST_RESTART_PAUSE = 5
 _ATTEMPTS_TO_START = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
 _SECONDS_FOR_CHORES_TO_END = 10
+_LONGEST_PAUSE_AFTER_FAILURE = 1
+_SECONDS_BETWEEN_ROLL_CALLS = 2
 
 
 @dataclass
@@ -33,28 +36,55 @@ class Child:
     restart_pause: float = field(default=0, init=False)
     failed_starts: int = field(default=0, init=False)
 
+    def __post_init__(self) -> None:
+        self.activity = Activity(f"{self.name} process")
+        self._silence: dict[int, float] = {}  # Since when, by process id.
+
+    def call_roll(self) -> None:
+        """A process that is frozen cannot say so itself."""
+        if not (process := self.process):
+            return
+        # Cleared first, so that the time in which Redis cannot be asked does not count.
+        now = time.monotonic()
+        silence, self._silence = self._silence, {}
+        if self.is_ready(process.pid):
+            if now > self.start_at + _SECONDS_TO_COUNT_AS_STABLE:
+                self.activity.over()
+            return
+        self._silence = {process.pid: silence.get(process.pid, now)}
+        if now >= self._silence[process.pid] + _SECONDS_TO_COUNT_AS_STABLE:
+            self.activity.seen(
+                TryAgain(
+                    "role_silent",
+                    f"Process {process.pid} sends no heartbeat. "
+                    f"`kill -9 {process.pid}` has it started again.",
+                )
+            )
+
 
 @dataclass
 class Chore:
     name: str
     do: Callable[[], object]
     seconds_between: float = 1
+    patience: float = SECONDS_OF_PATIENCE  # A pass that takes longer counts as hung.
 
     def __post_init__(self) -> None:
-        self._trouble = logs.Trouble(self.name)
+        self._activity = Activity(self.name, self.patience)
 
     def attempt(self) -> None:
-        try:
+        with self._activity.attempt():
             self.do()
-        except Exception as error:  # One chore's fault must not stop the roles.
-            self._trouble.seen(error)
-        else:
-            self._trouble.over()
 
     def repeat(self, ended: threading.Event) -> None:
         self.attempt()
-        while not ended.wait(self.seconds_between):
+        while not ended.wait(self._pause()):
             self.attempt()
+
+    def _pause(self) -> float:
+        if self._activity.is_failing:
+            return min(self.seconds_between, _LONGEST_PAUSE_AFTER_FAILURE)
+        return self.seconds_between
 
 
 @contextmanager
@@ -76,7 +106,7 @@ def doing(chores: Sequence[Chore]) -> Iterator[None]:
 class Supervisor:
     def __init__(self, children: Sequence[Child], chores: Sequence[Chore]) -> None:
         self._children = children
-        self._chores = chores
+        self._chores = [*chores, Chore("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS)]
         # Children read the one end. The other closes only when this process dies.
         self._lifeline, self._held_end = os.pipe()
 
@@ -101,6 +131,10 @@ class Supervisor:
         finally:
             self._stop_children()
 
+    def _call_roll(self) -> None:
+        for child in self._children:
+            child.call_roll()
+
     def _keep_running(self, child: Child, *, is_starting_up: bool) -> None:
         now = time.monotonic()
         if child.process and (status := child.process.poll()) is not None:
@@ -110,6 +144,9 @@ class Supervisor:
             pause = 0 if was_stable else min(child.restart_pause * 2 + 0.1, _LONGEST_RESTART_PAUSE)
             child.process, child.start_at, child.restart_pause = None, now + pause, pause
             logs.warning("process ended; restarting it", role=child.name, status=status)
+            ending = f"It ends soon after each start, the last time with status {status}."
+            if not was_stable:
+                child.activity.failed(TryAgain("role_failed", ending))
         if child.process is None and now >= child.start_at:
             child.start_at = now
             # -P: a file in the current folder must not stand in for a library.

@@ -1,0 +1,30 @@
+"""Roles whose heart beats while their work fails or hangs."""
+
+from collections.abc import Iterator
+
+from dingbus.health.finding import Finding
+from dingbus.health.hosts import Host
+from dingbus.health.snapshot import Snapshot
+from dingbus.store.progress import Stall
+from dingbus.times import format_age
+
+
+def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        for stall, pid in _one_for_each_activity(host):
+            what = f"On {host.name}, the task `{stall.activity}` (process {pid})"
+            age = format_age(stall.seconds)
+            if stall.cause:
+                message = f"{what} has kept failing for {age}: {stall.cause}"
+                fix = "Mend that cause, and it goes on by itself. The role's log has more."
+            else:
+                message = f"{what} has hung for {age}."
+                fix = "Look for a disk or a mount that does not answer, then restart the role."
+            yield Finding("progress", "fault", message, fix, host=host.name)
+
+
+def _one_for_each_activity(host: Host) -> list[tuple[Stall, int]]:
+    """Several processes may share a trouble. A report with a cause says the most."""
+    reports = [(stall, each.pid) for each in host.alive for stall in each.stalls]
+    reports.sort(key=lambda report: (bool(report[0].cause), report[0].seconds))
+    return sorted({stall.activity: (stall, pid) for stall, pid in reports}.values())
