@@ -3,6 +3,7 @@
 import itertools
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 
 from dingbus.workers import sentence
 from dingbus.workers.screen import Screen
-from tests.agents.helpers import emit, facts
+from tests.agents.helpers import RELEASED_DING, emit, facts, state
 from tests.harness import until
 
 ONE = sentence.announcing(1, "ada")
@@ -134,11 +135,87 @@ def test_a_question_that_appears_after_the_paste_gets_no_enter(pane, bus, tmux):
     tmux.await_text("ada", "archive IDn")
 
 
-def test_a_sentence_that_was_pasted_and_not_entered_is_not_pasted_again(pane, bus, tmux):
+@pytest.mark.parametrize("ding", [ONE, RELEASED_DING])
+def test_a_sentence_that_was_pasted_and_not_entered_is_not_pasted_again(ding, pane, bus, tmux):
     pane.open()
-    tmux.keys("ada", "-l", ONE)
-    tmux.await_text("ada", sentence.ENDING)
+    tmux.keys("ada", "-l", ding)
+    tmux.await_text("ada", ding)
     emit(bus, "ada", 1)
+    assert pane.entered(1) == [ding]
+
+
+@pytest.mark.parametrize("echo_of_enter", ["", "\n  "])
+def test_a_dropped_enter_is_unconfirmed_and_is_not_repeated(echo_of_enter, pane, bus, tmux):
+    drops_enter = (
+        "import os, sys, tty; tty.setcbreak(0); os.write(1, b'> ')\n"
+        "with open(sys.argv[1], 'wb', 0) as log:\n"
+        "  while log.write(keys := os.read(0, 999)):\n"
+        f"    os.write(1, keys.replace(b'\\n', {echo_of_enter.encode()}))"
+    )
+    tmux.open("ada", sys.executable, "-c", drops_enter, pane.log)
+    tmux.await_text("ada", ">")
+    bus.add_recipient("ada", max_attempts=2)
+    dropped = emit(bus, "ada", 1)
+    [alert] = until(lambda: bus.ls("postmaster"))
+    assert "unconfirmed: the sentence is still in the pane" in bus.read(alert.id).text
+    assert "delivered" not in facts(bus, dropped)
+    assert pane.log.read_text() == ONE + "\n"
+
+
+def test_an_agent_that_obeys_the_ding_and_is_killed_is_woken_again(pane, user, bus, tmux):
+    pane.open()
+    bus.add_recipient("ada", remind_after="1s")
+    mail = emit(bus, "ada", 1)
+    ding = pane.entered(1)[0]
+    listing, look, finish = re.findall(r"dingbus ((?:ls|read|archive) [^,]+)", ding)
+    assert mail in user(*listing.split()).out
+    assert "text-1." in user(*look.replace("ID", mail).split()).out
+    tmux("respawn-pane", "-k", "-t", "ada:")
+    assert pane.entered(len(pane.entered()) + 1)[-1] == ONE
+    user(*finish.replace("ID", mail).split())
+    assert state(bus, mail) == "archived"
+
+
+@pytest.mark.parametrize("target", ["ada", "ada:0", "ada:0.0", "@1", "%1"])
+def test_the_keys_stay_with_the_pane_after_a_split_and_when_it_closes(target, pane, bus, tmux):
+    pane.open()
+    bus.add_recipient("ada", tmux=target, max_attempts=1)
+    first = emit(bus, "ada", 1)
+    until(lambda: "delivered" in facts(bus, first), pause=0.1)
+    bus.read(first)
+    tmux("split-window", "-b", "-t", "ada:0", "cat")
+    second = emit(bus, "ada", 2)
+    until(lambda: "delivered" in facts(bus, second), pause=0.1)
+    assert pane.entered() == [ONE, ONE]
+
+    tmux("kill-pane", "-t", "%1")
+    emit(bus, "ada", 3)
+    [alert] = until(lambda: bus.ls("postmaster"))
+    assert "%1" in bus.read(alert.id).text
+    assert "DING" not in tmux.screen("ada")
+
+
+def test_the_pane_is_remembered_from_its_declaration_until_its_window_is_made_again(
+    pane, user, bus, tmux
+):
+    pane.open()
+    assert user("recipient", "add", "ada", "--tmux", "ada:0").err == ""
+    tmux("split-window", "-t", "ada:0", "cat")
+    first = emit(bus, "ada", 1)
+    until(lambda: "delivered" in facts(bus, first), pause=0.1)
+    bus.read(first)
+    tmux("new-window", "-k", "-t", "ada:0", *pane.command)
+    emit(bus, "ada", 2)
+    assert pane.entered(2) == [ONE, ONE]
+
+
+def test_among_several_unknown_panes_none_is_guessed(pane, user, bus, tmux):
+    pane.open()
+    tmux("new-window", "-t", "ada:", "cat")
+    assert "ada has several panes (%1 runs" in user("recipient", "add", "ada", "--tmux", "ada").err
+    await_deferral(bus, emit(bus, "ada", 1), "ada has several panes")
+    assert "DING" not in tmux.screen("ada")
+    user("recipient", "add", "ada", "--tmux", "%1")
     assert pane.entered(1) == [ONE]
 
 

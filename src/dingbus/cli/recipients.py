@@ -6,6 +6,7 @@ import click
 
 from dingbus.cli import options, output, tables
 from dingbus.recipient import Recipient, RecipientOptions, transport_warnings
+from dingbus.settings import host
 from dingbus.store import recipients, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
@@ -66,7 +67,12 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
     is_same = before and before.model_dump() == after.model_dump()
     outcome = "unchanged" if is_same else "changed" if before else "created"
     _report(after, outcome, as_json)
-    for warning in transport_warnings(before, after):
+    warnings = transport_warnings(before, after)
+    if settings.get("tmux") and after.host == host():
+        from dingbus.workers import pane_address
+
+        warnings += pane_address.declare(after)
+    for warning in warnings:
         output.warn(warning)
     if after.supervisor and not Directory(store).is_live(after.supervisor):
         output.warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")

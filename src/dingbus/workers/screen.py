@@ -23,6 +23,7 @@ _QUESTION = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _PROMPT_MARK = re.compile(r"[>\u276f\u203a\u00bb$#%:](\s|$)")
+_MARGIN = " |\u00a0\u2502\u2503"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Screen:
     def has_pasted_ding(self) -> bool:
         """Whether our sentence stands at the cursor, however it is wrapped and boxed."""
         return bool(_letters(self._before_cursor)) and self._ends_in_a_ding()
+
+    def has_unsent_ding(self) -> bool:
+        """Also if an Enter only began a new, indented line of the same prompt."""
+        is_indented = self.column > 0 and not self._before_cursor.strip(_MARGIN)
+        return self.has_pasted_ding() or (is_indented and self._ends_in_a_ding())
 
     def _ends_in_a_ding(self) -> bool:
         written = _letters("".join(self.lines[: self.row]) + self._before_cursor)
