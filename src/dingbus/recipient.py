@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from dingbus.names import check_identifier, check_name
-from dingbus.times import parse_duration, parse_positive_duration
+from dingbus.times import parse_positive_duration, parse_timeout, parse_wait
 from dingbus.validation import invalid, listed, lowered
 
 AGENT_TRANSPORTS = ("tmux", "codex", "claude")
@@ -30,7 +30,13 @@ def _check_url(url: str) -> str:
     parts = urlsplit(url)
     if re.search(r"\s", url):
         raise ValueError("must not hold spaces or line breaks; percent-encode them")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    try:
+        port = parts.port
+    except ValueError:  # Its own words would quote a piece of the password.
+        raise ValueError(
+            "has a port that is not a number up to 65535; in a password, percent-encode /, ? and #"
+        ) from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
         raise ValueError("must be a URL that begins with http:// or https://")
     return url
 
@@ -66,6 +72,7 @@ Host = Annotated[Name, AfterValidator(str.lower)]
 Identifier = Annotated[str, AfterValidator(check_identifier)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 Seconds = Annotated[float, BeforeValidator(parse_positive_duration)]
+Timeout = Annotated[float, BeforeValidator(parse_timeout)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 AnyCase = BeforeValidator(lowered)
 Options = TypeVar("Options", bound="RecipientOptions")
@@ -85,7 +92,7 @@ class RecipientOptions(BaseModel):
     claude: bool = False
     secret_env: Variable | None = None
     mode: Annotated[Literal["each", "coalesced"], AnyCase] | None = None
-    timeout: Seconds = 30
+    timeout: Timeout = 30
     max_attempts: Count = 8
     auto_archive: bool = False
     supervisor: Name | None = None
@@ -93,12 +100,12 @@ class RecipientOptions(BaseModel):
     allow: Annotated[tuple[Identifier, ...], BeforeValidator(listed)] = ()
     inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
     on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"
-    remind_after: Seconds = 300
+    remind_after: Timeout = 300
     alert_after: Seconds = 86_400
     max_unread: Count = 100_000
     max_mail_burst: Count = 8
     max_mail_unread: Count = 50
-    mail_repeat_gap: Annotated[float, BeforeValidator(parse_duration)] = 10
+    mail_repeat_gap: Annotated[float, BeforeValidator(parse_wait)] = 10
     max_thread_replies: Count = 50
 
     @property

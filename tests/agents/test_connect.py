@@ -139,3 +139,16 @@ def test_a_file_that_cannot_be_understood_is_left_alone(bus, tmp_path, saved):
         link.make(bus._store, None)
     assert link.file.read_bytes() == saved
     assert recipients.find(bus._store, "ada") is None
+
+
+def test_a_capital_m_means_minutes_where_no_month_is_plausible(user):
+    flags = ("--timeout", "5M", "--remind-after", "2M", "--mail-repeat-gap", "1M")
+    ada = user("recipient", "add", "ada", *flags, "--json").json
+    assert (ada["timeout"], ada["remind_after"], ada["mail_repeat_gap"]) == (300, 120, 60)
+    user("recipient", "add", "ada", "--alert-after", "1M", status=2)
+
+
+def test_a_slash_in_a_urls_password_is_named_and_the_password_is_not(user):
+    refusal = user("recipient", "add", "ada", "--http", "http://ann:hunter/2@host/", status=2).err
+    assert "percent-encode /" in refusal
+    assert "hunter" not in refusal

@@ -24,14 +24,14 @@ def recipient() -> None:
 @click.option("--exec", metavar="CMD", help="DING by running CMD in sh, with JSON on its input.")
 @click.option("--http", metavar="URL", help="DING by posting JSON to URL.")
 @click.option("--secret-env", metavar="VAR", help="Sign those posts with the worker's $VAR.")
-@click.option("--call", metavar="MODULE:FUNCTION", help="DING by calling this inside the worker.")
+@click.option("--call", metavar="MODULE:FUNCTION", help="DING by calling this Python function.")
 @click.option("--tmux", metavar="PANE", help="DING by typing a fixed sentence into a tmux pane.")
 @click.option("--codex", metavar="THREAD", help="DING by starting a turn in this Codex thread.")
 @click.option("--host", help="The host whose worker DINGs it.  [default: this one]")
 @click.option(
     "--mode", type=options.choice("each", "coalesced"), help="A DING per message, or one for all."
 )
-@click.option("--timeout", type=options.DURATION, help="For one DING.  [default: 30s]")
+@click.option("--timeout", type=options.WAIT, help="For one DING.  [default: 30s]")
 @click.option("--max-attempts", type=int, help="Before a DING counts as failed.  [default: 8]")
 @click.option("--auto-archive/--no-auto-archive", help="Archive a message once it is delivered.")
 @click.option("--supervisor", metavar="NAME", help="Who gets its alerts.  [default: postmaster]")
@@ -45,12 +45,12 @@ def recipient() -> None:
     type=options.choice("wake", "stage"),
     help="Whether waiting mail starts an agent's first turn.",
 )
-@click.option("--remind-after", type=options.DURATION, help="DING an agent again.  [default: 5m]")
+@click.option("--remind-after", type=options.WAIT, help="DING an agent again.  [default: 5m]")
 @click.option("--alert-after", type=options.DURATION, help="Alert on unread mail.  [default: 1d]")
 @click.option("--max-unread", type=int, help="Then refuse, for now.  [default: 100000]")
 @click.option("--max-mail-burst", type=int, help="From one sender in 30s.  [default: 8]")
 @click.option("--max-mail-unread", type=int, help="From one sender.  [default: 50]")
-@click.option("--mail-repeat-gap", type=options.DURATION, help="For equal mail.  [default: 10s]")
+@click.option("--mail-repeat-gap", type=options.WAIT, help="For equal mail.  [default: 10s]")
 @click.option("--max-thread-replies", type=int, help="With no 10m pause.  [default: 50]")
 @options.json_flag
 def add(name: str, as_json: bool, **settings: Any) -> None:
