@@ -7,6 +7,7 @@ from pydantic_core import ValidationError, from_json
 
 from dingbus.errors import InvalidInput
 from dingbus.names import nearest
+from dingbus.text import spell_out_half_pairs
 
 T = TypeVar("T")
 
@@ -14,7 +15,7 @@ T = TypeVar("T")
 def parse_json(data: bytes) -> Any:
     """UTF-8 JSON, nested no deeper than the parser's own limit of 200 levels."""
     try:
-        return from_json(data.decode("utf-8-sig"), allow_inf_nan=False)
+        return from_json(spell_out_half_pairs(data.decode("utf-8-sig")), allow_inf_nan=False)
     except UnicodeDecodeError:
         raise InvalidInput("invalid_json", "The JSON is not UTF-8. Save it as UTF-8.") from None
     except ValueError as error:
