@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+from collections.abc import Iterable
 
 
 def key_of(secret: bytes) -> bytes:
@@ -18,8 +19,9 @@ def key_of(secret: bytes) -> bytes:
     return key
 
 
-def sign(key: bytes, message_id: str, timestamp: str, body: bytes) -> str:
+def sign(key: bytes, message_id: str, timestamp: str, body: bytes | Iterable[bytes]) -> str:
     """One entry of the `webhook-signature` header."""
     mac = hmac.new(key, f"{message_id}.{timestamp}.".encode(), "sha256")
-    mac.update(body)
+    for piece in [body] if isinstance(body, bytes) else body:
+        mac.update(piece)
     return "v1," + base64.b64encode(mac.digest()).decode()

@@ -17,22 +17,24 @@ from dingbus.workers.transports import http_connections
 
 def deliver(ding: Ding) -> None:
     url = urlsplit(str(ding.recipient.http))
-    body, timestamp = ding.encode(), str(int(time.time()))
+    message_id, timestamp = ding.message.id, str(int(time.time()))
     headers = {
         "content-type": "application/json",
+        "content-length": str(sum(map(len, ding.pieces()))),
         "user-agent": "dingbus",
-        "webhook-id": ding.message.id,
+        "webhook-id": message_id,
         "webhook-timestamp": timestamp,
         **http_connections.login("authorization", url),
     }
     if variable := ding.recipient.secret_env:
-        signatures = (sign(key, ding.message.id, timestamp, body) for key in _keys(ding, variable))
-        headers["webhook-signature"] = " ".join(signatures)
+        headers["webhook-signature"] = " ".join(
+            sign(key, message_id, timestamp, ding.pieces()) for key in _keys(ding, variable)
+        )
     try:
         response = http_connections.to(url).request(
             "POST",
             http_connections.without_login(url),
-            body=body,
+            body=ding.pieces(),
             headers=headers,
             timeout=urllib3.Timeout(total=ding.recipient.timeout),
             redirect=False,
