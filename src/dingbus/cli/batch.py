@@ -1,21 +1,18 @@
-"""`emit --batch`: envelopes in as JSON Lines, and one answer per line out, as it goes."""
+"""`emit --batch`: envelopes in as JSON Lines or an array, and one answer for each, as it goes."""
 
-import codecs
-import os
+import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 import click
 
-from dingbus.cli import options, output
+from dingbus.cli import json_stream, options, output
 from dingbus.cli.emitter import Emitter, show
+from dingbus.cli.json_stream import Text
 from dingbus.envelope import ValidEnvelope, from_json
-from dingbus.errors import DingbusError, InvalidInput
+from dingbus.errors import DingbusError
 from dingbus.validation import parse_json
-
-_LONGEST_LINE = 64 * 1024 * 1024
-_READ_BYTES = 256 * 1024
 
 
 def emit_batch(
@@ -33,55 +30,51 @@ def emit_batch(
     if recipients:
         defaults = {**defaults, "recipient": recipients[0]}
     if (stream := file or options.piped_input()) is None:
-        raise click.UsageError("--batch reads JSON Lines from a pipe or from --file.")
+        raise click.UsageError(
+            "--batch reads JSON Lines or a JSON array from a pipe or from --file."
+        )
     emitter = Emitter(may_spool=spool)
+    arrived: list[Text] = []
     status = 0
-    for lines in _numbered_lines(stream):
-        outcomes = emitter.admit_each([_envelope(line, defaults) for _, line in lines])
+
+    def admit_arrived() -> None:
+        nonlocal status
+        if not arrived:
+            return
+        outcomes = emitter.admit_each([_envelope(text, defaults) for text in arrived])
         emitter.wait_for_dings(outcomes, wait)
-        for (number, _), outcome in zip(lines, outcomes, strict=True):
+        for text, outcome in zip(arrived, outcomes, strict=True):
             if isinstance(outcome, DingbusError):
                 status = max(status, outcome.exit_status)
-                output.refusal(_on_line(number, outcome), as_json=as_json)
+                output.refusal(_placed(text, outcome), as_json=as_json)
             else:
                 show(outcome, as_json=as_json)
         sys.stdout.flush()
+        arrived.clear()
+
+    for text in json_stream.texts(stream, before_reading=admit_arrived):
+        arrived.append(text)
+    admit_arrived()
     return status
 
 
-def _envelope(line: bytes | None, defaults: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
-    if line is None:
-        return InvalidInput(
-            "body_too_large", f"The line is over the limit of {_LONGEST_LINE // 2**20} MiB."
-        )
+def _envelope(text: Text, defaults: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
+    if isinstance(text.content, DingbusError):
+        return text.content
     try:
-        return from_json(parse_json(line), defaults)
+        return from_json(parse_json(text.content), defaults)
     except DingbusError as refusal:
         return refusal
 
 
-def _on_line(number: int, error: DingbusError) -> DingbusError:
-    message = f"Line {number}: {error.message}"
-    return DingbusError(error.code, message, **error.details, line=number)
+def _placed(text: Text, error: DingbusError) -> DingbusError:
+    def in_the_stream(match: re.Match[str]) -> str:
+        """The parser counts from the start of the text."""
+        if match[1] == "1":
+            return f"at byte {match[2]} of the envelope."
+        return f"at line {text.line + int(match[1]) - 1} column {match[2]}."
 
-
-def _numbered_lines(stream: BinaryIO) -> Iterator[list[tuple[int, bytes | None]]]:
-    """The lines that have arrived so far, without the blank ones. None is one that is too long."""
-    number, unfinished = 0, bytearray()
-    while True:
-        chunk = os.read(stream.fileno(), _READ_BYTES)
-        *ends, rest = (chunk or b"\n").split(b"\n")
-        lines: list[tuple[int, bytes | None]] = []
-        for end in ends:
-            number += 1
-            line, unfinished = bytes(unfinished) + end, bytearray()
-            if len(line) > _LONGEST_LINE:
-                lines.append((number, None))
-            elif line.removeprefix(codecs.BOM_UTF8).strip():
-                lines.append((number, line))
-        if len(unfinished) <= _LONGEST_LINE:
-            unfinished += rest
-        if lines:
-            yield lines
-        if not chunk:
-            return
+    cause = re.sub(r"at line (\d+) column (\d+)\.$", in_the_stream, error.message)
+    place = {"line": text.line, **({"item": text.item} if text.item else {})}
+    heading = ", ".join(f"{unit} {number}" for unit, number in place.items()).capitalize()
+    return DingbusError(error.code, f"{heading}: {cause}", **error.details, **place)
