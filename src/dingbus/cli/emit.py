@@ -1,15 +1,20 @@
 """`emit`: one event, for one recipient or several."""
 
+import os
+import stat
 import subprocess
+import sys
 from collections.abc import Sequence
-from typing import Any, BinaryIO, cast
+from contextlib import suppress
+from typing import Any, BinaryIO
 
 import click
 
+from dingbus import limits
 from dingbus.cli import options
 from dingbus.cli.emitter import Emitter, show
-from dingbus.envelope import ValidEnvelope, validate
-from dingbus.errors import DingbusError, InvalidInput
+from dingbus.envelope import ValidEnvelope, body_too_large, validate
+from dingbus.errors import DingbusError
 from dingbus.ingress.outcome import Spooled
 from dingbus.message import Receipt
 
@@ -26,7 +31,7 @@ from dingbus.message import Receipt
     help="If the event was stored with other content: refuse (the default), or keep the first.",
 )
 @click.option("--wait", type=options.WAIT, help="Wait this long for the DING, as 1.5s.")
-@click.option("--batch", is_flag=True, help="Read envelopes as JSON Lines; flags give defaults.")
+@click.option("--batch", is_flag=True, help="Read JSON Lines or an array; flags give defaults.")
 @click.option("--spool", is_flag=True, help="If Redis is away, keep the event on disk for later.")
 @options.json_flag
 def emit(
@@ -94,21 +99,36 @@ def _emit_output_of(
 
 
 def _output_of(command: list[str]) -> bytes:
+    from dingbus.workers import pipes, programs
+
+    # Whoever reads our standard error would wait for all who inherit it.
+    kind = os.fstat(sys.stderr.fileno()).st_mode
     try:
         process = subprocess.Popen(
-            command, stdin=options.piped_input() or subprocess.DEVNULL, stdout=subprocess.PIPE
+            command,
+            stdin=options.piped_input() or subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if stat.S_ISFIFO(kind) or stat.S_ISSOCK(kind) else None,
         )
     except OSError as error:
-        raise _command_failed(f"{command[0]} could not be run ({error.strerror})") from None
+        cause = programs.obstacle(command) or error.strerror
+        raise _command_failed(f"{command[0]} could not be run ({cause})") from None
+    content = bytearray()
     with process:
-        try:
-            content = options.read_within_limit(cast(BinaryIO, process.stdout))
-        except InvalidInput:
-            process.kill()
-            raise
-    if process.returncode != 0:
-        raise _command_failed(f"{command[0]} ended with status {process.returncode}")
-    return content
+        for pipe, chunk in pipes.exchange(process):
+            if pipe is process.stdout:
+                content += chunk
+            else:
+                with suppress(OSError):
+                    os.write(sys.stderr.fileno(), chunk)
+            if len(content) > limits.BODY_BYTES:
+                process.kill()
+                raise body_too_large()
+    if (status := process.returncode) == 0:
+        return bytes(content)
+    ending = f"ended with status {status}" if status > 0 else f"was killed by signal {-status}"
+    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    raise _command_failed(f"{command[0]} {ending}" + (f" ({damage})" if damage else ""))
 
 
 def _command_failed(cause: str) -> DingbusError:

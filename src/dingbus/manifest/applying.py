@@ -9,6 +9,7 @@ from typing import Any, Literal
 from dingbus import settings
 from dingbus.declaration import Differences, differences
 from dingbus.errors import Refused
+from dingbus.manifest import runnable
 from dingbus.manifest.checking import check_against
 from dingbus.manifest.reading import Reading
 from dingbus.names import POSTMASTER
@@ -27,6 +28,7 @@ class Change:
     name: str
     make: Callable[[], object]
     differences: Differences = field(default_factory=dict)
+    after: Recipient | Source | None = None
 
     def to_json(self) -> dict[str, Any]:
         identity = {"outcome": self.outcome, "kind": self.kind, "name": self.name}
@@ -59,6 +61,7 @@ class Plan:
         named |= {each.name.lower() for each in reading.references if not each.is_supervisor}
         self.retired = [name for key, name in retired.items() if key in named]
         self.changes = [*self._recipient_changes(), *self._source_changes()]
+        self.warnings += self._not_runnable()
         removals = list(self._removals(dropped))
         if prune:
             self.changes += removals
@@ -87,6 +90,12 @@ class Plan:
             on_change(change)
         upkeep.settle(self._store)
 
+    def _not_runnable(self) -> Iterator[str]:
+        """Only of what changes, since the worker may well run in another folder."""
+        for change in self.changes:
+            if change.after:
+                yield from runnable.warnings(f"{change.kind}s", change.name, change.after)
+
     def _recipient_changes(self) -> Iterator[Change]:
         for name, declared in self.manifest.recipients.items():
             before = self._recipients.get(name.lower())
@@ -114,9 +123,9 @@ class Plan:
         make: Callable[[], object],
     ) -> Iterator[Change]:
         if not before:
-            yield Change("created", kind, after.name, make)
+            yield Change("created", kind, after.name, make, after=after)
         elif found := differences(before, after):
-            yield Change("changed", kind, after.name, make, found)
+            yield Change("changed", kind, after.name, make, found, after)
         elif before.declared_in != self._file:
             yield Change("adopted", kind, after.name, make)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from dingbus.manifest import runnable
 from dingbus.manifest.reading import Manifest, Mistake, Reading, Reference
 from dingbus.names import POSTMASTER, nearest
 
@@ -23,7 +24,11 @@ def check(path: Path) -> tuple[Manifest, list[str]]:
             reading.mistakes.append(Mistake(key, f"{cause}; {fix}"))
         else:
             warnings.append(str(Mistake(key, f"{cause}, so it must be on the bus")))
-    return reading.manifest(), warnings
+    manifest = reading.manifest()
+    for section in ("recipients", "sources"):
+        for name, options in getattr(manifest, section).items():
+            warnings += runnable.warnings(section, name, options)
+    return manifest, warnings
 
 
 def check_against(

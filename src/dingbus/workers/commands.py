@@ -1,26 +1,26 @@
 """Running users' commands: in their own process group, with bounded output and no secrets."""
 
 import os
-import selectors
+import shutil
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO
 from urllib.parse import unquote, urlsplit
 
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.connection import Store
 from dingbus.store.delivery import secret_variables
 from dingbus.text import decode
+from dingbus.workers import pipes, programs
 
 CLIENT_URL_VARIABLE = "DINGBUS_CLIENT_URL"
 
 ERROR_TAIL_BYTES = 2_000
-CHUNK_BYTES = 65_536
+CHUNK_BYTES = pipes.CHUNK_BYTES
 
 
 @dataclass
@@ -62,7 +62,7 @@ def run(
     *,
     env: Mapping[str, str],
     timeout: float,
-    stdin: bytes = b"",
+    stdin: bytes | Iterable[bytes] = b"",
     output_limit: int = 0,
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Finished:
@@ -73,15 +73,27 @@ def run(
         return time.monotonic() < deadline and not is_cancelled()
 
     stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
+    pieces = [stdin] if isinstance(stdin, bytes) else stdin
+    output, errors = bytearray(), b""
     with started(command, env=env, stdout=stdout) as process:
-        output, errors = _exchange(process, stdin, output_limit, has_time)
+        for pipe, chunk in pipes.exchange(process, pieces, has_time):
+            if pipe is process.stderr:
+                errors = (errors + chunk)[-ERROR_TAIL_BYTES:]
+            elif len(output) <= output_limit:
+                output += chunk
         while process.poll() is None and has_time():
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.05)
         status = process.returncode
     is_cut = len(output) > output_limit
     del output[output_limit:]
-    return Finished(status, bytes(output), is_cut, decode(errors).strip())
+    return Finished(status, bytes(output), is_cut, error_tail(command, status, errors))
+
+
+def error_tail(command: str | Sequence[str], status: int | None, errors: bytes) -> str:
+    """The end of its standard error and, if a shell could not start a script, the real cause."""
+    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    return "\n".join(filter(None, [decode(errors).strip(), damage]))
 
 
 @contextmanager
@@ -89,16 +101,22 @@ def started(
     command: str | Sequence[str], *, env: Mapping[str, str], stdout: int = subprocess.PIPE
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A string runs through `sh -c`. Its group is killed if it outlasts the block, or us."""
-    arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    with subprocess.Popen(
-        arguments,
-        env=env,
-        stdin=subprocess.PIPE,
-        stdout=stdout,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        start_new_session=True,
-    ) as process:
+    try:
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+    except OSError as error:
+        is_there = error.filename and shutil.which(error.filename, os.F_OK)
+        if is_there and (cause := programs.obstacle(command)):
+            raise OSError(error.errno, cause) from None
+        raise
+    with process:
         try:
             _guardian.watch(process.pid)
             yield process
@@ -111,48 +129,6 @@ def started(
 def signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
-
-
-def _exchange(
-    process: subprocess.Popen[bytes], stdin: bytes, output_limit: int, has_time: Callable[[], bool]
-) -> tuple[bytearray, bytes]:
-    output, errors, unsent = bytearray(), b"", memoryview(stdin)
-    with selectors.PollSelector() as selector:
-        pipes: list[IO[bytes]] = list(filter(None, [process.stdin, process.stdout, process.stderr]))
-        for pipe in pipes:
-            os.set_blocking(pipe.fileno(), False)
-            is_input = pipe is process.stdin
-            selector.register(
-                pipe, selectors.EVENT_WRITE if is_input else selectors.EVENT_READ, pipe
-            )
-        while selector.get_map() and has_time():
-            # Something left in the background may keep the pipes open after the command ends.
-            has_ended = process.poll() is not None
-            ready = selector.select(0 if has_ended else 0.05)
-            if has_ended and not ready:
-                break
-            for key, _ in ready:
-                if key.data is process.stdin:
-                    unsent = _send(key.fd, unsent)
-                    is_done = not unsent
-                else:
-                    chunk = os.read(key.fd, CHUNK_BYTES)
-                    is_done = not chunk
-                    if key.data is process.stderr:
-                        errors = (errors + chunk)[-ERROR_TAIL_BYTES:]
-                    elif len(output) <= output_limit:
-                        output += chunk
-                if is_done:
-                    selector.unregister(key.fileobj)
-                    key.data.close()
-    return output, errors
-
-
-def _send(descriptor: int, unsent: memoryview) -> memoryview:
-    try:
-        return unsent[os.write(descriptor, unsent[:CHUNK_BYTES]) :]
-    except BrokenPipeError:  # A command need not read its input.
-        return unsent[:0]
 
 
 class _Guardian:
