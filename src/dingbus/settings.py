@@ -2,6 +2,8 @@
 
 import os
 import socket
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from dingbus.errors import InvalidInput
@@ -9,6 +11,8 @@ from dingbus.names import check_name
 from dingbus.validation import checked
 
 WEB_PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
+
+_MACHINE_ID = Path("/etc/machine-id")
 
 
 def home() -> Path:
@@ -30,8 +34,51 @@ def usable_home() -> Path:
 
 
 def host() -> str:
-    name = os.environ.get("DINGBUS_HOST") or socket.gethostname()
-    return checked("DINGBUS_HOST", check_name, name).lower()
+    """This host's name on the bus."""
+    unfit = "This machine's name will not do, so set DINGBUS_HOST"
+    return fixed_host() or checked(unfit, check_name, socket.gethostname()).lower()
+
+
+def fixed_host() -> str | None:
+    """The name that holds whatever the machine is called today, if there is one yet."""
+    if name := os.environ.get("DINGBUS_HOST"):
+        return checked("DINGBUS_HOST", check_name, name).lower()
+    path = _host_file()
+    try:
+        name = path.read_text("utf-8-sig", "replace").strip()
+    except OSError:  # A client that is given a URL needs no home.
+        return None
+    return checked(str(path), check_name, name).lower() if name else None
+
+
+def name_new_home() -> None:
+    """Keep today's name, since a laptop's changes with its network and a container's at will.
+
+    A home that is in use may have had another. That is for `store.host_name` to find out.
+    """
+    is_in_use = any(os.path.lexists(home() / each) for each in ("redis", "up.lock"))
+    if not is_in_use and not fixed_host():
+        keep_host(host())
+
+
+def keep_host(name: str) -> None:
+    """A home that cannot be written to goes on under the machine's name."""
+    path = _host_file()
+    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.write_text(f"{name}\n")
+        draft.replace(path)
+
+
+def _host_file() -> Path:
+    """One for each machine, so that two which share a home, or a copy of it, stay two hosts."""
+    try:
+        machine = _MACHINE_ID.read_bytes().strip()
+    except OSError:
+        machine = b""
+    # The id itself is confidential.
+    return home() / (f"host.{zlib.crc32(machine):08x}" if machine else "host")
 
 
 def url() -> str | None:
