@@ -137,3 +137,9 @@ def test_check_and_apply_warn_of_what_is_missing_on_this_host(user):
     said = user("apply").err
     assert all(each in said for each in warnings)
     assert not (user.folder / "ran").exists()
+
+
+def test_apply_says_when_it_cuts_a_connected_agent_off(user, bus):
+    bus.add_recipient("ada", claude=True)
+    (user.folder / "dingbus.toml").write_text('recipients.ada = { exec = "cat" }')
+    assert "connected to claude, which is no longer woken" in user("apply").err

@@ -13,7 +13,7 @@ from dingbus.manifest import runnable
 from dingbus.manifest.checking import check_against
 from dingbus.manifest.reading import Reading
 from dingbus.names import POSTMASTER
-from dingbus.recipient import Recipient, RecipientOptions
+from dingbus.recipient import Recipient, RecipientOptions, transport_warnings
 from dingbus.source import Source
 from dingbus.store import delivery, recipients, server, sources, sources_changes, upkeep
 from dingbus.store.connection import Store
@@ -103,6 +103,8 @@ class Plan:
                 continue
             options = declared.model_dump(exclude=_left_alone(before, declared))
             after = (before or Recipient(name=name, host=settings.host())).changed(options)
+            if before and before.connected_program:
+                self.warnings += transport_warnings(before, after)
             make = partial(recipients.add, self._store, name, options, declared_in=self._file)
             yield from self._change("recipient", before, after, make)
 
@@ -144,7 +146,7 @@ class Plan:
 def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[str]:
     """The options that keep their value, and not their default, when a file leaves them out."""
     kept = {"host"}
-    if current and (current.claude or current.codex == "auto"):
+    if current and current.connected_program:
         # `dingbus connect` set these, and the next `up` must not cut the agent off.
         kept |= {"dir", "on_resume"} | (set() if declared.transport else {"claude", "codex"})
     return kept - declared.model_fields_set
