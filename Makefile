@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench chaos lock redis
+.PHONY: run test test-lowest lint bench chaos lock redis
 
 # The main job, once, in a scratch home.
 run: .venv/installed redis
@@ -12,6 +12,15 @@ run: .venv/installed redis
 
 test: lint redis
 	$(BIN)/pytest --numprocesses 3
+
+# Each library's main uses, on the oldest version of it that pyproject.toml allows.
+LOWEST_TESTS := tests/cli/test_emit.py tests/delivery/test_http.py tests/ingress/test_http.py \
+	tests/sources/test_cron_spelling.py tests/sources/test_examples.py tests/health/test_status.py \
+	tests/web/test_metrics.py tests/web/test_pages.py
+LOWEST := PYTHONPATH='$(CURDIR)/.venv/lowest' $(BIN)/python
+test-lowest: .venv/lowest redis
+	$(LOWEST) -c 'import urllib3; assert "/lowest/" in urllib3.__file__'
+	$(LOWEST) -m pytest --disable-plugin-autoload -p xdist -p timeout -n 3 $(LOWEST_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -40,6 +49,10 @@ redis:
 	$(BIN)/python -m pip install --quiet --no-deps --requirement $<
 	@touch $@
 
+.venv/lowest: requirements/lowest.txt .venv/installed
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
+
 .venv/bench: requirements/bench.txt .venv/installed
 	$(BIN)/python -m pip install --quiet --requirement $<
 	@touch $@
@@ -49,5 +62,6 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 lock:
 	$(COMPILE) pyproject.toml --extra mcp --group test -o requirements/test.txt
 	$(COMPILE) pyproject.toml -c requirements/test.txt -o requirements/runtime.txt
+	$(COMPILE) pyproject.toml --resolution lowest-direct --upgrade -o requirements/lowest.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt
 	$(COMPILE) --group agents --no-deps -o requirements/agents.txt

@@ -1,12 +1,16 @@
 """The package as users install it."""
 
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 import dingbus
 from tests.harness import ROOT, User, require
@@ -39,6 +43,15 @@ def test_it_installs_outside_the_checkout_and_runs_the_main_job(tmp_path, form):
     assert shown.count('"outcome": "created"') == shown.count('"outcome": "deduplicated"') == 1
     assert shown.count('"body": "disk 91% full\\n"') == 1
     assert "archived; delivery delivered" in shown
+
+
+def test_the_lowest_lock_holds_each_declared_lower_bound():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = (ROOT / "requirements/lowest.txt").read_text()
+    locked = dict(re.findall(r"^(\S+)==(\S+)", lowest, re.M))
+    for requirement in map(Requirement, declared):
+        [bound] = (each.version for each in requirement.specifier if each.operator == ">=")
+        assert Version(locked[requirement.name]) == Version(bound), requirement.name
 
 
 def test_the_public_names_are_kept_for_ever():
