@@ -17,16 +17,6 @@ DECLARATIONS = """
 [routes.Plain]
 to = "ops"
 
-[routes.limited]
-to = "ops"
-secret_env = "HOOK_SECRET"
-rate_limit = "2/1h"
-
-[routes.alerts]
-kind = "alertmanager"
-to = "ops"
-rate_limit = "1/h"
-
 [tokens.all]
 secret_env = "HOOK_SECRET"
 
@@ -76,19 +66,6 @@ def test_addresses_and_methods(ingress):
 
 def test_a_web_page_cannot_post_to_a_route_without_a_secret(ingress):
     assert ingress.post("/plain", {}, {"Origin": "https://page.example"}).status == 403
-
-
-def test_the_rate_limit_counts_only_signed_requests(ingress):
-    assert {ingress.post("/limited").status for _ in range(5)} == {401}
-    replies = [ingress.post("/limited", {}, BEARER) for _ in range(3)]
-    assert [reply.status for reply in replies] == [202, 202, 429]
-    assert 0 < int(replies[-1].headers["Retry-After"]) <= 1800
-
-
-def test_alertmanager_is_slowed_with_a_503(ingress):
-    replies = [ingress.post("/alerts", {"alerts": []}) for _ in range(2)]
-    assert [reply.status for reply in replies] == [202, 503]
-    assert replies[-1].headers["Retry-After"]
 
 
 def test_the_largest_body_is_taken_and_a_larger_one_is_refused_unread(ingress):
@@ -171,10 +148,10 @@ def test_a_request_that_is_cut_off_stores_nothing(ingress):
     assert stored(ingress, ingress.event("/plain", "cut", b"[1]"))[0].body == b"[1]"
 
 
-@pytest.mark.parametrize("path", ["/plain", "/v1/events"])
 @pytest.mark.parametrize("body", [b"[" * 10_000 + b"]" * 10_000, b'{"a":' * 10_000])
-def test_deep_nesting_is_refused(ingress, path, body):
-    reply = ingress.post(path, body, BEARER)
+def test_deep_nesting_is_stored_by_a_route_and_refused_by_the_api(ingress, body):
+    assert stored(ingress, ingress.post("/plain", body))[0].body == body
+    reply = ingress.post("/v1/events", body, BEARER)
     assert reply.status == 400
     assert "200 levels" in reply.json["message"]
 

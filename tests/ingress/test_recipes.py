@@ -146,6 +146,10 @@ def test_a_real_alertmanager_through_firing_repeats_regrouping_and_resolving(ing
     alertmanager.report("a", startsAt=started, endsAt=datetime.now(UTC).isoformat())
     expect("[resolved] DiskFull on a")
     assert [each.subject for each in ingress.bus.ls("ops", source="route:alerts")] == expected[1:]
+    alertmanager.report("a", startsAt=started)
+    expect("[firing] DiskFull on a")
+    alertmanager.report("a", startsAt=started, endsAt=datetime.now(UTC).isoformat())
+    expect("[resolved] DiskFull on a")
     alertmanager.report("a")
     expect("[firing] DiskFull on a")
     alertmanager.process.terminate()

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from dingbus.ingress.documents import Number
 from dingbus.ingress.routes import Route
 from dingbus.ingress.rules import is_subset
 from tests.harness import until
@@ -126,7 +127,14 @@ def test_a_newer_event_supersedes_one_with_the_same_key(ingress):
         ({"a": ""}, {}, False),
         ([{"name": "bug"}], [{"name": "ui"}, {"name": "bug", "id": 1}], True),
         (["a", "b"], ["a"], False),
-        (["a"], "a", False),
+        ({"status": ["failed", "late"]}, {"status": "late"}, True),
+        ({"status": ["failed", "late"]}, {"status": "fine"}, False),
+        ({"status": ["failed", "late"]}, {}, False),
+        ([{"name": "bug"}, {"name": "ui"}], {"name": "ui", "id": 1}, True),
+        (1.5, Number("1.50"), True),
+        ("1.5", Number("1.5"), False),
+        ([1, 2], True, False),
+        ([], "a", False),
     ],
 )
 def test_a_filter_is_a_recursive_subset(wanted, found, expected):
@@ -164,6 +172,10 @@ def test_more_in_the_payload_never_breaks_a_match_and_more_in_the_filter_does(pa
 def test_a_mistake_in_a_route_is_refused_when_it_is_declared(table, complaint):
     with pytest.raises(ValidationError, match=complaint):
         Route.model_validate({"to": "dev", **table})
+
+
+def test_a_rate_may_be_written_in_capitals():
+    assert Route.model_validate({"to": "dev", "rate_limit": "60/1M"}).rate_limit == (60, 60)
 
 
 def test_route_test_shows_the_messages_and_needs_no_bus(newcomer):

@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from dingbus.ingress.senders import SENDERS
 from dingbus.ingress.senders.request import Request
 from dingbus.ingress.senders.signatures import Unauthorized
-from tests.harness import SAMPLES
+from tests.harness import SAMPLES, until
 from tests.ingress import serving
 from tests.ingress.serving import BEARER, OLD_SECRET, SECRET, SIGNERS, stored
 
@@ -112,9 +113,6 @@ def test_the_signature_is_checked_before_the_body_is_parsed(ingress, kind):
     assert send(ingress, kind, b"{oops", headers, secret="whsec_b3RoZXI=").status == 401
     garbled = dict.fromkeys(SIGNERS[kind](b""), "\xe9=,")
     assert ingress.post(f"/{kind}", b"{oops", garbled).json["error"] == "bad_signature"
-
-    signed = send(ingress, kind, b"{oops", headers)
-    assert (signed.status, signed.json["error"]) == (400, "invalid_json")
     assert len(ingress.bus.ls("ops")) == before
 
 
@@ -133,18 +131,37 @@ def test_a_stale_signature_is_refused(ingress, kind, offset):
 @pytest.mark.parametrize(
     ("kind", "body"),
     [
+        *((kind, b"{oops \xff") for kind in EXAMPLES),
         ("github", {}),
         ("github", []),
         ("stripe", {"type": "invoice.paid"}),
         ("slack", "3"),
         ("alertmanager", {"alerts": "none"}),
-        ("alertmanager", {"alerts": [alert("fine"), {"status": "firing"}]}),
         ("cloudevents", {"data": 1}),
     ],
 )
-def test_a_body_that_is_not_the_senders_is_malformed(ingress, kind, body):
-    reply = send(ingress, kind, body)
-    assert (reply.status, reply.json["error"]) == (400, "malformed_request")
+def test_a_body_that_is_not_the_senders_is_stored_as_it_came(ingress, kind, body):
+    signing = {"message_id": "odd"} if kind == "standard" else {}
+    [message] = stored(ingress, send(ingress, kind, body, **signing))
+    assert (message.recipient, message.body) == ("ops", serving.as_bytes(body))
+
+
+@pytest.mark.parametrize(
+    ("kind", "header"),
+    [("github", "X-GitHub-Delivery"), ("gitlab", "Idempotency-Key"), ("stripe", "X-Any")],
+)
+def test_a_body_that_cannot_be_read_is_still_one_event(ingress, kind, header):
+    replies = [send(ingress, kind, f"<{name}/>", {header: name}) for name in ("xa", "xa", "xb")]
+    first, again, other = (stored(ingress, reply)[0].id for reply in replies)
+    assert first == again != other
+
+
+def test_an_odd_event_in_a_batch_costs_neither_itself_nor_the_others(ingress):
+    alerts = {"alerts": [alert("fine"), {"status": "firing"}]}
+    assert len(stored(ingress, send(ingress, "alertmanager", alerts))) == 2
+    batch = [cloud_event("fine"), {"id": "sourceless"}, 3]
+    bodies = [each.body for each in stored(ingress, send(ingress, "cloudevents", batch))]
+    assert list(map(json.loads, bodies)) == batch
 
 
 def test_generic_requests_without_a_key_are_each_new(ingress):
@@ -161,6 +178,12 @@ def test_generic_requests_without_a_key_are_each_new(ingress):
         (FORM["Content-Type"], b"title=From+a+form", "From a form"),
         (FORM["Content-Type"], b'{"title": "From curl -d"}', "From curl -d"),
         (None, b'\xef\xbb\xbf{"title": "With a BOM"}\r\n', "With a BOM"),
+        (FORM["Content-Type"], b"[disk] 100% full", "[disk] 100% full"),
+        (FORM["Content-Type"], b"title=Sloppy&&flag", "Sloppy"),
+        ("text/plain", b'{"Type": "Notification", "Subject": "From SNS"}', "From SNS"),
+        ("application/json", b'{"title": "Two\nlines", "load": NaN}', "Two lines"),
+        ("application/json", rb'{"title": "cut \ud83d"}', r"cut \ud83d"),
+        (None, b"plain words", "plain words"),
         (None, b"", "Event on generic"),
     ],
 )
@@ -181,7 +204,6 @@ def test_a_github_form_is_stored_as_its_json(ingress):
     headers = {**FORM, "X-GitHub-Event": "pull_request", "X-GitHub-Delivery": "form"}
     [message] = stored(ingress, send(ingress, "github", urlencode({"payload": payload}), headers))
     assert message.text == payload
-    assert send(ingress, "github", "other=1", headers).status == 400
 
 
 def test_a_github_ping_makes_no_message(ingress):
@@ -207,12 +229,20 @@ def test_slack_checks_the_url_and_sends_commands_as_forms(ingress):
     assert ingress.post("/slack", check).status == 401
     reply = send(ingress, "slack", check)
     assert (reply.status, reply.json) == (200, {"challenge": "abc"})
-    reply = send(ingress, "slack", "ssl_check=1&token=t", FORM)
+    reply = ingress.post("/slack", "ssl_check=1&token=t", FORM)
     assert (reply.status, reply.raw) == (200, b"")
 
     command = "command=%2Fdeploy&text=api&user_name=ana&channel_name=ops&trigger_id=1.2"
-    [message] = stored(ingress, send(ingress, "slack", command, FORM))
-    assert (message.event_id, message.subject) == ("1.2", "/deploy from ana in ops: api")
+    interaction = urlencode({"payload": '{"type": "block_actions", "trigger_id": "3.4"}'})
+    for body, event_id, subject in [
+        (command, "1.2", "/deploy from ana in ops: api"),
+        (interaction, "3.4", "block_actions"),
+    ]:
+        assert ingress.post("/slack", body, FORM).status == 401
+        reply = send(ingress, "slack", body, FORM)
+        assert (reply.status, reply.raw) == (200, b"")
+        [message] = until(partial(ingress.bus.ls, "ops", event_id=event_id))
+        assert message.subject == subject
 
 
 def test_alerts_are_events_by_fingerprint_start_and_status(ingress):
@@ -249,8 +279,6 @@ def test_a_cloud_event_is_one_event_in_all_three_modes(ingress):
     [structured] = stored(ingress, send(ingress, "cloudevents", batch[0], headers))
 
     assert first.id == binary.id == structured.id != other.id
-    both = cloud_event("2", data="a", data_base64="YQ==")
-    assert send(ingress, "cloudevents", both, headers).status == 400
 
 
 def test_a_binary_cloud_events_body_is_its_data(ingress):

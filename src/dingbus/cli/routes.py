@@ -1,7 +1,6 @@
 """`serve` and `route test`."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -12,7 +11,7 @@ from dingbus.cli import options, output
 from dingbus.cli.apply import file_option
 from dingbus.cli.listening import address_options, report_ready
 from dingbus.cli.run import log_format, start_logging
-from dingbus.errors import InvalidInput, Refused
+from dingbus.errors import Refused
 from dingbus.ingress.places import DROP_FOLDER
 from dingbus.names import nearest
 from dingbus.store.connection import Store
@@ -31,7 +30,8 @@ if TYPE_CHECKING:
 def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: bool) -> int:
     """Take webhooks, the HTTP API and dropped files.
 
-    While Redis is away, accepted requests wait in the spool on this host's disk.
+    It follows changes to the file. While Redis is away, accepted requests wait in the spool
+    on this host's disk.
     """
     from dingbus import manifest
     from dingbus.ingress import server
@@ -39,24 +39,15 @@ def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: boo
 
     start_logging(log_format, as_json)
     lifetime.watch_for_stop()
-    declared = manifest.load(path)
-    if not (declared.routes or declared.tokens):
-        raise InvalidInput(
-            "nothing_to_serve", f"{path} declares no [routes.NAME] and no [tokens.NAME]. Add one."
-        )
 
-    on_ready = partial(
-        report_ready,
-        as_json=as_json,
-        role="ingress",
-        routes=list(declared.routes),
-        drop_folder=str(settings.home() / DROP_FOLDER),
-    )
+    def on_ready(url: str, routes: list[str]) -> None:
+        folder = str(settings.home() / DROP_FOLDER)
+        report_ready(url, as_json=as_json, role="ingress", routes=routes, drop_folder=folder)
+
     server.serve(
         Store.open(timeout=5),
-        declared.routes,
-        declared.tokens,
-        declared_recipients=declared.recipients,
+        path,
+        manifest.load,
         bind=bind,
         port=port,
         on_ready=on_ready,
@@ -90,11 +81,13 @@ def try_route(
     FILE may be - for standard input. It stores nothing, and needs neither Redis nor a secret.
     """
     from dingbus import manifest
+    from dingbus.ingress import encodings
     from dingbus.ingress.rules import rehearse
     from dingbus.ingress.senders.request import Request
 
     name, found = _find(name, manifest.load(path).routes, path)
     request = Request(options.read_within_limit(payload), dict(map(_header, headers)))
+    request.body = encodings.unpack(request.body, encodings.layers(request.headers))
     routed = rehearse(name, found, request, event_type=event)
     for warning in routed.warnings:
         output.warn(warning)

@@ -22,4 +22,21 @@ def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
-CHECKS = {"ingress": (dead_ingresses, "No ingress has fallen silent.")}
+def outdated_routes(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        for each in host.alive:
+            if each.role == "ingress" and (mistake := each.details.get("mistake")):
+                yield Finding(
+                    "routes",
+                    "fault",
+                    f"The ingress on {host.name} goes on with its old routes. {mistake}",
+                    f"Mend {each.details['file']} there, and the ingress follows it. "
+                    "A secret that is new to its environment needs a restart.",
+                    host=host.name,
+                )
+
+
+CHECKS = {
+    "ingress": (dead_ingresses, "No ingress has fallen silent."),
+    "routes": (outdated_routes, "No ingress has a mistake in its file."),
+}

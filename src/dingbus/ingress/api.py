@@ -16,6 +16,7 @@ from dingbus.ingress.outcome import Outcome
 from dingbus.ingress.routes import Token
 from dingbus.ingress.senders.request import Request, malformed
 from dingbus.ingress.senders.signatures import Unauthorized, has_token
+from dingbus.ingress.transport import Bodies
 from dingbus.ingress.webhook import log_outcomes
 from dingbus.validation import parse_json
 
@@ -35,9 +36,10 @@ class Api:
             "bad_token", "Send `Authorization: Bearer …` with a token that dingbus.toml declares."
         )
 
-    async def answer(self, name: str, request: Request) -> Response:
+    async def answer(self, bodies: Bodies, name: str, request: Request) -> Response:
         """An answer for each envelope. As with `emit --batch`, the worst sets the status."""
         token = self._tokens[name][0]
+        await bodies.unpack(request)
         items = [_envelope(document, token) for document in _documents(request.body)]
         valid = [item for item in items if isinstance(item, dict)]
         stored = iter(await self._intake.submit(valid, attended=True))

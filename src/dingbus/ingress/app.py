@@ -18,10 +18,14 @@ from dingbus.text import decode, shorten
 
 
 class App:
-    def __init__(self, webhooks: Iterable[Webhook], api: Api | None) -> None:
-        self._webhooks = {webhook.name.lower(): webhook for webhook in webhooks}
-        self._api = api
+    def __init__(self) -> None:
+        self._webhooks: dict[str, Webhook] = {}
+        self._api: Api | None = None
         self._bodies = Bodies()
+
+    def follow(self, webhooks: Iterable[Webhook], api: Api | None) -> None:
+        """A request that is under way ends as it began."""
+        self._webhooks, self._api = {webhook.name.lower(): webhook for webhook in webhooks}, api
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -43,11 +47,11 @@ class App:
         if webhook := self._webhooks.get(path):
             if method != "POST":
                 return webhook.answer_other(method, request)
-            return await self._with_body(request, receive, webhook.answer)
-        if path == "v1/events" and self._api:
+            return await self._with_body(request, receive, partial(webhook.answer, self._bodies))
+        if path == "v1/events" and (api := self._api):
             if method != "POST":
                 raise replies.only("POST")
-            answer = partial(self._api.answer, self._api.authenticate(request))
+            answer = partial(api.answer, self._bodies, api.authenticate(request))
             return await self._with_body(request, receive, answer)
         if path == "-/healthy":
             if method not in ("GET", "HEAD"):

@@ -1,9 +1,8 @@
-"""What must hold before the server listens."""
+"""What must hold before the server puts its file to use."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from dingbus import logs
 from dingbus.errors import InvalidInput, Refused, TryAgain
 from dingbus.ingress.routes import Route
 from dingbus.store.connection import Store
@@ -33,24 +32,26 @@ def secrets_of(
 
 def check_recipients(
     store: Store, wanted: Mapping[str, Iterable[str]], in_file: Iterable[str]
-) -> None:
-    """`wanted` has each table's recipients. With Redis away there is no telling, so it passes."""
+) -> list[str]:
+    """`wanted` has each table's recipients. Returns warnings; with Redis away it cannot tell."""
+    warnings = []
     directory, declared = Directory(store), {name.lower() for name in in_file}
     try:
         for table, name in ((table, name) for table, names in wanted.items() for name in names):
             if directory.is_live(name):
                 continue
             if directory.find(name):
-                logs.warning(f"{table}: {directory.retired(name)}")
+                warnings.append(f"{table}: {directory.retired(name)}")
             elif name.lower() in declared:
-                logs.warning(f"{table}: {name} is not on the bus yet. Run `dingbus apply`.")
+                warnings.append(f"{table}: {name} is not on the bus yet. Run `dingbus apply`.")
             else:
                 unknown = directory.unknown(name)
                 raise InvalidInput(unknown.code, f"{table}: {unknown}", **unknown.details)
     except TryAgain as error:
-        logs.warning("starting without Redis, so recipients are not checked", error=str(error))
+        warnings.append(f"going on without Redis, so recipients are not checked: {error}")
     except Refused as error:
         raise InvalidInput(error.code, error.message) from None
+    return warnings
 
 
 def check_none_exposed(routes: Mapping[str, Route], bind: str) -> None:

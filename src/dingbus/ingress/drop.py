@@ -40,12 +40,17 @@ class _Watched:
 
 
 class DropFolder:
-    def __init__(self, home: Path, routes: Mapping[str, Route], store: Store) -> None:
+    def __init__(self, home: Path, store: Store) -> None:
         self._folder, self._report = home / DROP_FOLDER, home / DROP_ERRORS
-        self._routes = {name.lower(): (name, route) for name, route in routes.items()}
+        self._routes: dict[str, tuple[str, Route]] = {}
+        self._next_routes = self._routes
         self._store = store
         self._watched: dict[Path, _Watched] = {}
         self._reported: list[str] | None = None
+
+    def follow(self, routes: Mapping[str, Route]) -> None:
+        """From the next scan on. Any thread may call it."""
+        self._next_routes = {name.lower(): (name, route) for name, route in routes.items()}
         for name in routes:
             with suppress(OSError):
                 files.make_folder(self._folder / name)
@@ -53,6 +58,10 @@ class DropFolder:
     def scan(self, is_stopping: Callable[[], bool]) -> None:
         """Take the files that are ready. Raises DingbusError when the bus cannot be used."""
         earlier, self._watched = self._watched, {}
+        if self._routes is not self._next_routes:
+            self._routes = self._next_routes
+            for watched in earlier.values():  # Other rules may take what these did not.
+                watched.try_at = watched.since + _SECONDS_TO_SETTLE
         folders = [self._folder / name for name in self._list(self._folder, earlier)]
         ready = [self._ready_in(folder, earlier) for folder in folders]
         try:

@@ -16,7 +16,7 @@ from dingbus.ingress.senders import SENDERS
 from dingbus.ingress.senders.request import Request, malformed
 from dingbus.store import alerts, gate
 from dingbus.store.connection import Store
-from dingbus.text import decode
+from dingbus.text import decode, spell_out_half_pairs
 from dingbus.validation import parse_json
 
 UNFINISHED = "file_unfinished"
@@ -84,7 +84,7 @@ def _whole_json_in(path: Path) -> bytes:
 
 def _may_be_unfinished(data: bytes) -> bool:
     try:
-        from_json(data.decode("utf-8-sig", "ignore"))
+        from_json(spell_out_half_pairs(data.decode("utf-8-sig", "ignore")))
     except ValueError as error:
         return str(error).startswith("EOF")
     return False

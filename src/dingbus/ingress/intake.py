@@ -6,10 +6,11 @@ and with it one fsync, whether Redis's or the spool's.
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from dingbus import logs
 from dingbus.envelope import ValidEnvelope
@@ -21,6 +22,8 @@ from dingbus.names import POSTMASTER
 from dingbus.store import gate
 from dingbus.store.connection import Store, connect
 from dingbus.store.directory import Directory
+
+T = TypeVar("T")
 
 # Slack waits 3 s for an answer, so a Redis that is slower than this counts as away.
 _SECONDS_TO_ANSWER = 2
@@ -59,6 +62,16 @@ class Intake:
             self._jobs.put((items, done))
             await done
         return [item.outcome or _not_stored() for item in items]
+
+    def ask(self, question: Callable[[Store], T]) -> T | None:
+        """For what a request can do without: None if Redis is away or refuses. It may block."""
+        try:
+            return None if self._outage else question(self._impatient)
+        except RedisAway as error:
+            self._outage = error
+        except DingbusError:
+            pass
+        return None
 
     def drain(self) -> None:
         """To be called again and again, from a thread that may wait for Redis."""

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from starlette.responses import Response
 
 from dingbus.errors import Conflict, DingbusError, InvalidInput, TryAgain
+from dingbus.ingress import encodings
 from dingbus.ingress.outcome import Outcome
 from dingbus.ingress.senders.signatures import Unauthorized
 
@@ -18,6 +19,7 @@ _STATUS_OF_CODE = {
     "method_not_allowed": 405,
     "body_too_large": 413,
     "too_many_events": 413,
+    "unknown_encoding": 415,
     "rate_limited": 429,
     "inbox_full": 429,
 }
@@ -54,6 +56,8 @@ def refusal(error: DingbusError, *, status: int | None = None, **more: Any) -> R
         headers["WWW-Authenticate"] = "Bearer"
     elif status == 405:
         headers["Allow"] = error.details["allow"]
+    elif status == 415:
+        headers["Accept-Encoding"] = encodings.ACCEPTED
     return reply(status, {**error.to_json(), **more}, headers)
 
 

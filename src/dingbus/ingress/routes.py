@@ -19,7 +19,7 @@ from dingbus.envelope import Priority
 from dingbus.ingress.templates import check_template, paths_in
 from dingbus.names import check_source
 from dingbus.recipient import AnyCase, Identifier, Name, Seconds, Variable
-from dingbus.times import parse_positive_duration
+from dingbus.times import parse_timeout
 from dingbus.validation import listed
 
 Kind = Literal[
@@ -39,7 +39,7 @@ def _parse_rate(value: object) -> Rate:
     match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*/\s*([\d.]*)(.+)", str(value))
     try:
         if match:
-            return Rate(int(match[1]), parse_positive_duration((match[2] or "1") + match[3]))
+            return Rate(int(match[1]), parse_timeout((match[2] or "1") + match[3]))
     except ValueError:
         pass
     raise ValueError(f'{value!r} is not a rate: write it like "60/1m" or "5/10s"')
@@ -120,6 +120,9 @@ class Route(Rule):
     @property
     def recipients(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for rule in self.effective_rules for name in rule.to))
+
+    def source_for(self, name: str) -> str:
+        return self.source or f"route:{name}"
 
     @property
     def secret_variables(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """What a route makes of a request: its events, through its rules, as envelopes. No I/O."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from hashlib import blake2b
@@ -8,11 +9,13 @@ from typing import Any
 
 from dingbus import limits
 from dingbus.envelope import ValidEnvelope, validate
+from dingbus.errors import InvalidInput
 from dingbus.ingress import templates
+from dingbus.ingress.documents import Number
 from dingbus.ingress.routes import Route, Rule
 from dingbus.ingress.senders import SENDERS
-from dingbus.ingress.senders.request import Event, Reading, Request, malformed
-from dingbus.names import check_identifier
+from dingbus.ingress.senders.request import Event, Reading, Request
+from dingbus.names import POSTMASTER, check_identifier
 from dingbus.text import safe_line, shorten
 
 _INSTEAD = {
@@ -33,6 +36,15 @@ class Routed:
             self.warnings.append(warning)
 
 
+def read(route: Route, request: Request) -> Reading:
+    """The events of an authentic request. Its form never costs it its place."""
+    sender = SENDERS[route.kind]
+    try:
+        return sender.read(request)
+    except InvalidInput as error:
+        return sender.salvage(request, error)
+
+
 def apply(
     name: str, route: Route, request: Request, reading: Reading, *, file_name: str | None = None
 ) -> Routed:
@@ -51,7 +63,7 @@ def rehearse(name: str, route: Route, request: Request, *, event_type: str | Non
     sender = SENDERS[route.kind]
     if event_type and sender.type_header:
         request.headers[sender.type_header] = event_type.partition(".")[0]
-    reading = sender.read(request)
+    reading = read(route, request)
     if reading.handshake is not None:
         reading.warnings.append(
             "This is the sender's check of the address, which is only answered."
@@ -65,15 +77,20 @@ def rehearse(name: str, route: Route, request: Request, *, event_type: str | Non
 
 
 def is_subset(wanted: Any, found: Any) -> bool:
-    """Tables match key by key, each item of a list must match some item, and the rest is equal."""
+    """Tables match key by key, and the rest is equal.
+
+    A list asks a list for all of its items, and a single value for any of them.
+    """
     if isinstance(wanted, dict):
         return isinstance(found, dict) and all(
             key in found and is_subset(value, found[key]) for key, value in wanted.items()
         )
+    if isinstance(wanted, list) and isinstance(found, list):
+        return all(any(is_subset(value, item) for item in found) for value in wanted)
     if isinstance(wanted, list):
-        return isinstance(found, list) and all(
-            any(is_subset(value, item) for item in found) for value in wanted
-        )
+        return any(is_subset(value, found) for value in wanted)
+    if isinstance(found, Number):
+        found = float(found)
     return bool(wanted == found) and isinstance(wanted, bool) == isinstance(found, bool)
 
 
@@ -89,10 +106,9 @@ class _Routing:
     is_file: bool
 
     def envelopes(self) -> list[ValidEnvelope]:
-        if not self._matches(self.route):
-            return []
-        rules = [rule for rule in self.route.effective_rules if self._matches(rule)]
-        if not rules:
+        rules = self._rules_for_which(self._matches)
+        undecided = self._undecided(rules)
+        if not (rules or undecided):
             return []
         identity = self._identity()
         made: dict[str, ValidEnvelope] = {}
@@ -102,23 +118,56 @@ class _Routing:
                 if recipient.lower() not in made:
                     fields = {**content, **identity, "recipient": recipient}
                     made[recipient.lower()] = validate(fields)
+        if undecided and POSTMASTER not in made:
+            made[POSTMASTER] = validate({**self._for_postmaster(undecided), **identity})
         return list(made.values())
 
+    def _rules_for_which(self, holds: Callable[[Rule], bool]) -> list[Rule]:
+        return list(filter(holds, self.route.effective_rules)) if holds(self.route) else []
+
     def _matches(self, rule: Rule) -> bool:
-        types, payload = self.event.types, self.event.payload
-        if rule.event and not types:
+        if rule.event and not self.event.types:
             self.routed.warn("A rule asks for an event type, and this event names none.")
-        if rule.filter and payload is None:
-            self.routed.warn("A rule has a filter, and this body is not declared as JSON.")
-        if rule.event and not any(fnmatchcase(each, glob) for glob in rule.event for each in types):
+        is_wanted = not rule.filter or is_subset(rule.filter, self.event.payload)
+        return is_wanted and self._has_type(rule)
+
+    def _has_type(self, rule: Rule) -> bool:
+        types = self.event.types
+        return not rule.event or any(fnmatchcase(t, glob) for glob in rule.event for t in types)
+
+    def _might_match(self, rule: Rule) -> bool:
+        """Whether nothing that could be read speaks against it."""
+        payload = self.event.payload if isinstance(self.event.payload, dict) else {}
+        if payload and self.event.types and not self._has_type(rule):
             return False
-        return not rule.filter or is_subset(rule.filter, payload)
+        return is_subset({k: v for k, v in rule.filter.items() if k in payload}, payload)
+
+    def _undecided(self, matching: list[Rule]) -> list[str]:
+        """Those who get nothing, but might have if all of the event could have been read."""
+        if not self.event.unread:
+            return []
+        served = {name.lower() for rule in matching for name in rule.to}
+        possible = (name for rule in self._rules_for_which(self._might_match) for name in rule.to)
+        names = [name for name in dict.fromkeys(possible) if name.lower() not in served]
+        if names:
+            self.routed.warn(f"A rule could not read this event. {self.event.unread}")
+        return names
+
+    def _for_postmaster(self, undecided: list[str]) -> dict[str, Any]:
+        """The event itself and no mere alert, so that it is kept, and spooled like any other."""
+        subject = (
+            f"Route {self.name} could not tell whether this is for {', '.join(undecided)}. "
+            f"{self.event.unread}"
+        )
+        return {**self._content(Rule()), "recipient": POSTMASTER, "subject": _as_subject(subject)}
 
     def _identity(self) -> dict[str, str]:
         templated = self._render("event_id", self.route.event_id)
         event_id = templated or self.event.id
-        if not event_id and (expected := SENDERS[self.route.kind].identity):
-            raise malformed(f"Nothing names this event: {expected} must be given.")
+        if not (event_id and event_id.strip()):
+            event_id = None
+            if expected := SENDERS[self.route.kind].identity:
+                self.routed.warn(f"Without {expected}, a repeat of this counts as a new event.")
         return {
             "event_id": _as_identifier(event_id) if event_id else os.urandom(16).hex(),
             # A redelivery's bytes may differ, but a file's name is easily used twice by mistake.
@@ -131,7 +180,7 @@ class _Routing:
             subject = self.event.subject or f"Event on {self.name}"
         supersede = self._render("supersede", rule.supersede)
         return {
-            "source": self.route.source or f"route:{self.name}",
+            "source": self.route.source_for(self.name),
             "subject": _as_subject(subject),
             "body": self.event.body if body is None else body,
             "priority": rule.priority or "normal",
@@ -144,10 +193,16 @@ class _Routing:
         if template is None:
             return None
         is_text = key in ("subject", "body")
+        payload = self.event.payload
+        if payload is None and self.event.unread:
+            payload = templates.MISSING  # Or `{{payload}}` would put nothing in the body's place.
         try:
-            text = templates.render(template, self.event.payload, self.headers, allow_empty=is_text)
+            text = templates.render(template, payload, self.headers, allow_empty=is_text)
         except templates.MissingPath as missing:
             self.routed.warn(f"{key}: {missing.args[0]} is not in this event, so {_INSTEAD[key]}.")
+            return None
+        except InvalidInput as error:
+            self.routed.warn(f"{key}: {error.message} So {_INSTEAD[key]}.")
             return None
         if key == "body" and len(text.encode()) > limits.BODY_BYTES:
             self.routed.warn(f"body: the text is over the size limit, so {_INSTEAD[key]}.")

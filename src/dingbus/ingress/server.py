@@ -1,18 +1,24 @@
 """The ingress role: the HTTP server, with the spool's drain and the drop folder beside it."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
 
 import uvicorn
 
 from dingbus import logs, settings
+from dingbus.errors import InvalidInput
 from dingbus.ingress import checks, listening, shelf
 from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.drop import DropFolder
+from dingbus.ingress.episodes import Episodes
+from dingbus.ingress.excess import RateLimits
+from dingbus.ingress.following import FollowedFile
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.routes import Route, Token
 from dingbus.ingress.senders import SENDERS
@@ -20,54 +26,119 @@ from dingbus.ingress.spool import Spool
 from dingbus.ingress.transport import Connection
 from dingbus.ingress.webhook import Webhook
 from dingbus.store import presence
-from dingbus.store.connection import Store
+from dingbus.store.connection import Store, connect
+from dingbus.store.progress import Activity
+
+_SECONDS_FOR_A_CHECK = 0.5  # A silent Redis must not hold up a change of the file.
+
+
+class Declarations(Protocol):
+    """What the server needs of its file."""
+
+    @property
+    def routes(self) -> Mapping[str, Route]: ...
+    @property
+    def tokens(self) -> Mapping[str, Token]: ...
+    @property
+    def recipients(self) -> Collection[str]: ...
+    @property
+    def sources(self) -> Collection[str]: ...
 
 
 def serve(
     store: Store,
-    routes: Mapping[str, Route],
-    tokens: Mapping[str, Token],
+    path: Path,
+    load: Callable[[Path], Declarations],
     *,
-    declared_recipients: Iterable[str],
     bind: str,
     port: int,
-    on_ready: Callable[[str], None],
+    on_ready: Callable[[str, list[str]], None],
     is_stopping: Callable[[], bool],
 ) -> None:
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
     shelf.limit()  # A bad setting should not first show in an outage.
-    intake = Intake(store, Spool(home))
-    app = _application(routes, tokens, intake)
-    wanted = {f"routes.{name}": route.recipients for name, route in routes.items()}
-    wanted |= {f"tokens.{name}": token.recipients for name, token in tokens.items()}
-    checks.check_recipients(store, wanted, declared_recipients)
+    ingress = _Ingress(store, home)
+    file = FollowedFile(path, lambda: ingress.reload(path, load(path)))
+    declared = load(path)
+    if not (declared.routes or declared.tokens):
+        raise _nothing_to_serve(path)
+    put_to_use = ingress.prepare(declared, store)
 
-    check_exposure = partial(checks.check_none_exposed, routes, bind)
+    def check_exposure() -> None:
+        ingress.exposed_at = bind
+        checks.check_none_exposed(declared.routes, bind)
+
     with listening.listen(bind, port, check_exposure=check_exposure) as listener:
         url = listening.url_of(listener)
+        put_to_use()
+
+        def details() -> dict[str, Any]:
+            return {"url": url, "file": str(path.absolute()), "mistake": file.mistake}
+
         with (
-            closing(DropFolder(home, routes, store)) as drop_folder,
-            _repeating("spool", intake.drain, pause=1),
+            closing(ingress.drop_folder) as drop_folder,
+            _repeating("following the file", file.look, pause=0.25),
+            _repeating("rate limits", ingress.rate_limits.release, pause=0.25),
+            _repeating("spool", ingress.intake.drain, pause=1),
             _repeating("drop folder", partial(drop_folder.scan, is_stopping), pause=0.25),
-            presence.announce(store, "ingress", host, lambda: {"url": url, **backlog(home)}),
+            presence.announce(store, "ingress", host, lambda: {**details(), **backlog(home)}),
         ):
-            on_ready(url)
-            config = listening.configure(app, http=Connection, proxy_headers=False)
+            on_ready(url, list(declared.routes))
+            config = listening.configure(ingress.app, http=Connection, proxy_headers=False)
             _Server(config, is_stopping).run([listener])
 
 
-def _application(routes: Mapping[str, Route], tokens: Mapping[str, Token], intake: Intake) -> App:
-    webhooks = []
-    for name, route in routes.items():
-        check = SENDERS[route.kind].check_secret
-        secrets = checks.secrets_of(f"routes.{name}", route.secret_env, check)
-        webhooks.append(Webhook(name, route, secrets, intake))
-    keyring = {
-        name: (token, checks.secrets_of(f"tokens.{name}", token.secret_env))
-        for name, token in tokens.items()
-    }
-    return App(webhooks, Api(keyring, intake) if tokens else None)
+class _Ingress:
+    """The parts that stay when the routes and tokens change."""
+
+    def __init__(self, store: Store, home: Path) -> None:
+        self.app = App()
+        self.intake = Intake(store, Spool(home))
+        self.rate_limits = RateLimits(home, store, self.intake)
+        self.drop_folder = DropFolder(home, store)
+        self.exposed_at: str | None = None  # The address, if it is beyond loopback.
+        self._episodes = Episodes(home, self.intake)
+        self._impatient = Store(connect(str(store.url), timeout=_SECONDS_FOR_A_CHECK))
+
+    def reload(self, path: Path, declared: Declarations) -> None:
+        # The last route may be taken away, but a file with nothing in it is an accident.
+        if not (declared.routes or declared.tokens or declared.recipients or declared.sources):
+            raise _nothing_to_serve(path)
+        if self.exposed_at:
+            checks.check_none_exposed(declared.routes, self.exposed_at)
+        self.prepare(declared, self._impatient)()
+        logs.info("following the file", routes=",".join(declared.routes))
+
+    def prepare(self, declared: Declarations, store: Store) -> Callable[[], None]:
+        """Check everything, and return a function that puts it to use."""
+        routes, tokens, webhooks = declared.routes, declared.tokens, []
+        for name, route in routes.items():
+            check = SENDERS[route.kind].check_secret
+            secrets = checks.secrets_of(f"routes.{name}", route.secret_env, check)
+            webhooks.append(Webhook(name, route, secrets, self.rate_limits, self._episodes))
+        keyring = {
+            name: (token, checks.secrets_of(f"tokens.{name}", token.secret_env))
+            for name, token in tokens.items()
+        }
+        wanted = {f"routes.{name}": route.recipients for name, route in routes.items()}
+        wanted |= {f"tokens.{name}": token.recipients for name, token in tokens.items()}
+        warnings = checks.check_recipients(store, wanted, declared.recipients)
+
+        def put_to_use() -> None:
+            for warning in warnings:
+                logs.warning(warning)
+            self.rate_limits.follow(routes)
+            self.drop_folder.follow(routes)
+            self.app.follow(webhooks, Api(keyring, self.intake) if tokens else None)
+
+        return put_to_use
+
+
+def _nothing_to_serve(path: Path) -> InvalidInput:
+    return InvalidInput(
+        "nothing_to_serve", f"{path} declares no [routes.NAME] and no [tokens.NAME]. Add one."
+    )
 
 
 class _Server(uvicorn.Server):
@@ -86,13 +157,10 @@ def _repeating(activity: str, action: Callable[[], None], *, pause: float) -> It
     ended = threading.Event()
 
     def repeat() -> None:
-        trouble = logs.Trouble(activity)
+        watched = Activity(activity, patience=600)  # One round may drain a whole spool.
         while not ended.is_set():
-            try:
+            with watched.attempt():
                 action()
-                trouble.over()
-            except Exception as error:  # Whatever it was, the next round may go better.
-                trouble.seen(error)
             ended.wait(pause)
 
     thread = threading.Thread(target=repeat, daemon=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic_core import to_json
+from dingbus.ingress.documents import as_text
 
 _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _PATH = re.compile(r"payload(\.[^\s.{}\[\]()|]+)*|headers\.[A-Za-z0-9_-]+")
@@ -48,7 +48,7 @@ def render(template: str, payload: Any, headers: Mapping[str, str], *, allow_emp
         )
         if value is MISSING:
             raise MissingPath(path)
-        text = _as_text(value)
+        text = as_text(value)
         if not allow_empty and text.strip() in _BLANK:
             raise MissingPath(path)
         return text
@@ -66,9 +66,3 @@ def find(value: Any, steps: list[str]) -> Any:
         else:
             return MISSING
     return value
-
-
-def _as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else to_json(value).decode()

@@ -11,6 +11,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from dingbus import limits, logs
 from dingbus.envelope import body_too_large
 from dingbus.errors import InvalidInput, TryAgain
+from dingbus.ingress import encodings
+from dingbus.ingress.senders.request import Request
 
 _BYTES_IN_ALL_REQUESTS = 8 * limits.BODY_BYTES
 _HEAD_BYTES = 64 * 1024
@@ -38,6 +40,7 @@ class Bodies:
 
     def __init__(self) -> None:
         self._held = 0
+        self._unpackers = asyncio.Semaphore(2)
 
     async def read(self, receive: Receive, headers: dict[str, str]) -> bytes:
         """The body counts as held until it is given to `release`."""
@@ -56,13 +59,27 @@ class Bodies:
                 if not message["more_body"]:
                     return bytes(body)
                 if self._held > _BYTES_IN_ALL_REQUESTS:
-                    raise TryAgain("server_busy", "Too many large requests are under way.")
+                    raise _busy()
         except BaseException:
             self.release(body)
             raise
 
+    async def unpack(self, request: Request) -> None:
+        """Replace a held body by what its Content-Encoding hides, which is then held instead."""
+        if layers := encodings.layers(request.headers):
+            async with self._unpackers:
+                if self._held > _BYTES_IN_ALL_REQUESTS:
+                    raise _busy()
+                body = await asyncio.to_thread(encodings.unpack, request.body, layers)
+                self._held += len(body) - len(request.body)
+                request.body = body
+
     def release(self, body: bytes | bytearray) -> None:
         self._held -= len(body)
+
+
+def _busy() -> TryAgain:
+    return TryAgain("server_busy", "Too many large requests are under way.")
 
 
 class Connection(HttpToolsProtocol):

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pydantic_core import to_json
-
+from dingbus.ingress.documents import as_json
 from dingbus.ingress.senders.request import (
     Event,
     Reading,
@@ -58,4 +57,4 @@ def _event(alert: dict[str, Any], shared: dict[str, Any]) -> Event:
         detail=text_at(alert, "annotations.summary", "annotations.description"),
     )
     event_id = "/".join(identity) if all(identity) else None
-    return Event({**shared, **alert}, to_json(alert), event_id, present(status), subject)
+    return Event({**shared, **alert}, as_json(alert), event_id, present(status), subject)

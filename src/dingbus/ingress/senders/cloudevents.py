@@ -3,20 +3,17 @@
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from pydantic_core import to_json
-
+from dingbus.ingress import documents
+from dingbus.ingress.senders import generic
 from dingbus.ingress.senders.request import (
     Event,
     Reading,
     Request,
     headline,
-    malformed,
+    present,
     text_at,
 )
 from dingbus.ingress.senders.signatures import has_token, same
-from dingbus.validation import parse_json
-
-_REQUIRED = ("id", "source", "type", "specversion")
 
 
 def is_authentic(request: Request, secret: bytes) -> bool:
@@ -33,45 +30,39 @@ def consent(request: Request, per_minute: int | None) -> dict[str, str]:
 
 
 def read(request: Request) -> Reading:
-    media_type = request.media_type
-    is_unlabelled = not media_type and "ce-id" not in request.headers  # A file, say.
-    if not (is_unlabelled or media_type.startswith("application/cloudevents")):
-        return Reading([_event(_from_headers(request), request.body)])
-    document = parse_json(request.body)
-    is_batch = isinstance(document, list)
-    if not is_unlabelled and is_batch != media_type.startswith("application/cloudevents-batch"):
-        raise malformed(
-            "application/cloudevents+json is one event and application/cloudevents-batch+json is "
-            "an array. Send the Content-Type that fits the body."
-        )
-    if is_batch:
-        return Reading([_event(each, to_json(each)) for each in document])
+    is_structured = request.media_type.startswith("application/cloudevents")
+    if "ce-id" in request.headers and not is_structured:
+        return Reading([_binary(request)])
+    document = request.payload()
+    if isinstance(document, list):
+        return Reading([_event(each, documents.as_json(each)) for each in document])
     return Reading([_event(document, request.body)])
 
 
-def _from_headers(request: Request) -> dict[str, Any]:
-    event: dict[str, Any] = {
+def _binary(request: Request) -> Event:
+    attributes: dict[str, Any] = {
         name.removeprefix("ce-"): unquote(value, errors="backslashreplace")
         for name, value in request.headers.items()
         if name.startswith("ce-")
     }
     if request.media_type:
-        event["datacontenttype"] = request.headers["content-type"]
-    if request.is_json and request.body:
-        event["data"] = parse_json(request.body)
+        attributes["datacontenttype"] = request.headers["content-type"]
+    data = generic.event_in(request, None)
+    if not data.unread:
+        attributes["data"] = data.payload
+    event = _event(attributes, request.body)
+    event.unread = data.unread if request.body else None
     return event
 
 
 def _event(event: Any, body: bytes) -> Event:
-    if missing := [name for name in _REQUIRED if not text_at(event, name)]:
-        raise malformed(
-            f"A CloudEvent lacks its {', '.join(missing)}. Send them in ce-… headers, or send the "
-            "whole event as application/cloudevents+json."
-        )
-    if event.get("data") is not None and event.get("data_base64") is not None:
-        raise malformed("A CloudEvent has both data and data_base64. Send one of them.")
-    kind, source = text_at(event, "type"), text_at(event, "source")
+    kind, source, name = (text_at(event, key) for key in ("type", "source", "id"))
     # A source is a URI, so it has no space of its own, and no two pairs make one id.
-    event_id = f"{source.replace(' ', '%20')} {event['id']}"
-    subject = headline(kind, f"from {source}", detail=text_at(event, "subject"))
-    return Event(event, body, event_id, (kind,), subject)
+    event_id = f"{source.replace(' ', '%20')} {name}" if source and name else None
+    subject = headline(kind, source and f"from {source}", detail=text_at(event, "subject"))
+    unread = None
+    if not kind:
+        unread = "It is not a CloudEvent: it has no type."
+    elif text_at(event, "data_base64"):
+        unread = "Its data is binary."
+    return Event(event, body, event_id, present(kind), subject, unread)

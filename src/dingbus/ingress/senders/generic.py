@@ -1,10 +1,15 @@
 """Any program that can POST: a bearer token, and an `Idempotency-Key` if it may repeat itself."""
 
+from dingbus.errors import InvalidInput
 from dingbus.ingress.senders.request import Event, Reading, Request, present, text_at
 from dingbus.ingress.senders.signatures import has_token
 from dingbus.text import decode
 
 _OPENING_BYTES = 400
+_LABELS_OF_TEXT = ("", "application/x-www-form-urlencoded")  # As scripts and `curl -d` send it.
+# Amazon SNS writes its keys with capitals.
+_TYPES = ("type", "event", "Type")
+_SUBJECTS = ("subject", "title", "summary", "message", "text", "Subject", "Message")
 
 
 def is_authentic(request: Request, secret: bytes) -> bool:
@@ -16,9 +21,17 @@ def read(request: Request) -> Reading:
 
 
 def event_in(request: Request, event_id: str | None) -> Event:
-    payload = request.payload()
-    kind = text_at(payload, "type", "event")
-    subject = text_at(payload, "subject", "title", "summary", "message", "text") or kind
-    if payload is None and request.media_type.startswith("text/"):
-        subject = decode(request.body[:_OPENING_BYTES]).strip().partition("\n")[0]
+    """Whatever the body holds."""
+    try:
+        payload = request.payload()
+    except InvalidInput as error:
+        return Event(None, request.body, event_id, (), _first_line(request), error.message)
+    kind = text_at(payload, *_TYPES)
+    subject = text_at(payload, *_SUBJECTS) or kind
     return Event(payload, request.body, event_id, present(kind), subject)
+
+
+def _first_line(request: Request) -> str:
+    opening = decode(request.body[:_OPENING_BYTES]).strip()
+    is_text = request.media_type.startswith("text/") or request.media_type in _LABELS_OF_TEXT
+    return opening.partition("\n")[0] if is_text else ""

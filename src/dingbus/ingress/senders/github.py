@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dingbus.ingress.documents import as_text
 from dingbus.ingress.senders.request import (
     Event,
     Reading,
@@ -29,7 +30,7 @@ def is_authentic(request: Request, secret: bytes) -> bool:
 
 def read(request: Request) -> Reading:
     body = request.body
-    if request.is_form and not (body := request.form().get("payload", "").encode()):
+    if request.is_form and not (body := as_text(request.form().get("payload")).encode()):
         raise malformed("The form has no `payload` field, which is where GitHub puts the JSON.")
     payload = json_object(body)
     kind, action = request.headers.get("x-github-event", ""), text_at(payload, "action")

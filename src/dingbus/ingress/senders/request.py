@@ -4,15 +4,15 @@ import codecs
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl
 
 from dingbus.errors import InvalidInput
+from dingbus.ingress import documents
+from dingbus.ingress.senders import forms
 from dingbus.ingress.templates import find
-from dingbus.validation import parse_json
 
 _JSON_START = re.compile(b"(%s)?\\s*[{\\[]" % codecs.BOM_UTF8)
 _FORM = "application/x-www-form-urlencoded"
-_MOST_FORM_FIELDS = 1_000
+_MULTIPART = "multipart/form-data"
 
 
 @dataclass(slots=True)
@@ -28,38 +28,34 @@ class Request:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     @property
-    def is_json(self) -> bool:
-        return self.media_type.endswith(("/json", "+json"))
+    def looks_like_json(self) -> bool:
+        """Labels count for little: `curl -d` calls all it sends a form, and Amazon SNS text."""
+        return bool(_JSON_START.match(self.body))
 
     @property
     def is_form(self) -> bool:
-        # `curl -d` calls whatever it sends a form.
-        return self.media_type == _FORM and not _JSON_START.match(self.body)
+        return self.media_type in (_FORM, _MULTIPART) and not self.looks_like_json
 
-    def form(self) -> dict[str, str]:
+    def form(self) -> dict[str, Any]:
         try:
-            fields = parse_qsl(
-                self.body.decode(),
-                keep_blank_values=True,
-                strict_parsing=True,
-                errors="strict",
-                max_num_fields=_MOST_FORM_FIELDS,
-            )
+            if self.media_type == _MULTIPART:
+                return forms.multipart(self.body, self.headers["content-type"])
+            return forms.url_encoded(self.body)
         except ValueError:
             raise malformed(
-                f"The body is not a UTF-8 form of up to {_MOST_FORM_FIELDS:,} fields. "
-                "Send the Content-Type that fits it, such as text/plain."
+                f"The body is not a whole UTF-8 form of up to {forms.MOST_FIELDS:,} fields."
             ) from None
-        return dict(fields)
 
     def payload(self) -> Any:
-        """For senders that may send anything: JSON, a form's fields, or None for other bytes."""
+        """JSON, or a form's fields. Raises InvalidInput for any other bytes."""
         if not self.body:
-            return None
+            raise malformed("The body is empty.")
         if self.is_form:
             return self.form()
-        is_json = self.is_json or self.media_type in ("", _FORM)
-        return parse_json(self.body) if is_json else None
+        is_labelled = self.media_type.endswith(("/json", "+json"))
+        if is_labelled or self.looks_like_json or not self.media_type:
+            return documents.parse(self.body)
+        raise malformed("The body is neither JSON nor a form.")
 
 
 @dataclass(slots=True)
@@ -69,6 +65,7 @@ class Event:
     id: str | None
     types: tuple[str, ...]  # Each name by which a rule may ask for it.
     subject: str
+    unread: str | None = None  # Why the payload lacks some or all of what was sent.
 
 
 @dataclass(slots=True)
@@ -83,18 +80,18 @@ def malformed(message: str) -> InvalidInput:
 
 
 def json_object(data: bytes) -> dict[str, Any]:
-    document = parse_json(data)
+    document = documents.parse(data)
     if not isinstance(document, dict):
-        raise malformed("The body must be one JSON object. Check the route's kind.")
+        raise malformed("The body is not one JSON object. Check the route's kind.")
     return document
 
 
 def text_at(payload: Any, *paths: str) -> str:
-    """The text or whole number at the first of these dotted paths that has one, else nothing."""
+    """The text or number at the first of these dotted paths that has one, else nothing."""
     for path in paths:
         value = find(payload, path.split("."))
-        if type(value) in (str, int) and value != "":
-            return str(value)
+        if type(value) in (str, int, documents.Number) and value != "":
+            return documents.as_text(value)
     return ""
 
 

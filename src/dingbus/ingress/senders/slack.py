@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from dingbus.ingress.documents import as_json, as_text
 from dingbus.ingress.senders.request import (
     Event,
     Reading,
@@ -15,6 +16,8 @@ from dingbus.ingress.senders.request import (
 )
 from dingbus.ingress.senders.signatures import digest, is_fresh, same_hex
 
+_LONGEST_PROBE = 1024
+
 
 def is_authentic(request: Request, secret: bytes) -> bool:
     timestamp = request.headers.get("x-slack-request-timestamp", "")
@@ -23,10 +26,19 @@ def is_authentic(request: Request, secret: bytes) -> bool:
     return same_hex(given, expected, label="v0=") and is_fresh(timestamp)
 
 
+def is_probe(request: Request) -> bool:
+    """Slack checks the certificate of a command's address with a form that it does not sign."""
+    is_short_form = len(request.body) <= _LONGEST_PROBE and request.is_form
+    return is_short_form and b"ssl_check=1" in request.body.strip().split(b"&")
+
+
+def shows_reply(request: Request) -> bool:
+    """Commands and interactions, whose user sees the reply's body, or an error unless it is 200."""
+    return request.is_form
+
+
 def read(request: Request) -> Reading:
     payload, body = _content(request)
-    if text_at(payload, "ssl_check") == "1":
-        return Reading([], handshake=b"")
     if text_at(payload, "type") == "url_verification":
         return Reading([], handshake=to_json({"challenge": text_at(payload, "challenge")}))
     kind = text_at(payload, "event.type", "command", "type")
@@ -47,5 +59,5 @@ def _content(request: Request) -> tuple[dict[str, Any], bytes]:
         return json_object(request.body), request.body
     form = request.form()
     if "payload" in form:
-        return json_object(body := form["payload"].encode()), body
-    return form, to_json(form)
+        return json_object(body := as_text(form["payload"]).encode()), body
+    return form, as_json(form)
