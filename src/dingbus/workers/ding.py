@@ -11,7 +11,9 @@ from dingbus.errors import NotNow, RedisAway
 from dingbus.message import Message
 from dingbus.recipient import Recipient
 from dingbus.store.connection import Store
+from dingbus.text import safe_line, shorten
 
+_LONGEST_REASON = 400
 # A multiple of three, so that the pieces of base64 join without padding.
 _PIECE_BYTES = 3 * 16_384
 
@@ -28,12 +30,13 @@ class Failed(Exception):
 
 
 def worded(error: BaseException) -> Failed | NotNow:
-    """What any exception means for the DING during which it was raised."""
+    """What any exception means for the DING during which it was raised, in one short line."""
+    is_worded = isinstance(error, Failed | NotNow | RedisAway)
+    reason = str(error) if is_worded else f"{type(error).__name__}: {error}"
+    reason = shorten(safe_line(reason), _LONGEST_REASON)
     if isinstance(error, Failed):
-        return error
-    if isinstance(error, NotNow | RedisAway):
-        return NotNow(str(error))
-    return Failed(f"{type(error).__name__}: {error}")
+        return Failed(reason, retry_after=error.retry_after, is_final=error.is_final)
+    return NotNow(reason) if is_worded else Failed(reason)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,6 @@ from dingbus.message import Message
 from dingbus.store import inbox
 from dingbus.store.connection import Store
 from dingbus.store.delivery import LONGEST_WAIT_SECONDS, Lease, Report
-from dingbus.text import safe_line, shorten
 from dingbus.workers import transports
 from dingbus.workers.ding import Ding, Failed, worded
 from dingbus.workers.transports import call
@@ -75,7 +74,7 @@ class Serving:
             batch = [waiting[0], *takewhile(lambda each: each.body is not None, waiting[1:])]
             returned, error = call.deliver_batch(self.lease.recipient, batch, start_by)
             self.report.delivered += [each.id for each in batch[:returned]]
-            if error and returned < len(batch):
+            if error:
                 raise error
             waiting = waiting[returned:]
             if time.monotonic() > start_by:
@@ -113,7 +112,7 @@ class Serving:
         error, attempt = worded(cause), max(messages[0].attempts, 1)
         report.undelivered = [each.id for each in messages]
         report.deferred = isinstance(error, NotNow)
-        report.reason = shorten(safe_line(str(error)), 400)
+        report.reason = str(error)
         report.wait = _NOT_NOW_SECONDS if report.deferred else back_off(attempt)
         if isinstance(error, Failed):
             report.is_final = error.is_final

@@ -1,5 +1,6 @@
 """What a worker and a handler's process say to each other."""
 
+import math
 import pickle
 import select
 import socket
@@ -9,6 +10,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from dingbus.message import Message
+
+_LONGEST_POLL_SECONDS = 86_400  # Its milliseconds must fit in a C int.
 
 # A tuple pickles several times faster than the dataclass. `Message(*row)` is the way back.
 row_of = attrgetter(*(each.name for each in fields(Message)))
@@ -35,30 +38,44 @@ class Ended(NamedTuple):
 
 
 class Channel:
-    """One end of a socket pair that carries pickles. A deadline is on the monotonic clock."""
+    """One end of a socket pair, on which the two sides take turns to send a pickle.
+
+    It makes few system calls, since each hands the worker's interpreter to another thread.
+    """
 
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
         self._reader = end.makefile("rb")
+        self._poll = select.poll()
 
-    def send(self, value: object, deadline: float | None = None) -> None:
-        self._limit_to(deadline)
-        self.socket.sendall(pickle.dumps(value))
+    def send(self, value: object, deadline: float = math.inf) -> None:
+        """A deadline is on the monotonic clock."""
+        unsent = memoryview(pickle.dumps(value))
+        while unsent:
+            try:
+                unsent = unsent[self.socket.send(unsent, socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                if not self._is_ready(select.POLLOUT, deadline):
+                    raise TimeoutError from None
 
-    def receive(self, deadline: float | None = None) -> Any:
-        """Raises `EOFError` at the end. After a `TimeoutError` nothing more can be received."""
-        self._limit_to(deadline)
+    def receive(self, deadline: float = math.inf) -> Any:
+        """The deadline is for the first byte. Raises `EOFError` once the other end is closed."""
+        if deadline < math.inf and not self._is_ready(select.POLLIN, deadline):
+            raise TimeoutError
         return pickle.load(self._reader)
 
     def has_input(self, seconds: float = 0) -> bool:
-        poll = select.poll()
-        poll.register(self.socket, select.POLLIN)
-        return bool(poll.poll(seconds * 1000))
+        return self._is_ready(select.POLLIN, time.monotonic() + seconds)
 
     def close(self) -> None:
         self._reader.close()
         self.socket.close()
 
-    def _limit_to(self, deadline: float | None) -> None:
-        if deadline is not None:
-            self.socket.settimeout(max(deadline - time.monotonic(), 0.001))
+    def _is_ready(self, event: int, deadline: float) -> bool:
+        self._poll.register(self.socket, event)
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            if self._poll.poll(min(left, _LONGEST_POLL_SECONDS) * 1000):
+                return True
+            if left <= _LONGEST_POLL_SECONDS:
+                return False

@@ -1,7 +1,6 @@
 """A handler's process, as the worker sees it."""
 
 import os
-import pickle
 import socket
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -40,7 +39,8 @@ class HandlerProcess:
 
     def call(self, batch: Batch, deadline: float) -> Outcome:
         error = self._ask(batch, deadline)
-        returned = len(self._progress.read(len(batch.rows) + 1) or b"")
+        earlier = len(batch.rows) > 1 and self._progress.read(len(batch.rows))
+        returned = len(earlier or b"") + (error is None)
         if not self.is_running:
             self._close()
         return Outcome(returned, error)
@@ -59,12 +59,10 @@ class HandlerProcess:
 
     def _ask(self, request: object, deadline: float) -> Failed | NotNow | None:
         try:
-            with suppress(ConnectionError):  # The reply will say how it ended.
-                self._channel.send(request, deadline)
-            reply = self._receive(deadline)
+            reply = self._exchange(request, deadline)
         except TimeoutError:
             reason = "timed out"
-        except (EOFError, ConnectionError, pickle.UnpicklingError):
+        except (EOFError, ConnectionError):
             reason = "its process was killed"
         else:
             if reply is None or isinstance(reply, Failed | NotNow):
@@ -73,12 +71,14 @@ class HandlerProcess:
         self._kill()
         return Failed(reason)
 
-    def _receive(self, deadline: float) -> Any:
-        reply = self._channel.receive(deadline)
-        if isinstance(reply, Started):
-            self._pid = reply.pid
-            return self._channel.receive(deadline)
-        return reply
+    def _exchange(self, request: object, deadline: float) -> Any:
+        if self._pid is None:
+            if not isinstance(greeting := self._channel.receive(deadline), Started):
+                return greeting
+            self._pid = greeting.pid
+        with suppress(ConnectionError):  # The reply will say how it ended.
+            self._channel.send(request, deadline)
+        return self._channel.receive(deadline)
 
     def _kill(self) -> None:
         self.is_running = False

@@ -20,7 +20,7 @@ from dingbus.workers.handlers.channel import Batch, Channel
 
 
 def serve(channel_descriptor: int, progress: int) -> None:
-    """Until the worker closes the channel. One byte goes to `progress` for each call that returns.
+    """Until the worker closes the channel. One byte goes to `progress` between two calls.
 
     That tells the worker which call was running if this process dies, and does not wake it.
     """
@@ -74,16 +74,17 @@ def _call_each(
     function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, progress: int
 ) -> Failed | NotNow | None:
     messages = (Message(*row) for row in batch.rows)
-    for argument in [list(messages)] if batch.is_coalesced else messages:
+    for index, argument in enumerate([list(messages)] if batch.is_coalesced else messages):
+        if index:
+            if time.monotonic() > batch.start_by:
+                break
+            os.write(progress, b".")
         try:
             result = function(argument)
             if result is not None and inspect.iscoroutine(result):
                 loop.run(result)
         except BaseException as error:  # A handler's sys.exit() is only that call's failure.
             return worded(error)
-        os.write(progress, b".")
-        if time.monotonic() > batch.start_by:
-            break
     return None
 
 

@@ -18,9 +18,8 @@ processes = Pool()
 
 def deliver(ding: Ding) -> None:
     messages = ding.oldest if ding.recipient.coalesced else [ding.message]
-    outcome = deliver_batch(ding.recipient, messages, start_by=0)
-    if outcome.error and not outcome.returned:
-        raise outcome.error
+    if error := deliver_batch(ding.recipient, messages, start_by=0).error:
+        raise error
 
 
 def deliver_batch(recipient: Recipient, messages: Sequence[Message], start_by: float) -> Outcome:
