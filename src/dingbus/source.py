@@ -20,7 +20,7 @@ from pydantic import (
 
 from dingbus import limits
 from dingbus.names import check_identifier, check_source
-from dingbus.recipient import AnyCase, Host, Identifier, Name, Seconds
+from dingbus.recipient import AnyCase, Host, Identifier, Name
 from dingbus.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
 from dingbus.times import (
     format_duration,
@@ -28,6 +28,7 @@ from dingbus.times import (
     from_millis,
     parse_duration,
     parse_time,
+    parse_timeout,
     to_millis,
 )
 from dingbus.validation import checked, invalid, listed
@@ -93,7 +94,7 @@ class SourceOptions(BaseModel):
     catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
     max_catch_up: Annotated[int, Field(ge=1, le=10_000)] = 100
     since: Annotated[datetime, BeforeValidator(check_start)] | None = None
-    timeout: Seconds = 600
+    timeout: Annotated[float, BeforeValidator(parse_timeout)] = 600
     skip_empty: bool = False
 
     @field_validator("cron")

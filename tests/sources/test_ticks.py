@@ -9,7 +9,7 @@ from dingbus import Refused, limits, settings
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
 from dingbus.scheduler.holding import Holding
-from dingbus.store import recipients, sources_changes, sources_leases
+from dingbus.store import sources_changes, sources_leases
 from tests.harness import is_running, until
 from tests.sources.helpers import (
     EPOCHAL,
@@ -187,8 +187,7 @@ def test_a_final_refusal_keeps_the_envelope_alerts_once_and_spares_the_others(bu
     bus.add_recipient("gone")
     declaration = {**FIVE_SLOTS, "to": ["gone", "ops"], "catch_up": "all", "command": "echo news"}
     bus.add_source("s", **declaration)
-    recipients.retire(store, "gone")
-    bus.add_source("s", **declaration)
+    bus.add_recipient("gone", allow=["another"])
     tick_here(store)
     assert days(bus) == EPOCHAL_SLOTS
     assert len(bus.ls("postmaster")) == 1

@@ -9,7 +9,7 @@ import click
 
 from dingbus import logs, settings
 from dingbus.cli import options, output
-from dingbus.store import server
+from dingbus.store import presence, server
 from dingbus.store.connection import Store
 from dingbus.store.private import PrivateServer
 from dingbus.workers.daemon import Daemon
@@ -119,8 +119,8 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
         outcome = "already up" if running else "up"
         document = {"outcome": outcome, "host": host, "pid": pid, "log": str(daemon.log)}
         output.report(document, f"{outcome} on {host}; log: {daemon.log}", as_json=as_json)
-        if running and serves:
-            output.warn("Routes are read at the start: after changing them, run `dingbus down`.")
+        if running and serves and not presence.is_alive(store, "ingress", host):
+            output.warn("It came up without routes: run `dingbus down`, then this again.")
         return
 
     roles = role.Roles(store, host, chores=[Chore("log", daemon.trim_log)])

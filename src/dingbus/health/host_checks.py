@@ -1,6 +1,5 @@
 """What can be wrong with the hosts and with what runs on them, and how to put it right."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -8,8 +7,8 @@ from rich.filesize import decimal
 
 from dingbus.health.finding import Finding, Outcome
 from dingbus.health.snapshot import Snapshot
+from dingbus.health.source_checks import troubled_sources
 from dingbus.health.stalls import stalled_roles
-from dingbus.store.sources import Status
 from dingbus.text import counted
 from dingbus.times import format_age
 
@@ -49,7 +48,7 @@ def missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def missing_scheduler(snapshot: Snapshot) -> Iterator[Finding]:
-    declared = (status.source for status in snapshot.sources)
+    declared = (status.source for status in snapshot.sources if status.state != "stopped")
     recurring = [source.name for source in declared if not (source.follow or source.paused)]
     if recurring and not snapshot.count("scheduler"):
         yield Finding(
@@ -86,29 +85,6 @@ def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
-def faulty_sources(snapshot: Snapshot) -> Iterator[Finding]:
-    for status in snapshot.sources:
-        if status.is_faulty:
-            cause, fix, command = _diagnosis(status, snapshot)
-            message = f"Source {status.source.name} is {status.state}: {cause}"
-            yield Finding("sources", "fault", message, fix, command, source=status.source.name)
-
-
-def _diagnosis(status: Status, snapshot: Snapshot) -> tuple[str, str, str]:
-    source, name = status.source, shlex.quote(status.source.name)
-    if status.state == "parked":
-        ending = f" ({status.last.detail})" if status.last else ""
-        return f"it kept ending{ending}.", "Mend it, then:", f"dingbus source resume {name}"
-    if status.state == "blocked":
-        return status.detail, "It goes on once its recipients have room.", "dingbus recipient ls"
-    if snapshot.hosts[source.host].lacks_worker:
-        return f"{source.host} has no worker.", f"Run on {source.host}:", "dingbus up --detach"
-    if not snapshot.count("scheduler"):
-        return "no scheduler is alive.", "Start one, on any host:", "dingbus scheduler"
-    fix = f"See the log of the worker on {source.host}, and its last slots:"
-    return "its slot has not started.", fix, f"dingbus source history {name}"
-
-
 def _some(names: Sequence[str]) -> str:
     rest = len(names) - _NAMES_LISTED
     return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
@@ -119,6 +95,6 @@ CHECKS = {
     "workers": (missing_workers, "Every host that needs a worker has one."),
     "scheduler": (missing_scheduler, "No source lacks a scheduler."),
     "progress": (stalled_roles, "No role's work keeps failing or hangs."),
-    "sources": (faulty_sources, "No source is late, blocked or parked."),
+    "sources": (troubled_sources, "No source is late, blocked, parked or failing."),
     "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
 }

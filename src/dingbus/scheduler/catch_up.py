@@ -21,6 +21,10 @@ class Plan:
     kept: list[Slot]
 
 
+def skip_all(source: Source, state: State, now: int, reason: str) -> Plan:
+    return Plan(skipped(source, state.settled_until, now, reason=reason, now=now), [])
+
+
 def plan(source: Source, state: State, now: int) -> Plan:
     start, policy = state.settled_until, source.catch_up
     newest = source.schedule.newest(start, now, source.max_catch_up if policy == "all" else 1)

@@ -9,7 +9,6 @@ from dingbus.errors import DingbusError, TryAgain
 from dingbus.ingress.spool import Spool
 from dingbus.message import Receipt
 from dingbus.scheduler.holding import Holding, Interrupted
-from dingbus.source import Source
 from dingbus.store import gate
 from dingbus.text import shorten
 
@@ -23,18 +22,18 @@ class Event:
     body: bytes
     supersede: str | None = None
 
-    def envelopes(self, source: Source) -> list[ValidEnvelope]:
+    def envelopes(self, holding: Holding) -> list[ValidEnvelope]:
         return [
             {
                 "recipient": recipient,
-                "source": source.name,
+                "source": holding.source.name,
                 "event_id": self.event_id,
                 "subject": shorten(self.subject, limits.SUBJECT_CHARACTERS),
                 "body": self.body,
                 "supersede": self.supersede,
                 "on_conflict": "keep-first",
             }
-            for recipient in source.to
+            for recipient in holding.recipients
         ]
 
 
@@ -62,7 +61,7 @@ class Emission:
     def __init__(self, holding: Holding, events: Sequence[Event]) -> None:
         self._holding = holding
         self._store = holding.store
-        self._unsent = [each for event in events for each in event.envelopes(holding.source)]
+        self._unsent = [each for event in events for each in event.envelopes(holding)]
         self._result = Result()
         self._spool = Spool(settings.home())
 
@@ -103,7 +102,9 @@ class Emission:
         elif isinstance(outcome, TryAgain):
             raise outcome
         else:
-            self._spool.keep_refused(self._store, envelope, outcome)
+            if outcome.code == "recipient_retired":
+                self._holding.retired |= {_key(envelope)}
+            self._spool.keep_refused(self._store, envelope, outcome, limited=True)
             self._result.refusals.append(outcome)
 
 

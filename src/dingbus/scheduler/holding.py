@@ -1,5 +1,6 @@
 """A source's lease in the hands of a thread. What it writes outlasts any outage of Redis."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dingbus import logs
 from dingbus.errors import TryAgain
 from dingbus.store import sources_leases
 from dingbus.store.connection import Store
+from dingbus.store.progress import SECONDS_OF_PATIENCE, Activity
 from dingbus.store.sources_leases import Lease
 from dingbus.store.sources_state import Fields, Record
 from dingbus.workers import lifetime
@@ -27,13 +29,23 @@ class Holding:
         self.store = store
         self.lease = lease
         self.source = lease.source
+        self.retired = {name.lower() for name in lease.retired}
         self.cancelled = threading.Event()
         self.waiting = ""  # Why it cannot go on; the runner passes this to `source ls`.
         self._trouble = logs.Trouble(f"source {self.source.name}")
+        longest_run = math.inf if self.source.follow else self.source.timeout
+        self.activity = Activity(f"source {self.source.name}", longest_run + SECONDS_OF_PATIENCE)
+
+    @property
+    def recipients(self) -> list[str]:
+        """Those that have not retired. If all have, an event that exists is still theirs."""
+        live = [name for name in self.source.to if name.lower() not in self.retired]
+        return live or list(self.source.to)
 
     def persist(self, action: Callable[[], T]) -> T:
         """Repeat `action` through temporary refusals, until this holder is told to stop."""
         while True:
+            self.activity.moved()
             try:
                 result = action()
             except TryAgain as refusal:

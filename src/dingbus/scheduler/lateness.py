@@ -1,4 +1,4 @@
-"""The alert for sources that should run and do not, whichever role is missing."""
+"""The alerts for sources that should run and do not: a role is missing, or a recipient gone."""
 
 import math
 import time
@@ -20,6 +20,7 @@ class LateWatch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._alert_at: dict[str, float] = {}
+        self._told: set[str] = set()
 
     def look(self) -> None:
         # Timed here, and anew if this look fails, so that an outage of Redis or a suspension of
@@ -27,6 +28,8 @@ class LateWatch:
         known, self._alert_at = self._alert_at, {}
         late_by_host: dict[str, list[Status]] = defaultdict(list)
         for status in sources.statuses(self._store):
+            if not status.source.paused:
+                self._tell_of_retirements(status)
             if status.state == "late":
                 late_by_host[status.source.host].append(status)
         for host, late in late_by_host.items():
@@ -37,6 +40,22 @@ class LateWatch:
                 self._raise_alert(cause, first, others=len(late) - 1)
                 alert_at = math.inf
             self._alert_at[cause] = alert_at
+
+    def _tell_of_retirements(self, status: Status) -> None:
+        name = status.source.name
+        for recipient in status.retired:
+            if (cause := f"{name}:retired:{recipient.lower()}") in self._told:
+                continue
+            effect = "has stopped" if status.state == "stopped" else f"leaves out {recipient}"
+            alerts.raise_alert(
+                self._store,
+                about=recipient,
+                kind="source",
+                cause=cause,
+                subject=f"Source {name} {effect}",
+                body=f"{sources.why_unserved(status.retired)}\n{sources.RETIRED_FIX}\n",
+            )
+            self._told.add(cause)
 
     def _raise_alert(self, cause: str, first: Status, *, others: int) -> None:
         more = f", and for {counted(others, 'other source')}" if others else ""

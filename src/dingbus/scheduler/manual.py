@@ -41,6 +41,7 @@ def run_now(store: Store, name: str) -> Record:
 
 
 def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:
+    sources_leases.review(store)  # No role may be there to do it.
     asked = sources_leases.ask(store, name)
     has_said = False
     while (state := sources.get(store, name).state).asked == asked:

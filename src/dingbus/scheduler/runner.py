@@ -10,7 +10,7 @@ from dingbus.errors import DingbusError
 from dingbus.scheduler.follower import follow
 from dingbus.scheduler.holding import Holding, Interrupted
 from dingbus.scheduler.tick import tick
-from dingbus.store import alerts, sources_leases
+from dingbus.store import alerts, sources, sources_leases
 from dingbus.store.connection import Store
 from dingbus.store.progress import Activity
 from dingbus.store.sources_leases import RELEASED, Kind
@@ -51,7 +51,7 @@ class Runner:
 
     def _serve(self, holding: Holding) -> None:
         try:
-            with suppress(Interrupted):
+            with suppress(Interrupted), holding.activity.under_way():
                 (follow if holding.source.follow else tick)(holding)
             with suppress(Interrupted):
                 holding.advance(RELEASED)
@@ -81,6 +81,11 @@ class Runner:
             for holding, may_go_on in zip(held, verdicts, strict=True):
                 if not may_go_on:
                     holding.cancelled.set()
+            self._notice_restored({each.source.name: each for each in held if each.retired})
+
+    def _notice_restored(self, held: dict[str, Holding]) -> None:
+        for stored in sources.read(self._store, *held) if held else ():
+            held[stored.source.name].retired = {name.lower() for name in stored.retired}
 
     def _stop(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_FINISH

@@ -36,7 +36,10 @@ def tick(holding: Holding) -> None:
 
 def _catch_up(holding: Holding) -> None:
     source, state, now = holding.source, holding.lease.state, holding.now()
-    plan = catch_up.plan(source, state, now)
+    if all(name in holding.lease.retired for name in source.to):
+        plan = catch_up.skip_all(source, state, now, "its recipients have retired")
+    else:
+        plan = catch_up.plan(source, state, now)
     skipped = plan.skipped
     if skipped:
         logs.info("slots skipped", source=source.name, count=skipped.count)
@@ -110,7 +113,7 @@ def _joined(*remarks: str) -> str:
 def _known(holding: Holding, event_id: str) -> list[Receipt]:
     """The receipts if every recipient has this event, so that the command need not run."""
     try:
-        found = gate.peek(holding.store, Event(event_id, "", b"").envelopes(holding.source))
+        found = gate.peek(holding.store, Event(event_id, "", b"").envelopes(holding))
     except RedisAway:
         raise
     except DingbusError:  # Only a recipient that lacks the event refuses it.

@@ -9,12 +9,17 @@ from dingbus.names import check_identifier, nearest
 from dingbus.source import Source, slot_text
 from dingbus.store import keys, presence
 from dingbus.store.connection import Store
-from dingbus.store.sources_state import Record, State, parse_source
+from dingbus.store.sources_state import Record, Retired, State, parse_retired, parse_source
 from dingbus.times import from_millis, to_millis
 from dingbus.validation import checked
 
 # A slot that starts later than this was missed.
 ON_TIME_MILLIS = 30_000
+
+RETIRED_FIX = (
+    "Declare the source again with other recipients, or remove it, "
+    "or undo the retirement with `dingbus recipient restore`."
+)
 
 Condition = Literal[
     "scheduled",  # Its next slot is ahead.
@@ -22,9 +27,9 @@ Condition = Literal[
     "late",  # It should run, and nothing runs it.
     "blocked",  # It has events that no recipient can take yet.
     "paused",
+    "stopped",  # All its recipients have retired; for a long-running one, none is active.
     "starting",  # The rest are for long-running sources only.
     "restarting",
-    "stopped",  # None of its recipients is active.
     "parked",
 ]
 
@@ -40,6 +45,8 @@ class Status:
     next_slot: datetime | None
     last: Record | None
     waiting_since: int  # For a late one, a time that stays the same until it runs again.
+    retired: Retired
+    ran_ahead_until: int
 
     @property
     def is_faulty(self) -> bool:
@@ -65,6 +72,8 @@ class Stored:
     state: State
     last: Record | None
     has_active_recipient: bool
+    retired: Retired
+    due_at: float
     now: int
 
 
@@ -78,9 +87,11 @@ def read(store: Store, *names: str) -> list[Stored]:
             State.parse(state),
             Record.parse(last) if last else None,
             bool(is_wanted),
+            parse_retired(retired),
+            float(due_at),
             now,
         )
-        for json, state, last, is_wanted in rows
+        for json, state, last, is_wanted, retired, due_at in rows
     ]
     return sorted(found, key=lambda each: each.source.name)
 
@@ -119,16 +130,29 @@ def unknown(store: Store, name: str) -> Refused:
     )
 
 
+def why_unserved(retired: Retired) -> str:
+    return " ".join(
+        f"{name} has retired" + (f", and its successor is {successor}." if successor else ".")
+        for name, successor in retired.items()
+    )
+
+
 def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
     source, state = stored.source, stored.state
-    has_next = state.next_slot and not (source.follow or source.paused)
+    condition, detail = _condition(stored, _missing_role(source, alive))
+    if stored.retired and not detail and not source.paused:
+        detail = f"{why_unserved(stored.retired)} {RETIRED_FIX}"
+    has_next = state.next_slot and not (source.follow or source.paused or condition == "stopped")
     return Status(
         source,
-        *_condition(stored, _missing_role(source, alive)),
+        condition,
+        detail,
         from_millis(state.last_slot) if state.last_slot else None,
         from_millis(state.next_slot) if has_next else None,
         stored.last,
         _waiting_since(stored),
+        stored.retired,
+        state.ran_ahead_until,
     )
 
 
@@ -141,13 +165,16 @@ def _waiting_since(stored: Stored) -> int:
 
 def _condition(stored: Stored, missing_role: str) -> tuple[Condition, str]:
     source, state, now = stored.source, stored.state, stored.now
-    if state.token and state.lease_until > now and not state.doubted:
+    # A lease from further ahead was left behind by a clock that went back.
+    if state.token and now < state.lease_until < now + ON_TIME_MILLIS and not state.doubted:
         return ("blocked", state.waiting) if state.waiting else ("running", "")
     if source.paused:
         return "paused", ""
+    if all(name in stored.retired for name in source.to):
+        return "stopped", ""
     if source.follow:
         return _condition_between_runs(stored, missing_role)
-    overdue = now - (state.begun or state.next_slot or now)
+    overdue = now - min(state.begun or state.next_slot or stored.due_at or now, state.asked or now)
     is_late = overdue > (0 if missing_role else ON_TIME_MILLIS)
     return "late" if is_late else "scheduled", missing_role
 
@@ -158,7 +185,8 @@ def _condition_between_runs(stored: Stored, missing_role: str) -> tuple[Conditio
         return "parked", f"It kept ending ({ending}). Fix it, then run `dingbus source resume`."
     if not stored.has_active_recipient:
         return "stopped", "None of its recipients is active."
-    if missing_role:
+    is_overdue = stored.due_at and stored.now - stored.due_at > ON_TIME_MILLIS
+    if missing_role or is_overdue:
         return "late", missing_role
     return ("restarting", ending) if stored.state.crashes else ("starting", "")
 

@@ -139,7 +139,9 @@ def _slots_after_change(
             record = skipped(before, start or now, now, reason=reason, now=now)
     if after.follow:
         return dict.fromkeys(["next_slot", "begun", "missed", "asked"]), record
-    since = to_millis(after.since) if after.since and not stored else max(now, state.since)
+    # Only the user's own start may lie ahead: any other was left there by Redis's clock.
+    chosen = state.since if state.since > state.declared_at else 0
+    since = to_millis(after.since) if after.since and not stored else max(now, chosen)
     return {"since": since, "declared_at": now, "next_slot": after.schedule.next(since)}, record
 
 

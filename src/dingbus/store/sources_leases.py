@@ -8,7 +8,15 @@ from typing import Literal
 from dingbus.source import Source
 from dingbus.store import keys, sources
 from dingbus.store.connection import Store
-from dingbus.store.sources_state import Fields, Record, State, encode_fields, parse_source
+from dingbus.store.sources_state import (
+    Fields,
+    Record,
+    Retired,
+    State,
+    encode_fields,
+    parse_retired,
+    parse_source,
+)
 
 Kind = Literal["recurring", "followed"]
 
@@ -33,6 +41,7 @@ class Lease:
     source: Source
     state: State
     taken_at: int
+    retired: Retired
 
 
 def hosts(store: Store) -> tuple[int, list[Host]]:
@@ -46,7 +55,10 @@ def hosts(store: Store) -> tuple[int, list[Host]]:
 
 def take(store: Store, host: str, kind: Kind, *, room: int, only: str = "") -> list[Lease]:
     now, rows = store.run("take_sources", host, kind, os.urandom(8).hex(), room, only)
-    return [Lease(parse_source(json), State.parse(state), now) for json, state in rows]
+    return [
+        Lease(parse_source(json), State.parse(state), now, parse_retired(retired))
+        for json, state, retired in rows
+    ]
 
 
 def renew(store: Store, held: Sequence[tuple[Lease, str]]) -> list[bool]:
@@ -80,6 +92,15 @@ def advance(
             record.encode() if record else "",
         )
     )
+
+
+def review(store: Store) -> list[str]:
+    """Bring back the times that lie ahead of a clock that went back. Returns whose they were."""
+    cursor, rewound = store.run("review_sources", 0)
+    while int(cursor):
+        cursor, more = store.run("review_sources", cursor)
+        rewound += more
+    return [name.decode() for name in rewound]
 
 
 def ask(store: Store, name: str) -> int:

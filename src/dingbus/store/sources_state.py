@@ -20,6 +20,8 @@ Outcome = Literal[
     "stopped",  # A long-running command was told to end.
 ]
 Fields = Mapping[str, int | str | None]
+# A source's retired recipients, as it spells them, each with its successor or "".
+Retired = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class State:
     next_slot: int = 0
     begun: int = 0
     missed: int = 0
+    ran_ahead_until: int = 0
     asked: int = 0
     token: str = ""
     lease_until: int = 0
@@ -104,6 +107,10 @@ def parse_source(stored: bytes) -> Source:
         for key, value in json.loads(stored).items()
     }
     return Source.model_construct(**fields)
+
+
+def parse_retired(flat: Sequence[bytes]) -> Retired:
+    return {name.decode(): heir.decode() for name, heir in zip(flat[::2], flat[1::2], strict=True)}
 
 
 def skipped(source: Source, start: int, end: int, *, reason: str, now: int) -> Record | None:

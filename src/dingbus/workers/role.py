@@ -12,6 +12,7 @@ from dingbus.errors import InvalidInput, RedisAway
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
+from dingbus.scheduler.review import Review
 from dingbus.store import presence, server, sources_leases, upkeep
 from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
@@ -74,6 +75,7 @@ class Roles:
         chores = [
             *self.chores,
             Chore("upkeep", partial(upkeep.sweep, self.store), patience=_SECONDS_TO_SWEEP),
+            Chore("review", Review(self.store).look),
             Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
         with ExitStack() as stack:

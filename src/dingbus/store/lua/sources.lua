@@ -1,7 +1,8 @@
 #!lua flags=no-writes
 -- Read declared sources. ARGV: their names, or nothing for all.
 -- Returns the time, then for each that exists: its JSON, its state's fields and values,
--- its newest history record or '', and 1 if one of its recipients is active.
+-- its newest history record or '', 1 if one of its recipients is active, the retired ones with their
+-- successors, and when it is due.
 --include source
 
 local rows = {}
@@ -13,6 +14,8 @@ for _, name in ipairs(#ARGV > 0 and ARGV or call('HKEYS', K.SOURCES)) do
       call('HGETALL', K.SOURCE_STATE .. name),
       call('LINDEX', K.SOURCE_HISTORY .. name, -1) or '',
       has_active_recipient(source) and 1 or 0,
+      retired_recipients(source),
+      call('ZSCORE', agenda_of(source), name) or '0',
     }
   end
 end

@@ -2,7 +2,8 @@
 -- Lease a host's due sources.
 --
 -- ARGV: host, 'recurring' or 'followed', token, how many at most, one source's name or ''.
--- Returns the time, then for each source taken: its JSON, and its state's fields and values.
+-- Returns the time, then for each source taken: its JSON, its state's fields and values, and its
+-- retired recipients with their successors.
 --include source
 
 -- After an outage or a suspension every lease has run out. A holder that is alive gets this long
@@ -26,7 +27,7 @@ local function consider(name)
   else
     set_state(name, {token = token, lease_until = now + LEASE_MILLIS, doubted = '', waiting = '',
       since = state.since or now, revision = state.revision or 1})
-    taken[#taken + 1] = {json, call('HGETALL', K.SOURCE_STATE .. name)}
+    taken[#taken + 1] = {json, call('HGETALL', K.SOURCE_STATE .. name), retired_recipients(source)}
   end
   place(source)
 end

@@ -6,6 +6,7 @@
 --   declared_at             the slots up to this time count as missed
 --   last_slot, next_slot
 --   begun, missed           the slot in hand, and how many missed slots its event stands for
+--   ran_ahead_until         its last slot before Redis's clock went back
 --   asked                   when `source run` asked for a run that has not ended yet
 --   token, lease_until      who runs it now; doubted: the lease ran out once
 --   step                    the holder's last write, so that it is not made twice
@@ -50,14 +51,27 @@ end
 
 local function due_at(source, state)
   if state.token then return state.lease_until end
-  if state.asked then return state.asked end
+  if state.asked then return math.min(state.asked, now) end
   if source.paused or state.parked then return '+inf' end
-  if source.follow then return state.restart_at or 0 end
-  return state.begun or state.next_slot or 0
+  if source.follow then return math.max(state.restart_at or 0, now) end
+  return state.begun and math.min(state.begun, now) or state.next_slot or now
 end
 
 local function place(source)
   call('ZADD', agenda_of(source), due_at(source, state_of(source.name)), source.name)
+end
+
+-- Its retired recipients, each followed by its successor or ''.
+local function retired_recipients(source)
+  local retired = {}
+  for _, name in ipairs(source.to) do
+    local to = recipient(name:lower())
+    if to and to.status == 'retired' then
+      retired[#retired + 1] = name
+      retired[#retired + 1] = type(to.successor) == 'string' and to.successor or ''
+    end
+  end
+  return retired
 end
 
 local function has_active_recipient(source)

@@ -1,0 +1,28 @@
+"""Keeps the sources going when Redis's clock has gone back."""
+
+import math
+import time
+
+from dingbus import logs
+from dingbus.store import presence, sources_leases
+from dingbus.store.connection import Store
+
+_SECONDS_BETWEEN_REVIEWS = 10
+
+
+class Review:
+    """Looks over the stored times now and then, and at once when it sees the clock go back."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last_time = 0
+        self._due_at = -math.inf
+
+    def look(self) -> None:
+        now = self._store.now()
+        if now < self._last_time or time.monotonic() >= self._due_at:
+            presence.everyone(self._store)  # Reading ends the heartbeats from the future.
+            for name in sources_leases.review(self._store):
+                logs.warning("Redis's clock went back; the source goes on from now", source=name)
+            self._due_at = time.monotonic() + _SECONDS_BETWEEN_REVIEWS
+        self._last_time = now
