@@ -53,6 +53,8 @@ end
 local reports = {}
 
 function reports.prompt()
+  -- Once its DING is taken, a session is again only as alive as its next waiter.
+  if to.claude and report.is_ding then session.open_until = math.min(session.open_until, now) end
   seen_alive()
   -- A prompt within a running turn has that turn's id.
   if report.turn == '' or report.turn ~= session.turn then drop_turn(to, session) end
