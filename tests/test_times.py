@@ -1,9 +1,9 @@
-"""Durations, as people type them."""
+"""Durations and times, as people type them."""
 
 import pytest
 
 from dingbus import InvalidInput
-from dingbus.times import parse_duration, parse_wait
+from dingbus.times import parse_duration, parse_time, parse_wait
 
 
 @pytest.mark.parametrize(
@@ -11,6 +11,7 @@ from dingbus.times import parse_duration, parse_wait
     [
         ("1m", 60), ("7D", 604_800), ("1H30M", 5_400), ("1M30S", 90), ("250MS", 0.25),
         ("5 Min", 300), ("2 hours 1 minute", 7_260), ("1M 30 Seconds", 90), (" 1.5h ", 5_400),
+        (".5h", 1_800),
     ],
 )  # fmt: skip
 def test_a_duration_is_understood(typed, seconds):
@@ -50,3 +51,11 @@ def test_a_lone_capital_m_deletes_and_declares_nothing(user, bus):
     with pytest.raises(InvalidInput, match="minutes or months"):
         bus.purge("ann", older_than="1M")
     assert "created" in user("emit", "ann", "--source=ci", "--event-id=1", "--wait=1M").out
+
+
+def test_a_time_is_understood_or_refused_with_its_cause():
+    assert parse_time("2026-02-03 06:00 utc").isoformat() == "2026-02-03T06:00:00+00:00"
+    with pytest.raises(ValueError, match=r"is not a time: day .*range"):
+        parse_time("2026-02-30")
+    with pytest.raises(ValueError, match="write it like 2026-07-31"):
+        parse_time("03/02/2026")

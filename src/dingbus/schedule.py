@@ -121,7 +121,7 @@ class Cron(Schedule):
 
 def check_cron(expression: str) -> str:
     """The expression in its plain spelling. Raises ValueError, as pydantic expects."""
-    plain = " ".join(expression.lower().split())
+    plain = " ".join(expression.lower().split()).replace(", ", ",")
     if plain in _NICKNAMES:
         return plain
     if len(plain.split()) != 5:
@@ -159,8 +159,9 @@ def check_cron(expression: str) -> str:
 
 def _plain_field(field: str, values: range, names: Sequence[str] = ()) -> str:
     """As cronsim takes it: names in three letters, and a range that wraps round as a list."""
-    for name in names:
-        field = field.replace(name, name[:3])
+    for word in re.findall(r"[a-z]{4,}", field):
+        if any(name.startswith(word) for name in names):
+            field = field.replace(word, word[:3], 1)
     numbers, short = [str(value) for value in values], [name[:3] for name in names]
     place = {word: index for words in (numbers, short) for index, word in enumerate(words)}
     if len(values) == 7:
@@ -183,6 +184,8 @@ def check_zone(name: str) -> str:
     known = _zones()
     if found := known.get(name.strip().lower()):
         return found
+    if re.search(r"[+-]\s*\d", name):  # The nearest, Etc/GMT+2, is two hours behind UTC.
+        raise ValueError(f"{name!r} is not a time zone but an offset; name a place, as Asia/Tokyo")
     near = [zone for key, zone in known.items() if key.endswith(f"/{name.lower()}")]
     near += nearest(name[:100], known.values(), 1)
     fix = f"did you mean {near[0]}?" if near else "write it like Europe/Berlin or UTC"

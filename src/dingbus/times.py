@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 Duration = str | float | timedelta
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"(?:\d+(?:\.\d+)?|(?<![\d.])\.\d+)"
 _UNIT = r"ms|[smhdw]|(?:sec|second|min|minute|hr|hour|day|week)s?"
 _PART = rf"({_NUMBER})\s*(?=(ms|[smhdw]))(?:{_UNIT})"  # A unit's word begins with its symbol.
 # `1M` and `1M15D`, whereas `1H30M` and `1M30S` can only mean minutes.
@@ -84,12 +84,12 @@ def parse_time(value: object) -> datetime:
     """An ISO 8601 instant; without an offset it is local time. Raises ValueError."""
     try:
         if not isinstance(value, datetime):
-            value = datetime.fromisoformat(str(value).strip().upper())
+            value = datetime.fromisoformat(str(value).strip().upper().replace(" UTC", "Z"))
         return value.astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{value!r} is not a time: write it like 2026-07-31 or 2026-07-31T06:00:00+02:00"
-        ) from None
+    except (ValueError, OverflowError) as error:
+        is_misspelled = "isoformat" in str(error)
+        cause = "write it like 2026-07-31 or 2026-07-31T06:00:00+02:00" if is_misspelled else error
+        raise ValueError(f"{value!r} is not a time: {cause}") from None
 
 
 def format_time(instant: datetime) -> str:

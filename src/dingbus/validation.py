@@ -28,7 +28,7 @@ def checked(key: str, rule: Callable[[Any], T], value: object) -> T:
     try:
         return rule(value)
     except ValueError as error:
-        raise InvalidInput("invalid_input", f"{key}: {error}.") from None
+        raise InvalidInput("invalid_input", _sentence(key, str(error))) from None
 
 
 def mistakes(error: ValidationError, known_keys: Iterable[str]) -> list[tuple[str, str]]:
@@ -48,11 +48,12 @@ def mistakes(error: ValidationError, known_keys: Iterable[str]) -> list[tuple[st
 
 
 def invalid(error: ValidationError, known_keys: Iterable[str]) -> InvalidInput:
-    sentences = [
-        (f"{key}: {cause}" if key else cause) + ("" if cause.endswith("?") else ".")
-        for key, cause in mistakes(error, known_keys)
-    ]
+    sentences = (_sentence(key, cause) for key, cause in mistakes(error, known_keys))
     return InvalidInput("invalid_input", " ".join(sentences))
+
+
+def _sentence(key: str, cause: str) -> str:
+    return (f"{key}: {cause}" if key else cause) + ("" if cause.endswith("?") else ".")
 
 
 def lowered(value: object) -> object:

@@ -38,6 +38,7 @@ def _scripts(tmp_path, monkeypatch):
         (["./bom"], "byte order mark"),
         (["./foreign"], "asks for no-such-shell"),
         (["./bare"], "does not begin with #!"),
+        (["/"], "is a folder"),
         ("./plain", "chmod +x"),
         ("good; true", "write ./good"),
         (["df -h"], "needs sh -c"),

@@ -56,6 +56,7 @@ def test_a_terminal_is_never_waited_on(user, bus):
         (["ann", "--json"], 2, "invalid_input", "--event-id"),
         (["ann", *IDENTITY, "--expires", "10"], 2, "invalid_input", "10m"),
         (["ann", *IDENTITY, "--file", "missing"], 2, "invalid_input", "missing"),
+        (["ann", *IDENTITY, "df", "-h"], 2, "invalid_input", "Put `--` before a command"),
         (["anne", *IDENTITY], 3, "unknown_recipient", "Did you mean ann?"),
     ],
 )

@@ -14,6 +14,7 @@ from dingbus.schedule import check_cron
         ("0 9 * * wed,fri-mon/2", "0 9 * * wed,fri,sun"),
         ("0 9 * * Monday-Friday", "0 9 * * mon-fri"),
         ("0 22-02 * november-feb *", "0 22,23,0,1,2 * nov,dec,jan,feb *"),
+        ("0 9 * sept Tues, thurs", "0 9 * sep tue,thu"),
         ("50-10/10 * * * *", "50,0,10 * * * *"),
         ("0-0 9-17 L 1-12 5-7", "0-0 9-17 l 1-12 5-7"),
     ],
@@ -41,3 +42,11 @@ def test_a_weekend_has_two_slots(newcomer):
 def test_a_bad_field_says_what_it_takes(typed, takes):
     with pytest.raises(ValueError, match=takes):
         check_cron(typed)
+
+
+@pytest.mark.parametrize(
+    ("zone", "ending"), [("GMT+2", "name a place, as Asia/Tokyo."), ("Berlin", "Europe/Berlin?")]
+)
+def test_the_hint_for_a_zone_never_means_another_time(newcomer, zone, ending):
+    refused = newcomer("source", "slots", "--cron", "@daily", "--tz", zone, status=2)
+    assert refused.err.strip().endswith(ending)

@@ -19,7 +19,19 @@ from dingbus.ingress.outcome import Spooled
 from dingbus.message import Receipt
 
 
-@click.command(cls=options.TakesCommand)
+class _Emit(options.TakesCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A forgotten `--` before `df -h` would print the help, store nothing and exit 0.
+        if "-h" in args and "--" not in args and not ctx.resilient_parsing:
+            given, _, _ = self.make_parser(ctx).parse_args(list(args))
+            names, help_flag = given.get("recipients"), self.get_help_option(ctx)
+            asks_for_help = help_flag and help_flag.name in given
+            if asks_for_help and "event_id" in given and isinstance(names, tuple) and names[1:]:
+                ctx.fail("-h is not expected here. Put `--` before a command.")
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Emit)
 @click.argument("recipients", nargs=-1)
 @click.option("--source", help="The producer's name, as systemd:nightly-backup.")
 @click.option("--event-id", help="What names this event within the source; the same on a retry.")

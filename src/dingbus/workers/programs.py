@@ -48,6 +48,8 @@ def _obstacle_to(program: str, *, has_shell: bool) -> str | None:
         if not has_shell and _lacks_interpreter(path):
             return f"{program} does not begin with #!; add a first line such as #!/bin/sh"
         return _damage(program, path)
+    if "/" in program and os.path.isdir(program):  # noqa: PTH112
+        return f"{program} is a folder"
     is_file = os.path.isfile(program)  # noqa: PTH113 (it never raises)
     if is_file and "/" in program:
         return f"{program} is not executable; run chmod +x on it"
