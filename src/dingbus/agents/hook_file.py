@@ -16,7 +16,8 @@ from dingbus.errors import InvalidInput
 
 Hooks = dict[str, list[dict[str, Any]]]  # Groups of hooks, by event.
 
-_OURS = re.compile(r" -m dingbus hook \w+ --as (?P<name>\S+).*?(?: --dir (?P<folder>.*))?$")
+_OUR_CALL = r' -m dingbus hook \w+ --as (?P<name>[^\s"]+)'
+_OURS = re.compile(_OUR_CALL + r".*?(?: --dir (?P<folder>.*))?$")
 _VACANT_GROUP: dict[str, Any] = {"hooks": []}
 _VACANT_HOOK = {"type": "command", "command": "true # Keeps the place of a removed dingbus hook."}
 
@@ -46,12 +47,12 @@ def owners(hooks: Hooks) -> set[tuple[str, str | None]]:
 
 
 def mentions(path: Path, name: str) -> bool:
-    """Whether an agent that reads this file would find hooks of the recipient in it."""
+    """Whether the file has hooks of the recipient, even if an edit has since broken its JSON."""
     try:
-        events = read(path).get("hooks") or {}
-    except (InvalidInput, OSError):
+        text = path.read_text("utf-8", errors="replace")
+    except OSError:
         return False
-    return any(_has(group, name) for groups in events.values() for group in groups)
+    return name.lower() in map(str.lower, re.findall(_OUR_CALL, text))
 
 
 def replace(path: Path, name: str, wanted: Hooks, *, keeps_places: bool = False) -> bool:
