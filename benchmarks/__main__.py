@@ -15,7 +15,7 @@ from tests.harness import ROOT
 
 TOPICS = (
     *("peers", "emit", "recipients", "transports", "scale", "memory"),
-    *("streams", "sources", "webhooks", "pages"),
+    *("streams", "sources", "webhooks", "pages", "trouble"),
 )
 LIBRARIES = ("redis", "hiredis", "rq", "celery", "celery-batches", "dramatiq", "huey")
 

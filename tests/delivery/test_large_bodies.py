@@ -2,11 +2,15 @@
 
 import json
 import random
+import re
+from pathlib import Path
 
+import psutil
 import pytest
 
 from dingbus.store import recipients
 from dingbus.workers.ding import Ding
+from tests.harness import require, until
 
 
 @pytest.mark.parametrize(
@@ -24,3 +28,30 @@ def test_the_pieces_of_a_ding_are_its_json(bus, body):
     message = bus.read(bus.emit("ann", body, source="ci", event_id="1").message_id)
     ding = Ding(bus._store, recipients.get(bus._store, "ann"), message, attempt=1)
     assert b"".join(ding.pieces()) == json.dumps(message.to_json()).encode()
+
+
+def peak_bytes(process):
+    status = Path(f"/proc/{process.pid}/status")
+    require(status.exists(), "/proc")
+    return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024
+
+
+@pytest.mark.parametrize(
+    "transport",
+    [{"exec": "tail -c 3 >> seen"}, {"call": "handlers:note"}],
+    ids=["exec", "call"],
+)
+def test_eight_of_the_largest_at_once_come_once_each(user, bus, transport):
+    (user.folder / "handlers.py").write_text(
+        "def note(message): print(len(message.body), file=open('seen', 'a'))"
+    )
+    names, body = "abcdefgh", random.Random(1).randbytes(25 * 2**20)
+    for name in names:
+        bus.add_recipient(name, timeout="3m", **transport)
+        bus.emit(name, body, source="ci", event_id="1")
+    supervisor = psutil.Process(user.start_worker().pid)
+    until(lambda: all(bus.ls(name)[0].delivery == "delivered" for name in names), 170, pause=0.5)
+    assert [bus.ls(name)[0].attempts for name in names] == [1] * 8
+    end = '"}' if "exec" in transport else str(len(body))
+    assert (user.folder / "seen").read_text().split() == [end] * 8
+    assert max(map(peak_bytes, supervisor.children())) < 3 * 8 * len(body)

@@ -8,6 +8,7 @@ from dingbus.errors import DingbusError
 from dingbus.store import delivery
 from dingbus.store.connection import Store
 from dingbus.store.delivery import LEASE_SECONDS, Lease, Report, Turn
+from dingbus.store.progress import Activity
 from dingbus.workers import lifetime, serving
 from dingbus.workers.serving import Serving
 from dingbus.workers.threads import Threads
@@ -42,7 +43,7 @@ class DeliveryLoop:
         self._failed_at = 0.0
         self._is_finishing = False
         self._next_due_in: float | None = 0
-        self._trouble = logs.Trouble("delivery")
+        self._trouble = Activity("delivery")
 
     def run(self, heartbeat: Callable[[], None]) -> None:
         """Deliver until there has been nothing to do for a while, or until told to stop."""

@@ -59,9 +59,6 @@ class Ding:
             "messages": [message.to_json() for message in self.oldest],
         }
 
-    def encode(self) -> bytes:
-        return b"".join(self.pieces())
-
     def pieces(self) -> Iterator[bytes]:
         """The JSON of `to_json`, a little at a time.
 

@@ -1,6 +1,7 @@
 """A shell command, with the DING as one line of JSON on its standard input."""
 
 import os
+from itertools import chain
 
 from dingbus.errors import NotNow
 from dingbus.workers import commands
@@ -17,7 +18,7 @@ def deliver(ding: Ding) -> None:
         str(ding.recipient.exec),
         env=commands.environment(ding.store, variables),
         timeout=ding.recipient.timeout,
-        stdin=ding.encode() + b"\n",
+        stdin=chain(ding.pieces(), [b"\n"]),
     )
     if finished.status != 0:
         reason = ": ".join(filter(None, [finished.describe(), finished.error_tail[-300:]]))
