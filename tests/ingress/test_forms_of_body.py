@@ -74,6 +74,7 @@ def arrived(ingress, reply):
         ("application/octet-stream", LATE),
         (None, LATE),
         ("application/x-www-form-urlencoded", b"status=late"),
+        ("application/x-www-form-urlencoded", b"\xef\xbb\xbfnote=two words&status=late\r\n"),
         (MULTIPART, multipart((b'name="status"', b"late"))),
     ],
 )
@@ -97,6 +98,9 @@ def test_a_multipart_form_may_hold_json_and_files(ingress):
     ("content_type", "body"),
     [
         ("application/xml", b"<status>late</status>"),
+        ("application/x-www-form-urlencoded", b'<job status="late"/>'),
+        ("application/x-www-form-urlencoded", b"the job has status=late"),
+        ("application/json", b"[%s]" % LATE),
         ("application/json", LATE[:-1]),
         ("application/json", b'{"status": "sp\xe4t"}'),
         ("multipart/form-data", multipart((b'name="status"', b"late"))),
@@ -104,7 +108,7 @@ def test_a_multipart_form_may_hold_json_and_files(ingress):
         (MULTIPART, multipart(*[(b'name="status"', b"late")] * 1001)),
         (MULTIPART, b"no parts"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_a_filter_cannot_read_goes_to_postmaster(ingress, content_type, body):
     reply = ingress.post("/filtered", body, {"Content-Type": content_type})

@@ -48,10 +48,11 @@ def _binary(request: Request) -> Event:
     if request.media_type:
         attributes["datacontenttype"] = request.headers["content-type"]
     data = generic.event_in(request, None)
-    if not data.unread:
-        attributes["data"] = data.payload
     event = _event(attributes, request.body)
-    event.unread = data.unread if request.body else None
+    if data.payload is not None:
+        attributes["data"] = data.payload
+    elif request.body:
+        event.unread = data.unread
     return event
 
 

@@ -15,9 +15,8 @@ MOST_FIELDS = 1_000
 def url_encoded(body: bytes) -> dict[str, Any]:
     if b"=" not in body:
         raise ValueError("it has no field")
-    fields = parse_qsl(
-        body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS
-    )
+    text = body.decode("utf-8-sig").strip("\r\n")  # It may have been saved as a file.
+    fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS)
     return dict(fields)
 
 

@@ -1,11 +1,14 @@
 """Any program that can POST: a bearer token, and an `Idempotency-Key` if it may repeat itself."""
 
+import re
+
 from dingbus.errors import InvalidInput
 from dingbus.ingress.senders.request import Event, Reading, Request, present, text_at
 from dingbus.ingress.senders.signatures import has_token
 from dingbus.text import decode
 
 _OPENING_BYTES = 400
+_PROSE_OR_MARKUP = re.compile(rb"(?!--)\s*+[^=&\s<]*+[\s<]")
 _LABELS_OF_TEXT = ("", "application/x-www-form-urlencoded")  # As scripts and `curl -d` send it.
 # Amazon SNS writes its keys with capitals.
 _TYPES = ("type", "event", "Type")
@@ -28,7 +31,16 @@ def event_in(request: Request, event_id: str | None) -> Event:
         return Event(None, request.body, event_id, (), _first_line(request), error.message)
     kind = text_at(payload, *_TYPES)
     subject = text_at(payload, *_SUBJECTS) or kind
-    return Event(payload, request.body, event_id, present(kind), subject)
+    return Event(payload, request.body, event_id, present(kind), subject, _doubt(request, payload))
+
+
+def _doubt(request: Request, payload: object) -> str | None:
+    """Why a filter may find nothing in a body that was parsed."""
+    if not isinstance(payload, dict):
+        return "Its JSON is not an object."
+    if request.is_form and _PROSE_OR_MARKUP.match(request.body):
+        return "It is labelled as a form, and does not begin like one."
+    return None
 
 
 def _first_line(request: Request) -> str:
