@@ -6,7 +6,9 @@ import select
 import socket
 import time
 from dataclasses import fields
+from functools import partial
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from dingbus.message import Message
@@ -50,13 +52,8 @@ class Channel:
 
     def send(self, value: object, deadline: float = math.inf) -> None:
         """A deadline is on the monotonic clock."""
-        unsent = memoryview(pickle.dumps(value))
-        while unsent:
-            try:
-                unsent = unsent[self.socket.send(unsent, socket.MSG_DONTWAIT) :]
-            except BlockingIOError:
-                if not self._is_ready(select.POLLOUT, deadline):
-                    raise TimeoutError from None
+        # Unlike `dumps`, this does not copy a large body.
+        pickle.dump(value, SimpleNamespace(write=partial(self._write, deadline=deadline)))
 
     def receive(self, deadline: float = math.inf) -> Any:
         """The deadline is for the first byte. Raises `EOFError` once the other end is closed."""
@@ -70,6 +67,15 @@ class Channel:
     def close(self) -> None:
         self._reader.close()
         self.socket.close()
+
+    def _write(self, data: bytes, deadline: float) -> None:
+        unsent = memoryview(data)
+        while unsent:
+            try:
+                unsent = unsent[self.socket.send(unsent, socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                if not self._is_ready(select.POLLOUT, deadline):
+                    raise TimeoutError from None
 
     def _is_ready(self, event: int, deadline: float) -> bool:
         self._poll.register(self.socket, event)
