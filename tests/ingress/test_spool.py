@@ -190,4 +190,5 @@ def test_a_file_is_synced_then_renamed_then_its_folder_is_synced(user, spool, mo
 
     monkeypatch.setattr(os, "fsync", record)
     spool.put([envelope("2")], "away")
+    assert synced.pop(0) == ((user.home / "spool" / "ledger").stat().st_ino, 1)
     assert synced == [(max(folder.iterdir()).stat().st_ino, 1), (folder.stat().st_ino, 2)]

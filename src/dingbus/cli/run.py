@@ -9,7 +9,7 @@ import click
 
 from dingbus import logs, settings
 from dingbus.cli import options, output
-from dingbus.store import presence, server
+from dingbus.store import host_name, presence, server
 from dingbus.store.connection import Store
 from dingbus.store.private import PrivateServer
 from dingbus.workers.daemon import Daemon
@@ -59,8 +59,7 @@ def worker(concurrency: int, allow_eviction: bool, log_format: str | None, as_js
     from dingbus.workers import role
 
     start_logging(log_format, as_json)
-    roles = role.Roles(Store.open(timeout=5), settings.host())
-    role.await_fit_server(roles.store, allow_eviction=allow_eviction)
+    roles = role.Roles.once_fit(Store.open(timeout=5), allow_eviction=allow_eviction)
     roles.add_worker(concurrency)
     roles.run()
 
@@ -74,8 +73,7 @@ def scheduler(allow_eviction: bool, log_format: str | None, as_json: bool) -> No
     from dingbus.workers import role
 
     start_logging(log_format, as_json)
-    roles = role.Roles(Store.open(timeout=5), settings.host())
-    role.await_fit_server(roles.store, allow_eviction=allow_eviction)
+    roles = role.Roles.once_fit(Store.open(timeout=5), allow_eviction=allow_eviction)
     roles.add_scheduler()
     roles.run()
 
@@ -100,7 +98,8 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     """Run all roles on this host, and a private Redis if none is set."""
     from dingbus.workers import role
 
-    store, host, daemon = Store.open(timeout=5), settings.host(), Daemon(settings.usable_home())
+    store, daemon = Store.open(timeout=5), Daemon(settings.usable_home())
+    host = host_name.keep(store)
     file = file or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
     if not detach:
         start_logging(chosen["log_format"], as_json)

@@ -1,7 +1,6 @@
 """`dingbus source …`"""
 
 import json
-import shutil
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -20,6 +19,7 @@ from dingbus.store.connection import Store
 from dingbus.store.sources_state import Record
 from dingbus.times import from_millis, to_millis
 from dingbus.validation import checked
+from dingbus.workers import programs
 
 
 @click.group()
@@ -63,11 +63,8 @@ def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
         describe_differences(changes)
     if before and after.since:
         warnings.append("--since counts only when a source is created.")
-    if command and after.host == settings.host() and not shutil.which(command[0]):
-        warnings.append(
-            f"There is no program {command[0]!r} here. CMD runs without a shell; "
-            "for a shell line, write -- sh -c 'LINE'."
-        )
+    if command and after.host == settings.host() and (cause := programs.obstacle(command)):
+        warnings.append(f"The command cannot start here: {cause}.")
     for warning in warnings:
         output.warn(warning)
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
-from dingbus.health import snapshot, troubles
+from dingbus.health import host_checks, snapshot, troubles
 from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
 from dingbus.store import failures, server
 from dingbus.store.connection import Store
+from dingbus.store.disk import low_disk
 from dingbus.store.server import Server
 
 _SECONDS_OF_SKEW_ALLOWED = 5
@@ -35,6 +36,7 @@ def _examine(store: Store) -> Iterator[Finding]:
         return  # The scripts would not run.
     if server.may_fail_replay(store):
         yield Finding("fsync", "fault", f"{server.REPLAY_LOSS}.", _SET_IN_REDIS, server.REPLAY_FIX)
+    yield from _disk_of_redis(store)
     server.require_writable(store, found)
     taken = snapshot.take(store)
     yield Finding("server", "ok", "Redis is a primary, and refuses no script.")
@@ -76,6 +78,15 @@ def _fsync(found: Server) -> Finding:
         return Finding("fsync", "warning", f"{found.possible_loss}.", fix)
     command = "CONFIG SET appendonly yes appendfsync always"
     return Finding("fsync", "fault", f"{found.possible_loss}.", _SET_IN_REDIS, command)
+
+
+def _disk_of_redis(store: Store) -> Iterator[Finding]:
+    """The home's disk has a check of its own."""
+    folder, home = server.local_folder(store), settings.home()
+    if not folder or (home.exists() and home.stat().st_dev == folder.stat().st_dev):
+        return
+    if disk := low_disk(folder):
+        yield host_checks.disk_finding(f"Redis's folder {folder}", disk)
 
 
 def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:

@@ -9,6 +9,8 @@ from dingbus.health.finding import Finding, Outcome
 from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import troubled_sources
 from dingbus.health.stalls import stalled_roles
+from dingbus.ingress.refused import LOST_FIX
+from dingbus.store.disk import LowDisk
 from dingbus.text import counted
 from dingbus.times import format_age
 
@@ -28,6 +30,31 @@ def full_redis(snapshot: Snapshot) -> Iterator[Finding]:
             "Raise maxmemory, or delete old messages:",
             "dingbus purge NAME --older-than 30d",
         )
+
+
+def low_disks(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        if host.low_disk and (host.alive or host.surveyed):
+            yield disk_finding(f"the home on {host.name}", host.low_disk, host=host.name)
+    if snapshot.server and snapshot.server.rewrite_has_failed:
+        yield Finding(
+            "disk",
+            "warning",
+            "Redis could not compact its append-only file, so that goes on growing.",
+            "Its disk is probably filling, and its log says so. Free some space, then:",
+            "redis-cli BGREWRITEAOF",
+        )
+
+
+def disk_finding(whose: str, disk: LowDisk, host: str | None = None) -> Finding:
+    state = "full, so nothing can be stored there" if disk.is_full else "filling"
+    return Finding(
+        "disk",
+        "fault" if disk.is_full else "warning",
+        f"The disk of {whose} is {state}: {disk.left} free.",
+        "Free some space or enlarge it. Delete nothing in spool/waiting or in Redis's folder.",
+        host=host,
+    )
 
 
 def missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
@@ -68,6 +95,8 @@ def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
         for error in backlog.errors:
             fix = "What waits is kept, and follows by itself once that is mended."
             yield finding(outcome, f"On {host.name}: {error}", fix)
+        for account in host.lost:
+            yield finding(outcome, account, LOST_FIX)
         if backlog.refused:
             yield finding(
                 outcome,
@@ -92,6 +121,7 @@ def _some(names: Sequence[str]) -> str:
 
 CHECKS = {
     "memory": (full_redis, "Redis is not near a maxmemory limit."),
+    "disk": (low_disks, "No host reports a filling disk."),
     "workers": (missing_workers, "Every host that needs a worker has one."),
     "scheduler": (missing_scheduler, "No source lacks a scheduler."),
     "progress": (stalled_roles, "No role's work keeps failing or hangs."),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dingbus import settings
 from dingbus.ingress.backlog import backlog
+from dingbus.store.disk import LowDisk
 from dingbus.store.presence import Presence
 from dingbus.times import format_time, from_millis
 
@@ -54,10 +55,22 @@ class Host:
 
     @property
     def backlog(self) -> Backlog:
+        report = self._report
+        return Backlog(*(report[key] for key in Backlog._fields if report))
+
+    @property
+    def lost(self) -> Sequence[str]:
+        return list(self._report.get("lost", ()))
+
+    @property
+    def low_disk(self) -> LowDisk | None:
+        return LowDisk(*disk) if (disk := self._report.get("disk")) else None
+
+    @property
+    def _report(self) -> Mapping[str, Any]:
         reports = [each for each in (*self.alive, *self.stopped) if "spooled" in each.details]
         newest = max(reports, key=lambda each: each.seen_at, default=None)
-        report = self.surveyed or (newest.details if newest else {})
-        return Backlog(*(report[key] for key in Backlog._fields if report))
+        return self.surveyed or (newest.details if newest else {})
 
     @property
     def lacks_worker(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from dingbus.ingress import files
 from dingbus.ingress.places import DROP_ERRORS, DROP_FOLDER
 from dingbus.ingress.shelf import Shelf
+from dingbus.store.disk import low_disk
 
 _ERRORS_SHOWN = 20
 
@@ -18,14 +19,18 @@ def backlog(home: Path) -> dict[str, Any]:
     refused       envelopes that the gate refused for good, kept for a person to look at
     dropped       files in the drop folder that are not archived yet, the bad ones included
     errors        up to 20 sentences, each about something that waits or cannot be read
+    lost          up to 20 sentences about spool files that were cut short; absent if there are none
+    disk          a `LowDisk`, only while the home's disk is low
     """
     found: dict[str, Any] = {"spooled": 0, "spool_bytes": 0, "refused": 0, "dropped": 0}
     errors: list[str] = []
-    for survey in (_survey_spool, _survey_drop_folder):
+    for survey in (_survey_spool, _survey_excess, _survey_lost, _survey_drop_folder):
         try:
             survey(home, found, errors)
         except OSError as error:
             errors.append(f"{files.describe(error)}.")
+    if disk := low_disk(home):
+        found["disk"] = disk
     return {**found, "errors": list(dict.fromkeys(errors))[:_ERRORS_SHOWN]}
 
 
@@ -47,6 +52,19 @@ def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
             found["spool_bytes"] += batch.size
         if stall:
             errors.append(f"The spool waits for {recipient}: {stall}")
+
+
+def _survey_excess(home: Path, found: dict[str, Any], errors: list[str]) -> None:
+    """The requests that wait for their route's rate limit."""
+    for batch in Shelf(home / "excess").all_batches():
+        found["spooled"] += batch.envelopes
+        found["spool_bytes"] += batch.size
+
+
+def _survey_lost(home: Path, found: dict[str, Any], errors: list[str]) -> None:
+    folder = Shelf(home).lost
+    if names := files.names_in(folder)[:_ERRORS_SHOWN]:
+        found["lost"] = [(folder / name).read_text("utf-8", "replace").strip() for name in names]
 
 
 def _survey_drop_folder(home: Path, found: dict[str, Any], errors: list[str]) -> None:

@@ -7,11 +7,13 @@ killed at any point.
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 
 from dingbus import settings
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.ingress import refused
+from dingbus.ingress.ages import Ages
 from dingbus.ingress.shelf import Batch, Shelf, from_line, unusable
 from dingbus.store import alerts, gate
 from dingbus.store.connection import Store
@@ -43,9 +45,10 @@ class Drain:
     def _serve(self, recipient: str) -> None:
         batches = self._shelf.batches(recipient)
         was_stalled = self._shelf.stall(recipient) is not None
+        ages = Ages(self._shelf.drained / recipient)
         for run in _runs(batches, cautious=was_stalled):
             try:
-                obstacle = self._feed(recipient, run)
+                obstacle = self._feed(recipient, run, ages)
             except OSError as error:
                 obstacle = unusable(error)
             if obstacle:
@@ -56,13 +59,19 @@ class Drain:
                 return
         self._shelf.close_if_empty(recipient)
 
-    def _feed(self, recipient: str, run: list[Batch]) -> TryAgain | None:
+    def _feed(self, recipient: str, run: list[Batch], ages: Ages) -> TryAgain | None:
         """Gate these files' envelopes. Returns why some must stay, if any must."""
         contents = [self._shelf.read(recipient, batch) for batch in run]
         items = [self._envelope(line) for lines in contents for line in lines]
-        outcomes = zip(items, gate.admit_valid(self._store, items), strict=True)
+        valid = [item for item in items if isinstance(item, dict)]
+        ages.correct(valid, skew=self._skew, now=local_millis() + self._skew)
+        answered = list(zip(items, gate.admit_valid(self._store, items), strict=True))
+        gone = takewhile(lambda pair: not isinstance(pair[1], TryAgain), answered)
+        ages.remember(item for item, _ in gone if isinstance(item, dict))
+        outcomes = iter(answered)
         obstacle = None
         for batch, lines in zip(run, contents, strict=True):
+            refused.report_lost(self._shelf, self._store, recipient, batch, len(lines))
             left = []
             for line, (item, outcome) in zip(lines, outcomes, strict=False):
                 if isinstance(item, DingbusError):
@@ -82,8 +91,6 @@ class Drain:
             envelope = from_line(line)
         except InvalidInput as damage:
             return damage
-        if "born" in envelope:
-            envelope["born"] += self._skew
         envelope["on_conflict"] = "keep-first"
         return envelope
 

@@ -1,5 +1,6 @@
 """Files that survive a power cut, and locks between the processes that share them."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -14,12 +15,24 @@ def write_durably(path: Path, data: bytes, *, scratch: Path) -> None:
         with scratch.open("wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         scratch.replace(path)
     except OSError:
         scratch.unlink(missing_ok=True)
         raise
     _sync_folder(path.parent)
+
+
+def sync(descriptor: int) -> None:
+    """On macOS `fsync` leaves the data in the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:  # Some file systems lack it. Any other failure is the disk's.
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def make_folder(folder: Path) -> None:
@@ -57,6 +70,6 @@ def describe(error: OSError) -> str:
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)

@@ -7,9 +7,16 @@ from hashlib import blake2b
 from dingbus import settings
 from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError
-from dingbus.ingress.shelf import SHARE_FOR_UNWANTED, Shelf, to_line, unusable
+from dingbus.ingress.shelf import SHARE_FOR_UNWANTED, Batch, Shelf, to_line, unusable
 from dingbus.store import alerts, gate
 from dingbus.store.connection import Store
+from dingbus.text import counted
+from dingbus.times import format_time, from_millis
+
+LOST_FIX = (
+    "Have the producers send what they sent at that time again; a repeat does no harm. Check that "
+    "the disk keeps what is synced. Then delete the note in spool/lost under the home there."
+)
 
 
 def keep(
@@ -52,6 +59,27 @@ def keep_damaged(
     subject = f"A spooled event for {recipient} is damaged"
     body = f"Reason: {damage}\nWhat is left of it is on {settings.host()}, in {path}\n"
     alerts.raise_alert(store, about=None, kind="refused", cause=digest, subject=subject, body=body)
+
+
+def report_lost(shelf: Shelf, store: Store, recipient: str, batch: Batch, found: int) -> None:
+    """A file's name says how many envelopes it held. Raises the alert if it now has fewer lines."""
+    if found >= batch.envelopes:
+        return
+    host, lost = settings.host(), counted(batch.envelopes - found, "event")
+    account = (
+        f"A spool file on {host} was {'cut short' if found else 'empty'}. It has lost {lost} for "
+        f"{recipient}, spooled at {format_time(from_millis(batch.number // 1_000_000))}."
+    )
+    name = f"{recipient}-{batch.number}"
+    shelf.add_lost(name, account)
+    alerts.raise_alert(
+        store,
+        about=recipient,
+        kind="spool",
+        cause=f"{host}:lost:{name}",
+        subject=f"The spool on {host} has lost {lost} for {recipient}",
+        body=f"{account}\n{LOST_FIX}\n",
+    )
 
 
 def _digest(data: bytes) -> str:

@@ -3,6 +3,8 @@
     spool/waiting/RECIPIENT/NUMBER-COUNT-BYTES.jsonl   envelopes, one a line, oldest file first
     spool/waiting/RECIPIENT/.stalled                   why this recipient takes none for now
     spool/refused/NAME.jsonl, NAME.txt                 a refused envelope, and the reason
+    spool/lost/NAME.txt                                what a file that was cut short once held
+    spool/drained/RECIPIENT                            see `ages`
     spool/ledger                                       the last number, and the bytes in use
 
 Each recipient has a folder of its own, so one that is full holds up no other. A listing alone
@@ -10,6 +12,7 @@ gives the order, the counts and the sizes.
 """
 
 import binascii
+import errno
 import os
 import re
 import time
@@ -48,6 +51,8 @@ class Shelf:
         self.folder = home / places.SPOOL
         self.waiting = home / places.SPOOL_WAITING
         self.refused = home / places.SPOOL_REFUSED
+        self.lost = self.folder / "lost"
+        self.drained = self.folder / "drained"
 
     def recipients(self) -> list[str]:
         return files.names_in(self.waiting)
@@ -102,6 +107,10 @@ class Shelf:
                 os.utime(path, ns=(number, number))  # The kernel's own times may tie.
         return path
 
+    def add_lost(self, name: str, account: str) -> None:
+        with self._room_for(0, None):
+            self._write(self.lost / f"{name}.txt", f"{account}\n".encode(errors="replace"))
+
     def _write_batch(self, recipient: str, number: int, lines: Sequence[bytes]) -> str:
         data = b"".join(lines)
         name = f"{number:020}-{len(lines)}-{len(data)}.jsonl"
@@ -122,17 +131,25 @@ class Shelf:
             try:
                 last, used = map(int, os.pread(ledger, 64, 0).split())
             except ValueError:
-                last, used = 0, self._measure()
+                last, used = (
+                    max((each.number for each in self.all_batches()), default=0),
+                    self._measure(),
+                )
             if share is not None and used + size > (room := share * limit()):
                 used = self._measure()
                 if used + size > room:
                     raise self._full()
             number = max(last + 1, time.time_ns())  # Rises even if the clock is set back.
             os.pwrite(ledger, b"%020d %020d\n" % (number, used + size), 0)
+            if size:  # After a power cut a host's clock may start anywhere.
+                files.sync(ledger)
             yield number
 
+    def all_batches(self) -> Iterator[Batch]:
+        return (batch for recipient in self.recipients() for batch in self.batches(recipient))
+
     def _measure(self) -> int:
-        used = sum(_on_disk(each.size) for name in self.recipients() for each in self.batches(name))
+        used = sum(_on_disk(each.size) for each in self.all_batches())
         for path in self.refused_files():
             with suppress(FileNotFoundError):
                 used += _on_disk(path.stat().st_size) + _BLOCK
@@ -147,11 +164,10 @@ class Shelf:
 
 
 def unusable(error: OSError) -> TryAgain:
-    return TryAgain(
-        "spool_unusable",
-        f"The spool cannot be used ({files.describe(error)}). "
-        "Check the disk's free space and who owns DINGBUS_HOME.",
-    )
+    fix = "Check that DINGBUS_HOME is on a writable disk, and that this user owns it."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        fix = "The disk of DINGBUS_HOME is full: free some space, but delete nothing in the spool."
+    return TryAgain("spool_unusable", f"The spool cannot be used ({files.describe(error)}). {fix}")
 
 
 def limit() -> int:

@@ -16,7 +16,7 @@ from dingbus.scheduler.outlet import Outlet
 from dingbus.source import slot_text
 from dingbus.store import alerts
 from dingbus.store.sources_state import Record
-from dingbus.text import decode, safe_line, shorten
+from dingbus.text import safe_line, shorten
 from dingbus.workers import commands
 from dingbus.workers.commands import CHUNK_BYTES, ERROR_TAIL_BYTES, Finished
 
@@ -56,7 +56,8 @@ def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
     for chunk in last_words:
         outlet.emit(lines.feed(chunk))
     outlet.emit(lines.finish())
-    return Finished(process.returncode, b"", False, decode(pipes.errors).strip()), pipes.seconds
+    errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
+    return Finished(process.returncode, b"", False, errors), pipes.seconds
 
 
 class _Pipes:

@@ -1,15 +1,14 @@
 """Turning the output of a long-running command into events, one for each line."""
 
+from contextlib import suppress
 from typing import Any
-
-from pydantic_core import to_json
 
 from dingbus import limits, logs
 from dingbus.errors import InvalidInput
+from dingbus.ingress import documents
 from dingbus.names import check_identifier
 from dingbus.scheduler.events import Event, fitted
 from dingbus.source import Source
-from dingbus.validation import parse_json
 
 _OWN_KEYS = {"event_id", "subject", "supersede", "body"}
 
@@ -48,7 +47,8 @@ class Lines:
         # Any other key would be lost, so then the whole line stays the body.
         if "body" in fields and fields.keys() <= _OWN_KEYS:
             body = fields["body"]
-            line = body.encode() if isinstance(body, str) else to_json(body)
+            with suppress(InvalidInput):
+                line = body.encode() if type(body) is str else documents.as_json(body)
         return Event(
             self._identifier(fields, "event_id") or f"{self._run_id}:{self._number}",
             _text(fields.get("subject")) or self._source.subject or self._source.name,
@@ -69,11 +69,11 @@ class Lines:
 
 def _json_object(line: bytes) -> dict[str, Any]:
     try:
-        document = parse_json(line) if line.rstrip().endswith(b"}") else None
+        document = documents.parse(line) if line.rstrip().endswith(b"}") else None
     except InvalidInput:
         return {}
     return document if isinstance(document, dict) else {}
 
 
 def _text(value: object) -> str:
-    return str(value) if type(value) in (str, int, float) else ""
+    return documents.as_text(value) if type(value) in (str, int, documents.Number) else ""

@@ -11,7 +11,7 @@ from redis import exceptions
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput
-from dingbus.store import failures, scripts
+from dingbus.store import failures, post_mortem, scripts
 from dingbus.store.private import PrivateServer
 from dingbus.store.wires import Wires
 
@@ -178,7 +178,9 @@ class Store:
         # After a break in the network, each idle connection would cost a time-out of its own.
         if isinstance(error, exceptions.TimeoutError) or failures.is_demoted(error):
             self._hang_up()
-        return failures.explain(error, self.address)
+        is_gone = isinstance(error, exceptions.ConnectionError)
+        full = post_mortem.full_disk(self.private.folder) if self.private and is_gone else None
+        return full or failures.explain(error, self.address)
 
     def _hang_up(self) -> None:
         self.client.connection_pool.disconnect(inuse_connections=False)

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import redis
 
 from dingbus.errors import InvalidInput, RedisAway, Refused
+from dingbus.store import post_mortem
 
 DURABLE_SETTINGS = {
     "appendonly": "yes",
@@ -62,9 +63,7 @@ class PrivateServer:
         while not self._answers():
             launches += self._launch()
             if launches > 2 or time.monotonic() > deadline:
-                raise RedisAway(
-                    f"The private Redis did not start. Its log is {self.folder / 'redis.log'}."
-                )
+                raise post_mortem.failed_start(self.folder, Path(_find_program()))
             time.sleep(0.02)
 
     def stop(self) -> bool:

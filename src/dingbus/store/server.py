@@ -1,8 +1,10 @@
 """Whether the Redis server is fit to hold a bus."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
-from dingbus import logs
+from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway, Refused
 from dingbus.store import keys
 from dingbus.store.connection import Store
@@ -26,6 +28,7 @@ class Server:
     append_only: bool
     fsync: str | None  # None where CONFIG is forbidden, as on hosted servers.
     is_replica: bool = False
+    rewrite_has_failed: bool = False
 
     @property
     def may_evict(self) -> bool:
@@ -58,7 +61,21 @@ def describe(store: Store) -> Server:
         append_only=bool(info.get("aof_enabled")),
         fsync=fsync,
         is_replica=info.get("role") in ("slave", "replica"),
+        rewrite_has_failed=info.get("aof_last_bgrewrite_status") == "err",
     )
+
+
+def local_folder(store: Store) -> Path | None:
+    """Where the server keeps its data, if it is on this machine and may be asked."""
+    if not store.address.startswith(("/", "localhost:", "127.", "::1:")):
+        return None
+    try:
+        found = store.call(lambda client: client.config_get("dir", "appenddirname"))
+    except (Refused, RedisAway):
+        return None
+    # A container's folder means nothing here.
+    folder = Path(str(found.get("dir")))
+    return folder if os.path.isdir(folder / str(found.get("appenddirname"))) else None  # noqa: PTH112
 
 
 def may_fail_replay(store: Store) -> bool:
@@ -93,6 +110,7 @@ def prepare(store: Store) -> None:
     """What `up`, `import` and declaring commands do first: only they create a private bus."""
     if store.is_fake:
         return
+    settings.name_new_home()
     if store.private and store.private.create():
         logs.warning(f"created a private Redis in {store.private.folder}")
     require_supported(describe(store))

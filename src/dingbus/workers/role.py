@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway
@@ -13,7 +14,7 @@ from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
 from dingbus.scheduler.review import Review
-from dingbus.store import presence, server, sources_leases, upkeep
+from dingbus.store import host_name, presence, server, sources_leases, upkeep
 from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
 from dingbus.workers.supervisor import Child, Chore, Supervisor
@@ -33,6 +34,12 @@ class Roles:
     chores: list[Chore] = field(default_factory=list)
     _heartbeats: list[AbstractContextManager[None]] = field(default_factory=list)
     _is_ready: Callable[[], bool] = lambda: True
+
+    @classmethod
+    def once_fit(cls, store: Store, *, allow_eviction: bool) -> Self:
+        settings.host()  # A bad name should not first show when Redis is back.
+        await_fit_server(store, allow_eviction=allow_eviction)
+        return cls(store, host_name.keep(store))
 
     def add_worker(self, concurrency: int) -> None:
         store, host, home = self.store, self.host, settings.usable_home()
