@@ -87,3 +87,18 @@ def test_no_name_is_kept_while_the_bus_cannot_be_asked(machine, tmp_path):
     machine("cafe")
     assert host_name.keep(Store.open(f"unix://{tmp_path}/absent")) == "cafe"
     assert settings.fixed_host() is None
+
+
+def test_a_recipient_is_still_woken_after_the_machine_is_renamed(newcomer):
+    def called(name):
+        (folder := newcomer.folder / name).mkdir()
+        (folder / "sitecustomize.py").write_text(
+            f"import socket\nsocket.gethostname = lambda: {name!r}"
+        )
+        return {"DINGBUS_HOST": "", "PYTHONPATH": str(folder)}
+
+    newcomer("recipient", "add", "ann", "--exec", "true", env=called("office"))
+    up = newcomer("up", "--detach", "--concurrency", 1, "--json", env=called("cafe"))
+    assert up.json["host"] == "office"
+    sent = newcomer("emit", "ann", "--source=ci", "--event-id=1", "--wait=60s", "--json")
+    assert sent.json["delivery"] == "delivered"
