@@ -22,6 +22,7 @@ _EXAMPLES = 5
 @click.option("--events", default=100_000, help="At least this many.")
 @click.option("--faults", "fault_count", type=click.IntRange(0), default=200)
 @click.option("--rate", type=click.FloatRange(10), default=160, help="Events a second.")
+@click.option("--backlog", type=click.IntRange(1), default=20_000, help="For two recipients each.")
 @click.option("--longest-fault", type=click.FloatRange(0.3, 60), default=12, help="Seconds.")
 @click.option("--recovery-limit", default=15.0, help="Seconds.")
 @click.option("--pull", is_flag=True, help="Use the public base images, not Debian stand-ins.")
@@ -45,6 +46,7 @@ def main(saved: Path | None, recovery_limit: float, as_json: bool, **options: An
         "faults": len(history.faults),
         **verdict.counts,
         "repeated_dings": verdict.repeated_dings,
+        "stalls": len(verdict.stalls),
     }
     recoveries = _recoveries(verdict)
     if as_json:

@@ -5,19 +5,39 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Stored
+from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Reported, Stored, host_of
 
 T = TypeVar("T")
 
 # A DING may repeat if a fault began this soon after it, or was still being recovered from.
 _SECONDS_TO_ACKNOWLEDGE = 2
+# `doctor` must allow for leases, heartbeats and back-offs, so a shorter wait is no stall.
+STALL_SECONDS = 20
 
 identity = attrgetter("recipient", "source", "event_id")
 stream = attrgetter("recipient", "source")
+
+
+class Stall(NamedTuple):
+    """A time in which a stream had an event waiting, and no DING."""
+
+    recipient: str
+    source: str
+    start: float
+    end: float
+
+    def is_told_by(self, fault: Reported) -> bool:
+        return self.start <= fault.at <= self.end and (
+            fault.check == "server"
+            or (fault.check == "scheduler" and self.source.startswith(CLOCK_PREFIX))
+            or fault.recipient == self.recipient
+            or fault.host == host_of(self.recipient)
+            or fault.source == self.source
+        )
 
 
 @dataclass
@@ -25,6 +45,7 @@ class Verdict:
     damage: dict[str, list[object]]  # Each kind, with what it happened to.
     repeated_dings: int
     recoveries: list[tuple[float, Fault]]
+    stalls: list[Stall]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -39,8 +60,9 @@ def check(history: History, recovery_limit: float) -> Verdict:
     run = _Run(history)
     recoveries = [(run.recovery_after(fault), fault) for fault in history.faults]
     repeats = [pair for dings in run.dings.values() for pair in pairwise(dings)]
+    stalls = list(run.stalls())
     damage: dict[str, Iterable[object]] = {
-        "lost": run.lost(),
+        "lost": chain(run.lost(), history.left_out),
         "duplicated": run.duplicated(),
         "unexpected": run.unexpected(),
         "out_of_order": run.out_of_order(),
@@ -49,8 +71,12 @@ def check(history: History, recovery_limit: float) -> Verdict:
             again for first, again in repeats if not _is_explained(first, again, recoveries)
         ),
         "slow_recoveries": (each for each in recoveries if each[0] > recovery_limit),
+        "silent_stalls": (
+            each for each in stalls if not any(map(each.is_told_by, history.reported))
+        ),
     }
-    return Verdict({kind: list(found) for kind, found in damage.items()}, len(repeats), recoveries)
+    found = {kind: list(each) for kind, each in damage.items()}
+    return Verdict(found, len(repeats), recoveries, stalls)
 
 
 class _Run:
@@ -106,6 +132,17 @@ class _Run:
         for dings in _grouped(firsts, attrgetter("recipient")).values():
             yield from _descents(dings, lambda each: place[each.id])
 
+    def stalls(self) -> Iterator[Stall]:
+        """A long wait behind a backlog that moves is none. One that never ends counts as lost."""
+        for events in _grouped(self.promised, stream).values():
+            moved_at = -math.inf
+            for event in events:
+                if (woken_at := self._woken_at(event)) < math.inf:
+                    start = max(moved_at, event.answered_at or event.due)
+                    if woken_at - start > STALL_SECONDS:
+                        yield Stall(event.recipient, event.source, start, woken_at)
+                    moved_at = max(moved_at, woken_at)
+
     def recovery_after(self, fault: Fault) -> float:
         """Until each stream that it struck has cleared its backlog and delivered a newer event."""
         moments = [
@@ -136,7 +173,7 @@ def _is_slot(event: Event) -> bool:
 
 def _is_explained(first: Ding, again: Ding, recoveries: Iterable[tuple[float, Fault]]) -> bool:
     return any(
-        first.recipient in fault.recipients
+        host_of(first.recipient) in fault.recipients
         and fault.start < min(again.at, first.at + _SECONDS_TO_ACKNOWLEDGE)
         and first.at <= fault.end + seconds
         for seconds, fault in recoveries

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from chaos import checker, cluster, faults
+from chaos import checker, cluster, doctor, faults
 from chaos.cluster import HOSTS, Cluster
 from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Stored
 from chaos.producers import Producer, Program, Webhook
@@ -20,6 +20,8 @@ from dingbus import Bus, Message, Refused
 
 _SHARE_BY_WEBHOOK = 0.1
 _SECONDS_TO_GIVE_UP = 120
+# The troublesome neighbours in config/dingbus.toml.
+_BACKLOG, _DIGEST, _CRASHER = "backlog-a", "digest-b", "crasher-c"
 
 
 class Stalled(Exception):
@@ -65,23 +67,30 @@ def run(
     *,
     events: int,
     rate: float,
+    backlog: int,
     seed: int,
 ) -> History:
     """Go on until the plan is through and at least `events` have been accepted."""
     history, began = History(), time.time()
-    with cluster.running(images, folder) as hosts, hosts.dings.open("rb") as file:
+    with (
+        cluster.running(images, folder) as hosts,
+        hosts.dings.open("rb") as file,
+        doctor.watching(hosts.client_url, history.reported),
+    ):
         first_slot = math.ceil(time.time())
-        producers = list(_producers(hosts, rate, seed))
+        producers = list(_producers(hosts, rate, backlog, seed))
+        digest = Program(_DIGEST, 1, seed, hosts.client_url, backlog)
         clocks = [(host, CLOCK_PREFIX + host) for host in HOSTS]
         handlers = Handlers(file, [*map(checker.stream, producers), *clocks])
         try:
-            _load_and_strike(hosts, producers, handlers, plan, events, history.faults)
+            _load_and_strike(hosts, [*producers, digest], handlers, plan, events, history.faults)
             last_slot = math.ceil(time.time())
             handlers.wait_past({checker.stream(each): each.events[-1].due for each in producers})
             handlers.wait_past(dict.fromkeys(clocks, last_slot))
         except Stalled as error:
             print(error, file=sys.stderr)
             last_slot = math.floor(time.time())
+        history.left_out = _left_out_of_digests(hosts, digest)
         # The sources still run, so read the DINGs first: each must be in an inbox afterwards.
         handlers.read()
         history.dings = handlers.dings
@@ -94,13 +103,15 @@ def run(
     return history
 
 
-def _producers(hosts: Cluster, rate: float, seed: int) -> Iterator[Producer]:
+def _producers(hosts: Cluster, rate: float, backlog: int, seed: int) -> Iterator[Producer]:
     for host in HOSTS:
         yield Program(host, rate * (1 - _SHARE_BY_WEBHOOK) / len(HOSTS), seed, hosts.client_url)
     for host, port in hosts.http_ports.items():
         yield Webhook(
             host, rate * _SHARE_BY_WEBHOOK / len(hosts.http_ports), seed, port, hosts.token
         )
+    yield Program(_BACKLOG, 1, seed, hosts.client_url, backlog)
+    yield Program(_CRASHER, 1, seed, hosts.client_url)
 
 
 def _load_and_strike(
@@ -114,7 +125,7 @@ def _load_and_strike(
     stop = threading.Event()
 
     def accepted() -> int:
-        return sum(len(each.events) for each in producers)
+        return sum(len(each.events) for each in producers if each.recipient in HOSTS)
 
     def strike(lane: Sequence[faults.Planned]) -> None:
         for planned in lane:
@@ -146,12 +157,25 @@ def _load_and_strike(
                     raise Stalled(f"a producer gave up: {error!r}")
 
 
+def _left_out_of_digests(hosts: Cluster, producer: Producer) -> list[Stored]:
+    """What the coalesced recipient was promised, and is still not marked as delivered."""
+    deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
+    promised = [Stored(each.receipts[0], *checker.identity(each)) for each in producer.events]
+    with Bus(hosts.client_url) as bus:
+        while True:
+            done = {each.id for each in bus.ls(_DIGEST) if each.delivery == "delivered"}
+            left_out = [each for each in promised if each.id not in done]
+            if not left_out or time.monotonic() > deadline:
+                return left_out
+            time.sleep(1)
+
+
 def _inboxes(hosts: Cluster) -> list[Stored]:
     with Bus(hosts.client_url) as bus:
         for alert in bus.ls("postmaster"):
             print(f"alert: {alert.subject}", file=sys.stderr)
         listed: list[Message] = []
-        for host in HOSTS:
+        for name in (*HOSTS, _BACKLOG, _CRASHER):
             with suppress(Refused):  # If even the recipient is gone, all its events count as lost.
-                listed += bus.ls(host, all=True)
+                listed += bus.ls(name, all=True)
     return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from chaos.checker import STALL_SECONDS
 from chaos.cluster import HOSTS, ROLES, Cluster
 from chaos.docker import docker
 from chaos.history import Fault
@@ -26,6 +27,12 @@ Phase = list[list[Planned]]  # Its lanes run side by side.
 
 
 def plan(seed: int, count: int, longest: float) -> list[Phase]:
+    """The last fault is long enough to be a stall, so that every run puts `doctor` to the test."""
+    stall = Planned("pause", "b", ("worker",), STALL_SECONDS + 5)
+    return [*_rounds(seed, count - 1, longest), [[stall]]] if count else []
+
+
+def _rounds(seed: int, count: int, longest: float) -> list[Phase]:
     chance = random.Random(seed)
     decks = {host: _deal(host, chance, longest) for host in ROLES}
     a_round = [*HOSTS * _PER_HOST, *["redis"] * _FOR_REDIS]

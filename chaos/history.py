@@ -8,6 +8,11 @@ from typing import NamedTuple, Self
 CLOCK_PREFIX = "clock-"
 
 
+def host_of(recipient: str) -> str:
+    """Recipient `a` and recipient `backlog-a` are on host `a`."""
+    return recipient.rpartition("-")[2]
+
+
 class Event(NamedTuple):
     """What a producer handed in, or a slot of a source, and what was said about it."""
 
@@ -17,6 +22,7 @@ class Event(NamedTuple):
     due: float
     is_promised: bool  # If not, it may be in the inbox or not.
     receipts: list[str]  # The message id in each answer. A spooled webhook has none.
+    answered_at: float | None = None  # A slot has no answer, and waits from when it is due.
 
 
 class Stored(NamedTuple):
@@ -42,12 +48,25 @@ class Fault(NamedTuple):
     end: float
 
 
+class Reported(NamedTuple):
+    """A fault that `doctor` reported at one moment, with what it named."""
+
+    at: float
+    check: str
+    recipient: str | None = None
+    host: str | None = None
+    source: str | None = None
+
+
 @dataclass
 class History:
     events: list[Event] = field(default_factory=list)
     inboxes: list[Stored] = field(default_factory=list)  # Each in its own order.
     dings: list[Ding] = field(default_factory=list)  # In the order that they happened.
     faults: list[Fault] = field(default_factory=list)
+    reported: list[Reported] = field(default_factory=list)
+    # A coalesced DING names no message, so these are the ones that the bus never marked delivered.
+    left_out: list[Stored] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(vars(self)))
@@ -56,4 +75,5 @@ class History:
     def load(cls, path: Path) -> Self:
         saved = json.loads(path.read_text())
         kinds = {"events": Event, "inboxes": Stored, "dings": Ding, "faults": Fault}
-        return cls(**{name: [kind(*row) for row in saved[name]] for name, kind in kinds.items()})
+        kinds |= {"reported": Reported, "left_out": Stored}
+        return cls(**{name: [kinds[name](*row) for row in rows] for name, rows in saved.items()})

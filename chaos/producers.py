@@ -22,8 +22,10 @@ class Producer(ABC):
     source: str
     largest_batch: int
 
-    def __init__(self, recipient: str, rate: float, seed: int) -> None:
+    def __init__(self, recipient: str, rate: float, seed: int, backlog: int = 0) -> None:
+        """It begins `backlog` events behind its timetable."""
         self.recipient = recipient
+        self._backlog = backlog
         self.events: list[Event] = []
         self._rate = rate
         self._chance = random.Random(f"{seed}:{recipient}:{self.source}")
@@ -33,7 +35,7 @@ class Producer(ABC):
         """The message id that each was given, or None if they must be sent again."""
 
     def run(self, stop: threading.Event) -> None:
-        start = time.time()
+        start = time.time() - self._backlog / self._rate
         while not stop.is_set():
             sent = len(self.events)
             due = min(int((time.time() - start) * self._rate), sent + self.largest_batch)
@@ -45,7 +47,7 @@ class Producer(ABC):
             ]
             if batch:
                 self._send_until_answered([*batch, *replays])
-                self.events += batch
+                self.events += [each._replace(answered_at=time.time()) for each in batch]
             if len(batch) < self.largest_batch:
                 stop.wait(_SECONDS_BETWEEN_SENDS)
 
@@ -69,8 +71,8 @@ class Program(Producer):
     source = "program"
     largest_batch = 200
 
-    def __init__(self, recipient: str, rate: float, seed: int, url: str) -> None:
-        super().__init__(recipient, rate, seed)
+    def __init__(self, recipient: str, rate: float, seed: int, url: str, backlog: int = 0) -> None:
+        super().__init__(recipient, rate, seed, backlog)
         self._bus = Bus(url)
 
     def send(self, events: Sequence[Event]) -> list[str | None] | None:

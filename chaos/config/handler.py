@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import signal
 import time
 
 from dingbus import Message
@@ -13,3 +15,25 @@ _FILE = os.open("/dings/seen.jsonl", os.O_WRONLY | os.O_APPEND)
 def record(message: Message) -> None:
     seen = [message.id, message.recipient, message.source, message.event_id, message.text]
     os.write(_FILE, json.dumps([*seen, time.time()]).encode() + b"\n")
+
+
+def record_slowly(message: Message) -> None:
+    """So that a backlog lasts through many faults."""
+    time.sleep(0.002)
+    record(message)
+
+
+def ignore(messages: list[Message]) -> None:
+    pass
+
+
+def crash_or_record(message: Message) -> None:
+    if message.attempts == 1:
+        match int(message.event_id) % 30:
+            case 3:
+                re.match("(a+)+$", "a" * 100 + "!")
+            case 1 | 11 | 21:
+                os._exit(1)
+            case 6 | 16 | 26:
+                os.kill(os.getpid(), signal.SIGKILL)
+    record(message)

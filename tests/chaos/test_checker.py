@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from chaos import checker, faults
-from chaos.history import Ding, Event, Fault, History, Stored
+from chaos.history import Ding, Event, Fault, History, Reported, Stored
 from tests.harness import ROOT
 
 SECONDS = 60
@@ -67,6 +67,14 @@ def delay_dings(history):
     ]
 
 
+def stall(history, source=""):
+    """From 30 s to 55 s, long after the recovery, nothing moves."""
+    history.dings = [
+        each._replace(at=max(each.at, 55)) if each.at > 30 and source in each.source else each
+        for each in history.dings
+    ]
+
+
 def end_with_the_fault(history):
     history.faults = [Fault("kill worker", ["a"], SECONDS, SECONDS + 1)]
 
@@ -91,6 +99,8 @@ DAMAGE = {
     "repeat of a DING long before": ("repeated_without_fault", add("dings", 0, at=14)),
     "slow": ("slow_recoveries", delay_dings),
     "recovery never seen": ("slow_recoveries", end_with_the_fault),
+    "in no coalesced DING": ("lost", lambda history: history.left_out.append(history.inboxes[0])),
+    "stall": ("silent_stalls", stall),
 }
 
 
@@ -114,6 +124,44 @@ def test_a_fault_on_another_host_explains_no_repeat():
     assert checker.check(history, 15).counts["repeated_without_fault"] == 1
 
 
+REPORTS = {
+    "its recipient": ("", Reported(45, "late", recipient="a"), 0),
+    "its host": ("", Reported(45, "workers", host="a"), 0),
+    "Redis": ("", Reported(45, "server"), 0),
+    "its source": ("clock", Reported(45, "sources", source="clock-a"), 0),
+    "the scheduler, for slots": ("clock", Reported(45, "scheduler"), 0),
+    "the scheduler, for a program": ("program", Reported(45, "scheduler"), 1),
+    "too early": ("", Reported(29, "late", recipient="a"), 2),
+    "too late": ("", Reported(56, "late", recipient="a"), 2),
+    "another host": ("", Reported(45, "workers", host="b"), 2),
+    "a neighbour": ("", Reported(45, "dings", recipient="backlog-a"), 2),
+    "something else": ("", Reported(45, "fsync"), 2),
+}
+
+
+@pytest.mark.parametrize(("source", "reported", "silent"), REPORTS.values(), ids=REPORTS)
+def test_a_stall_must_be_reported_while_it_lasts_and_for_what_stalled(source, reported, silent):
+    history = sound()
+    stall(history, source)
+    history.reported.append(reported)
+    verdict = checker.check(history, 15)
+    assert verdict.stalls
+    assert (verdict.counts["silent_stalls"], verdict.passed) == (silent, not silent)
+
+
+def test_a_backlog_that_moves_is_no_stall():
+    history = sound()
+    history.events = [each._replace(answered_at=0.05) for each in history.events]
+    assert checker.check(history, 15).stalls == []
+
+
+def test_a_producer_that_was_not_answered_is_no_stall():
+    history = sound()
+    stall(history)
+    history.events = [each._replace(answered_at=max(each.due, 54)) for each in history.events]
+    assert checker.check(history, 15).stalls == []
+
+
 @pytest.mark.parametrize(("kind", "damage"), DAMAGE.values(), ids=DAMAGE)
 def test_damage_is_found(kind, damage):
     history = sound()
@@ -123,7 +171,9 @@ def test_damage_is_found(kind, damage):
     assert [name for name, count in verdict.counts.items() if count] == [kind]
 
 
-@pytest.mark.parametrize(("damage", "status"), [(lambda _: None, 0), (remove(EVENT), 1)])
+@pytest.mark.parametrize(
+    ("damage", "status"), [(lambda _: None, 0), (remove(EVENT), 1), (stall, 1)]
+)
 def test_the_command_exits_with_the_verdict(tmp_path, damage, status):
     history = sound()
     damage(history)
