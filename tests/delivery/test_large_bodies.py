@@ -30,6 +30,21 @@ def test_the_pieces_of_a_ding_are_its_json(bus, body):
     assert b"".join(ding.pieces()) == json.dumps(message.to_json()).encode()
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_ding_that_was_encoded_ahead_can_be_read_again_and_again(bus, tmp_path, has_room):
+    if has_room:
+        (tmp_path / "home").mkdir()
+    bus.add_recipient("ann")
+    body = random.Random(1).randbytes(2**20 + 1)
+    message = bus.read(bus.emit("ann", body, source="ci", event_id="1").message_id)
+    ding = Ding(bus._store, recipients.get(bus._store, "ann"), message, attempt=1)
+    whole = json.dumps(message.to_json()).encode()
+    with ding.encoded_ahead():
+        if has_room:
+            message.body = None  # So it can only come from the file.
+        assert b"".join(ding.pieces()) == b"".join(ding.pieces()) == whole
+
+
 def peak_bytes(process):
     status = Path(f"/proc/{process.pid}/status")
     require(status.exists(), "/proc")
@@ -45,12 +60,13 @@ def test_eight_of_the_largest_at_once_come_once_each(user, bus, transport):
     (user.folder / "handlers.py").write_text(
         "def note(message): print(len(message.body), file=open('seen', 'a'))"
     )
-    names, body = "abcdefgh", random.Random(1).randbytes(25 * 2**20)
+    # Only partly random, since spelling out all of it would take the test most of a minute.
+    names, body = "abcdefgh", random.Random(1).randbytes(2**20) * 2 + b"x" * 23 * 2**20
     for name in names:
-        bus.add_recipient(name, timeout="3m", **transport)
+        bus.add_recipient(name, **transport)
         bus.emit(name, body, source="ci", event_id="1")
     supervisor = psutil.Process(user.start_worker().pid)
-    until(lambda: all(bus.ls(name)[0].delivery == "delivered" for name in names), 170, pause=0.5)
+    until(lambda: all(bus.ls(name)[0].delivery == "delivered" for name in names), pause=0.5)
     assert [bus.ls(name)[0].attempts for name in names] == [1] * 8
     end = '"}' if "exec" in transport else str(len(body))
     assert (user.folder / "seen").read_text().split() == [end] * 8

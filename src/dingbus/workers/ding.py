@@ -1,21 +1,20 @@
 """What a transport is given, and how it says that it did not deliver."""
 
-import base64
-import codecs
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 from dingbus.errors import NotNow, RedisAway
 from dingbus.message import Message
 from dingbus.recipient import Recipient
 from dingbus.store.connection import Store
 from dingbus.text import safe_line, shorten
+from dingbus.workers import encoding
 
 _LONGEST_REASON = 400
-# A multiple of three, so that the pieces of base64 join without padding.
-_PIECE_BYTES = 3 * 16_384
+_BYTES_TO_ENCODE_AHEAD = 2**20
 
 
 class Failed(Exception):
@@ -49,6 +48,7 @@ class Ding:
     attempt: int
     unread: int = 0
     oldest: Sequence[Message] = ()
+    _encoded: IO[bytes] | None = field(default=None, init=False)
 
     def to_json(self) -> dict[str, Any]:
         if not self.recipient.coalesced:
@@ -60,25 +60,25 @@ class Ding:
         }
 
     def pieces(self) -> Iterator[bytes]:
-        """The JSON of `to_json`, a little at a time.
-
-        Made whole, that of a binary body takes over ten times its size, and holds the interpreter
-        for so long that leases run out.
-        """
-        body = self.message.body
-        if self.recipient.coalesced or body is None or len(body) <= _PIECE_BYTES:
+        """The JSON of `to_json`, a little at a time."""
+        if self._encoded:
+            yield from encoding.from_file(self._encoded)
+        elif self._body_bytes() > encoding.PIECE_BYTES:
+            yield from encoding.pieces(self.message)
+        else:
             yield json.dumps(self.to_json()).encode()
-            return
-        yield json.dumps(replace(self.message, body=None).to_json())[:-1].encode() + b', "body": "'
-        text_bytes = 0
-        for text in codecs.iterdecode(_cut(body), "utf-8", "backslashreplace"):
-            text_bytes += len(text.encode())
-            yield json.dumps(text)[1:-1].encode()
-        if text_bytes != len(body):  # Some bytes were spelled out.
-            yield b'", "body_base64": "'
-            yield from map(base64.b64encode, _cut(body))
-        yield b'"}'
 
+    @contextmanager
+    def encoded_ahead(self) -> Iterator[None]:
+        """Encode a very large body once, before the receiver's time-out begins."""
+        if self._body_bytes() > _BYTES_TO_ENCODE_AHEAD:
+            with suppress(OSError):  # On a full disk it is encoded as it is sent.
+                self._encoded = encoding.to_file(self.message)
+        try:
+            yield
+        finally:
+            if self._encoded:
+                self._encoded.close()
 
-def _cut(body: bytes) -> Iterator[bytes]:
-    return (body[start : start + _PIECE_BYTES] for start in range(0, len(body), _PIECE_BYTES))
+    def _body_bytes(self) -> int:
+        return 0 if self.recipient.coalesced else len(self.message.body or b"")

@@ -1,5 +1,6 @@
 """Serving one lease: its DINGs, in order, until one does not arrive."""
 
+import math
 import random
 import time
 from dataclasses import dataclass
@@ -35,15 +36,14 @@ class Serving:
     report: Report
     leased_at: float
     is_abandoned: bool = False
+    _overdue_at: float = math.inf
 
     @property
     def lease(self) -> Lease:
         return self.report.lease
 
     def is_overdue(self, now: float) -> bool:
-        recipient = self.lease.recipient
-        # A call's process is killed on time, which frees its thread.
-        return not recipient.call and now > self.leased_at + recipient.timeout + _GRACE_SECONDS
+        return now > self._overdue_at
 
     def run(self) -> None:
         recipient = self.lease.recipient
@@ -61,7 +61,12 @@ class Serving:
             return
         attempt = messages[0].attempts
         ding = Ding(self.store, lease.recipient, messages[-1], attempt, lease.unread, lease.oldest)
-        transports.load(str(lease.recipient.transport))(ding)
+        with ding.encoded_ahead():
+            if not lease.recipient.call:  # Its process is killed on time, which frees this thread.
+                self._overdue_at = time.monotonic() + lease.recipient.timeout + _GRACE_SECONDS
+            if self.is_abandoned:  # The lease was lost while this was made ready.
+                return
+            transports.load(str(lease.recipient.transport))(ding)
         self.report.delivered += [each.id for each in messages]
 
     def _call_each(self) -> None:
