@@ -22,7 +22,7 @@ x-health: &health
   timeout: 6s
   start_period: 30s
 
-# A role touches its file there whenever Redis takes its heartbeat.
+# A role touches its file there whenever Redis takes its heartbeat, unless its work is stalled.
 x-heartbeats: &heartbeats
   DINGBUS_HEARTBEAT_FOLDER: /tmp
 

@@ -11,6 +11,7 @@ from dingbus.store import keys, presence, progress
 from dingbus.workers import supervisor
 from dingbus.workers.supervisor import Child, Chore, doing
 from tests.harness import until
+from tests.staging import beat
 
 
 def stalls(bus):
@@ -95,11 +96,20 @@ def test_a_container_is_healthy_only_while_its_work_succeeds(bus, tmp_path, monk
 
 
 def test_a_frozen_process_is_named_by_its_supervisor(user, impatient):
-    child = Child("worker", "dingbus.workers", is_ready=lambda pid: False)
+    child = Child("worker", "dingbus.workers")
     child.process = user.start("60", program="sleep")
-    child.call_roll()
+    for alive in (None, {("worker", child.process.pid)}):
+        child.answer_roll(alive)
+        assert progress.stalls() == []
+    child.answer_roll(set())
     [stall] = progress.stalls()
     assert f"kill -9 {child.process.pid}" in stall.cause
+
+
+def test_a_frozen_supervisor_is_a_fault_though_its_workers_beat(bus):
+    beat(bus, "worker", "here")
+    beat(bus, "spool", "here", lifetime=7_000, ago=60)
+    assert "fallen silent" in stalls(bus)[0]
 
 
 def test_a_process_that_keeps_ending_is_a_fault(user, bus):

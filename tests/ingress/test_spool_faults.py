@@ -10,8 +10,11 @@ import pytest
 
 from dingbus.envelope import validate
 from dingbus.errors import TryAgain
+from dingbus.ingress import steady_drain
+from dingbus.ingress.shelf import Shelf
 from dingbus.ingress.spool import Spool
 from tests.ingress.serving import event_ids
+from tests.staging import beat
 
 HOUR = 3600
 
@@ -120,6 +123,27 @@ def test_a_file_that_was_cut_short_is_named_with_its_fix(user, bus, spool, store
     assert "spool/lost" in fault["fix"]
     [note] = spool.shelf.lost.iterdir()
     note.unlink()
+    user("doctor")
+
+
+def test_a_role_notices_a_drain_that_is_frozen(bus, spool, store, monkeypatch):
+    monkeypatch.setattr(steady_drain, "SECONDS_OF_PATIENCE", 0)
+    put(spool, "1")
+    drain = steady_drain.SteadyDrain(spool, store)
+    with (spool.shelf.folder / "draining").open("a") as frozen:
+        fcntl.flock(frozen, fcntl.LOCK_EX)
+        drain.make_pass()
+        with pytest.raises(TryAgain, match="gets nowhere"):
+            drain.make_pass()
+    drain.make_pass()
+    assert event_ids(bus, "ops") == ["1"]
+
+
+def test_what_waits_for_a_rate_limit_is_a_fault_only_without_an_ingress(user, bus):
+    Shelf(user.home / "excess").add({"github": [b"{}\n"]}, share=1)
+    beat(bus, "worker", "here")
+    assert "behind a route's rate limit" in user("doctor", status=1).out
+    beat(bus, "ingress", "here")
     user("doctor")
 
 

@@ -105,6 +105,14 @@ def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
                 "Mend that, send it again, and delete both files:",
                 "emit --batch --file FILE.jsonl",
             )
+        if host.excess and host.alive and not host.count("ingress"):
+            yield finding(
+                "fault",
+                f"{host.name} keeps {counted(host.excess, 'event')} behind a route's rate limit, "
+                "and no ingress runs there to let them through.",
+                "Run there:",
+                "dingbus serve",
+            )
         if (backlog.spooled or backlog.dropped) and not host.alive:
             yield finding(
                 "warning",

@@ -59,6 +59,10 @@ class Host:
         return Backlog(*(report[key] for key in Backlog._fields if report))
 
     @property
+    def excess(self) -> int:
+        return int(self._report.get("excess", 0))
+
+    @property
     def lost(self) -> Sequence[str]:
         return list(self._report.get("lost", ()))
 

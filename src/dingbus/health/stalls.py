@@ -8,9 +8,21 @@ from dingbus.health.snapshot import Snapshot
 from dingbus.store.progress import Stall
 from dingbus.times import format_age
 
+_RESTART = "Look for a disk or a mount that does not answer, then restart the role."
+
 
 def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
     for host in snapshot.hosts.values():
+        # Workers die with their supervisor, which beats as `spool`, so this one is frozen.
+        if host.count("worker") and host.has_lost("spool"):
+            yield Finding(
+                "progress",
+                "fault",
+                f"On {host.name}, the process that supervises the workers has fallen silent, "
+                "so nothing drains the spool or retries a DING.",
+                _RESTART,
+                host=host.name,
+            )
         for stall, pid in _one_for_each_activity(host):
             what = f"On {host.name}, the task `{stall.activity}` (process {pid})"
             age = format_age(stall.seconds)
@@ -19,7 +31,7 @@ def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
                 fix = "Mend that cause, and it goes on by itself. The role's log has more."
             else:
                 message = f"{what} has hung for {age}."
-                fix = "Look for a disk or a mount that does not answer, then restart the role."
+                fix = _RESTART
             yield Finding("progress", "fault", message, fix, host=host.name)
 
 

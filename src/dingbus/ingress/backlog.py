@@ -19,6 +19,7 @@ def backlog(home: Path) -> dict[str, Any]:
     refused       envelopes that the gate refused for good, kept for a person to look at
     dropped       files in the drop folder that are not archived yet, the bad ones included
     errors        up to 20 sentences, each about something that waits or cannot be read
+    excess        those of the spooled that wait for a route's rate limit; absent if there are none
     lost          up to 20 sentences about spool files that were cut short; absent if there are none
     disk          a `LowDisk`, only while the home's disk is low
     """
@@ -57,6 +58,7 @@ def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
 def _survey_excess(home: Path, found: dict[str, Any], errors: list[str]) -> None:
     """The requests that wait for their route's rate limit."""
     for batch in Shelf(home / "excess").all_batches():
+        found["excess"] = found.get("excess", 0) + batch.envelopes
         found["spooled"] += batch.envelopes
         found["spool_bytes"] += batch.size
 

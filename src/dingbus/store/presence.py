@@ -82,11 +82,12 @@ def everyone(store: Store) -> list[Presence]:
     return [Presence(**json.loads(each)) for each in store.run("heartbeats", _LIFETIME_MILLIS)]
 
 
-def is_alive(store: Store, role: str, host: str, pid: int | None = None) -> bool:
+def alive_on(store: Store, host: str) -> set[tuple[str, int]]:
+    """The role and id of each live process."""
     heartbeats, now = everyone(store), store.now()
-    return any(
-        (each.role, each.host) == (role, host)
-        and each.alive_until > now
-        and pid in (None, each.pid)
-        for each in heartbeats
-    )
+    live = (each for each in heartbeats if each.host == host and each.alive_until > now)
+    return {(each.role, each.pid) for each in live}
+
+
+def is_alive(store: Store, role: str, host: str, pid: int | None = None) -> bool:
+    return any(name == role and pid in (None, own) for name, own in alive_on(store, host))

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Self
 
 from dingbus import logs, settings
-from dingbus.errors import InvalidInput, RedisAway
+from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.ingress.backlog import backlog
 from dingbus.ingress.spool import Spool
+from dingbus.ingress.steady_drain import SteadyDrain
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
 from dingbus.scheduler.review import Review
 from dingbus.store import host_name, presence, server, sources_leases, upkeep
@@ -19,7 +20,7 @@ from dingbus.store.connection import Store
 from dingbus.workers import doorbell, lifetime
 from dingbus.workers.supervisor import Child, Chore, Supervisor
 
-_SECONDS_TO_DRAIN = 10
+_SECONDS_BETWEEN_ROLL_CALLS = 2
 # One sweep may move a whole inbox.
 _SECONDS_TO_SWEEP = 600
 
@@ -57,7 +58,7 @@ class Roles:
         self.chores += [
             Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
             Chore("sources", look_for_sources),
-            Chore("spool", partial(Spool(home).drain, store, seconds=_SECONDS_TO_DRAIN)),
+            Chore("spool", SteadyDrain(Spool(home), store).make_pass),
         ]
         self._heartbeats.append(presence.announce(store, "spool", host, partial(backlog, home)))
 
@@ -82,6 +83,7 @@ class Roles:
         chores = [
             *self.chores,
             Chore("upkeep", partial(upkeep.sweep, self.store), patience=_SECONDS_TO_SWEEP),
+            Chore("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
             Chore("review", Review(self.store).look),
             Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
@@ -89,6 +91,14 @@ class Roles:
             for heartbeat in self._heartbeats:
                 stack.enter_context(heartbeat)
             Supervisor(self.children, chores).run(report_ready, once=self._is_ready)
+
+    def _call_roll(self) -> None:
+        try:
+            alive = presence.alive_on(self.store, self.host) if self.children else set()
+        except DingbusError:
+            alive = None
+        for child in self.children:
+            child.answer_roll(alive)
 
     def _child(self, role: str, module: str, *arguments: str) -> Child:
         return Child(

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,7 +19,6 @@ _ATTEMPTS_TO_START = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
 _SECONDS_FOR_CHORES_TO_END = 10
 _LONGEST_PAUSE_AFTER_FAILURE = 1
-_SECONDS_BETWEEN_ROLL_CALLS = 2
 
 
 @dataclass
@@ -40,14 +39,12 @@ class Child:
         self.activity = Activity(f"{self.name} process")
         self._silence: dict[int, float] = {}  # Since when, by process id.
 
-    def call_roll(self) -> None:
-        """A process that is frozen cannot say so itself."""
-        if not (process := self.process):
+    def answer_roll(self, alive: Container[tuple[str, int]] | None) -> None:
+        """A frozen process cannot say so itself. `alive` is None when Redis cannot be asked."""
+        now, silence, self._silence = time.monotonic(), self._silence, {}
+        if not (process := self.process) or alive is None:
             return
-        # Cleared first, so that the time in which Redis cannot be asked does not count.
-        now = time.monotonic()
-        silence, self._silence = self._silence, {}
-        if self.is_ready(process.pid):
+        if (self.name, process.pid) in alive:
             if now > self.start_at + _SECONDS_TO_COUNT_AS_STABLE:
                 self.activity.over()
             return
@@ -106,7 +103,7 @@ def doing(chores: Sequence[Chore]) -> Iterator[None]:
 class Supervisor:
     def __init__(self, children: Sequence[Child], chores: Sequence[Chore]) -> None:
         self._children = children
-        self._chores = [*chores, Chore("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS)]
+        self._chores = chores
         # Children read the one end. The other closes only when this process dies.
         self._lifeline, self._held_end = os.pipe()
 
@@ -130,10 +127,6 @@ class Supervisor:
                     time.sleep(0.1)
         finally:
             self._stop_children()
-
-    def _call_roll(self) -> None:
-        for child in self._children:
-            child.call_roll()
 
     def _keep_running(self, child: Child, *, is_starting_up: bool) -> None:
         now = time.monotonic()
