@@ -152,3 +152,7 @@ def test_a_slash_in_a_urls_password_is_named_and_the_password_is_not(user):
     refusal = user("recipient", "add", "ada", "--http", "http://ann:hunter/2@host/", status=2).err
     assert "percent-encode /" in refusal
     assert "hunter" not in refusal
+
+
+def test_a_command_that_is_not_there_is_declared_with_a_warning(user):
+    assert "no-such-handler" in user("recipient", "add", "ada", "--exec", "no-such-handler").err

@@ -72,6 +72,10 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
         from dingbus.workers import pane_address
 
         warnings += pane_address.declare(after)
+    if settings.keys() & {"exec", "call"}:
+        from dingbus.manifest import runnable
+
+        warnings += runnable.warnings("recipients", after.name, after)
     for warning in warnings:
         output.warn(warning)
     if after.supervisor and not Directory(store).is_live(after.supervisor):
