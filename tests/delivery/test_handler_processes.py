@@ -190,6 +190,29 @@ def test_a_healthy_recipient_is_served_while_130_hang(user, bus, seen):
     assert deliver(bus, "ann").delivery == "delivered"
 
 
+def test_recipients_that_are_due_together_each_get_their_own_outcome(user, bus, seen):
+    bodies = ["", "wait", "", "crash", "", "busy", "", "crash", ""] * 3
+    names = [f"agent-{number:02}" for number in range(len(bodies))]
+    for name in names:
+        bus.add_recipient(name, call="handlers:obey", max_attempts=1)
+    user.start_worker()
+    deliver(bus, names[0])
+    sent = bus.emit_many(
+        {"recipient": name, "source": "ci", "event_id": "1", "body": body}
+        for name, body in zip(names, bodies, strict=True)
+    )
+
+    def last_facts():
+        return [bus.trace(each.message_id).history[-1].what for each in sent]
+
+    expected = {"": "delivered", "wait": "attempted", "crash": "failed", "busy": "deferred"}
+    until(lambda: last_facts() == [expected[body] for body in bodies])
+    (user.folder / "go").touch()
+    until(lambda: last_facts()[1::9] == ["delivered"] * 3)
+    called = [each["to"] for each in seen()[1:]]
+    assert {called.count(n) for n, body in zip(names, bodies, strict=True) if body != "busy"} == {1}
+
+
 def test_many_recipients_share_a_few_processes(user, bus, seen):
     names = [f"agent-{number}" for number in range(500)]
     for name in names:

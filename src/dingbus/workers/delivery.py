@@ -147,8 +147,8 @@ class DeliveryLoop:
         for lease in turn.leases:
             if earlier := self._in_hand.get(lease.recipient.key):
                 earlier.is_abandoned = True
-            self._in_hand[lease.recipient.key] = each = Serving(self._store, Report(lease), now)
-            self._threads.submit(each)
+            self._in_hand[lease.recipient.key] = Serving(self._store, Report(lease), now)
+        self._threads.submit(self._in_hand[lease.recipient.key] for lease in turn.leases)
 
 
 def _keeps_up_with_a_stream(finished: Serving) -> bool:

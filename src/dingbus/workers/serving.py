@@ -53,7 +53,15 @@ class Serving:
             else:
                 self._ding()
         except Exception as error:
-            self._not_delivered(self.report, error)
+            self.note_failure(error)
+
+    def note_called(self, messages: list[Message]) -> None:
+        self.report.delivered += [each.id for each in messages]
+        self.report.next_batch = self._next_batch()
+
+    def note_failure(self, error: Exception) -> None:
+        self.report.next_batch = 1
+        self._not_delivered(self.report, error)
 
     def _ding(self) -> None:
         lease, messages = self.lease, self._next_ding(self.report)
@@ -78,13 +86,12 @@ class Serving:
             # Large bodies are fetched one at a time, each when its turn has come.
             batch = [waiting[0], *takewhile(lambda each: each.body is not None, waiting[1:])]
             returned, error = call.deliver_batch(self.lease.recipient, batch, start_by)
-            self.report.delivered += [each.id for each in batch[:returned]]
+            self.note_called(batch[:returned])
             if error:
                 raise error
             waiting = waiting[returned:]
             if time.monotonic() > start_by:
                 break
-        self.report.next_batch = self._next_batch()
 
     def _fetch_body(self, message: Message) -> bool:
         """False if it was purged since it was leased."""

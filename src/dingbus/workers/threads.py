@@ -1,9 +1,11 @@
 """The threads that run DINGs. Unlike an executor's, one that hangs does not block the exit."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from dingbus.workers import together
 from dingbus.workers.serving import Serving
 
 # DINGs that end close together are acknowledged in one write.
@@ -14,17 +16,18 @@ class Threads:
     """Grows so that no DING ever waits for a thread. Used from one thread only."""
 
     def __init__(self) -> None:
-        self._to_do: SimpleQueue[Serving] = SimpleQueue()
+        self._to_do: SimpleQueue[list[Serving]] = SimpleQueue()
         self._done: SimpleQueue[Serving] = SimpleQueue()
         self._started = 0
         self.busy = 0
 
-    def submit(self, serving: Serving) -> None:
-        self.busy += 1
-        if self.busy > self._started:
-            self._started += 1
-            threading.Thread(target=self._work, daemon=True).start()
-        self._to_do.put(serving)
+    def submit(self, servings: Iterable[Serving]) -> None:
+        for group in together.groups(servings):
+            self.busy += len(group)
+            while self.busy > self._started:
+                self._started += 1
+                threading.Thread(target=self._work, daemon=True).start()
+            self._to_do.put(group)
 
     def collect(self, timeout: float) -> list[Serving]:
         """What has finished, after waiting up to `timeout` for the first."""
@@ -38,9 +41,13 @@ class Threads:
 
     def _work(self) -> None:
         while True:
-            serving = self._to_do.get()
-            try:
-                serving.run()
-            finally:
-                self._done.put(serving)
-            del serving  # An idle thread should not keep a large body alive.
+            self._run(self._to_do.get())
+
+    def _run(self, group: list[Serving]) -> None:
+        if len(group) > 1:
+            together.run(group, self._done.put, lambda each: self._to_do.put([each]))
+            return
+        try:
+            group[0].run()
+        finally:
+            self._done.put(group[0])

@@ -26,6 +26,10 @@ class Batch(NamedTuple):
     is_coalesced: bool  # Then all the messages make one call.
     start_by: float  # On the monotonic clock. Only the first call may start later.
 
+    @property
+    def calls(self) -> int:
+        return 1 if self.is_coalesced else len(self.rows)
+
 
 class Started(NamedTuple):
     """The first word on a channel."""

@@ -2,7 +2,10 @@
 
 import os
 import socket
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from dingbus.errors import NotNow
@@ -11,6 +14,9 @@ from dingbus.workers.handlers import fork_server
 from dingbus.workers.handlers.channel import Batch, Channel, Ended, Started
 
 _SECONDS_TO_EXIT = 2
+
+# Is told, once `start_by` has passed, how many calls have returned. Only the next may still run.
+OnSlow = Callable[[int], None]
 
 
 class Outcome(NamedTuple):
@@ -33,17 +39,25 @@ class HandlerProcess:
         self._progress = os.fdopen(read_end, "rb", buffering=0)
         with theirs, os.fdopen(write_end, "wb"):
             server.fork(theirs.fileno(), write_end)
-        if error := self._ask(function, deadline):
+        if error := self._outcome_of(partial(self._load, deadline)):
             self.stop()
             raise Failed(f"{function} did not load: {error}")
 
-    def call(self, batch: Batch, deadline: float) -> Outcome:
-        error = self._ask(batch, deadline)
-        earlier = len(batch.rows) > 1 and self._progress.read(len(batch.rows))
-        returned = len(earlier or b"") + (error is None)
+    def call(self, batch: Batch, deadline: float, on_slow: OnSlow | None = None) -> Outcome:
+        returned = 0
+
+        def exchange() -> object:
+            nonlocal returned
+            self._send(batch, deadline)
+            if on_slow and not self._channel.has_input(batch.start_by - time.monotonic()):
+                on_slow(returned := self._read_progress(batch))
+            return self._channel.receive(deadline)
+
+        error = self._outcome_of(exchange)
+        returned += self._read_progress(batch) if batch.calls > 1 else error is None
         if not self.is_running:
             self._close()
-        return Outcome(returned, error)
+        return Outcome(returned, error if returned < batch.calls else None)
 
     def has_ended_while_idle(self) -> bool:
         return self._channel.has_input()
@@ -57,9 +71,9 @@ class HandlerProcess:
                 self._kill()
         self._close()
 
-    def _ask(self, request: object, deadline: float) -> Failed | NotNow | None:
+    def _outcome_of(self, exchange: Callable[[], Any]) -> Failed | NotNow | None:
         try:
-            reply = self._exchange(request, deadline)
+            reply = exchange()
         except TimeoutError:
             reason = "timed out"
         except (EOFError, ConnectionError):
@@ -71,14 +85,19 @@ class HandlerProcess:
         self._kill()
         return Failed(reason)
 
-    def _exchange(self, request: object, deadline: float) -> Any:
-        if self._pid is None:
-            if not isinstance(greeting := self._channel.receive(deadline), Started):
-                return greeting
-            self._pid = greeting.pid
+    def _load(self, deadline: float) -> object:
+        if not isinstance(greeting := self._channel.receive(deadline), Started):
+            return greeting
+        self._pid = greeting.pid
+        self._send(self.function, deadline)
+        return self._channel.receive(deadline)
+
+    def _send(self, request: object, deadline: float) -> None:
         with suppress(ConnectionError):  # The reply will say how it ended.
             self._channel.send(request, deadline)
-        return self._channel.receive(deadline)
+
+    def _read_progress(self, batch: Batch) -> int:
+        return len(self._progress.read(batch.calls) or b"")
 
     def _kill(self) -> None:
         self.is_running = False

@@ -20,9 +20,9 @@ from dingbus.workers.handlers.channel import Batch, Channel
 
 
 def serve(channel_descriptor: int, progress: int) -> None:
-    """Until the worker closes the channel. One byte goes to `progress` between two calls.
+    """Until the channel is closed. In a batch, a byte goes to `progress` as each call returns.
 
-    That tells the worker which call was running if this process dies, and does not wake it.
+    That tells the worker which call is slow, or ended this process, and does not wake it.
     """
     channel = Channel(socket.socket(fileno=channel_descriptor))
     with closing(channel), closing(_LastingLoop()) as loop, suppress(EOFError, ConnectionError):
@@ -74,17 +74,18 @@ def _call_each(
     function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, progress: int
 ) -> Failed | NotNow | None:
     messages = (Message(*row) for row in batch.rows)
-    for index, argument in enumerate([list(messages)] if batch.is_coalesced else messages):
-        if index:
-            if time.monotonic() > batch.start_by:
-                break
-            os.write(progress, b".")
+    for argument in [list(messages)] if batch.is_coalesced else messages:
         try:
             result = function(argument)
             if result is not None and inspect.iscoroutine(result):
                 loop.run(result)
         except BaseException as error:  # A handler's sys.exit() is only that call's failure.
             return worded(error)
+        if batch.calls > 1:
+            # In this order, so that what the worker reads after `start_by` is short by one at most.
+            os.write(progress, b".")
+            if time.monotonic() >= batch.start_by:
+                break
     return None
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from dingbus.message import Message
 from dingbus.recipient import Recipient
-from dingbus.workers.ding import Ding
+from dingbus.workers.ding import Ding, worded
 from dingbus.workers.handlers.channel import Batch, row_of
 from dingbus.workers.handlers.pool import Pool
-from dingbus.workers.handlers.process import Outcome
+from dingbus.workers.handlers.process import OnSlow, Outcome
 
 # If a short --timeout covered the import, a slow one would be killed at every attempt.
 _LEAST_SECONDS_TO_LOAD = 30
@@ -22,9 +22,18 @@ def deliver(ding: Ding) -> None:
         raise error
 
 
-def deliver_batch(recipient: Recipient, messages: Sequence[Message], start_by: float) -> Outcome:
+def deliver_batch(
+    recipient: Recipient,
+    messages: Sequence[Message],
+    start_by: float,
+    on_slow: OnSlow | None = None,
+) -> Outcome:
     """Call for each message until one fails or `start_by` has passed, in one round trip."""
     batch = Batch(list(map(row_of, messages)), recipient.coalesced, start_by)
     loaded_by = time.monotonic() + max(recipient.timeout, _LEAST_SECONDS_TO_LOAD)
-    with processes.borrow(str(recipient.call), loaded_by) as process:
-        return process.call(batch, max(time.monotonic(), start_by) + recipient.timeout)
+    try:
+        with processes.borrow(str(recipient.call), loaded_by) as process:
+            deadline = max(time.monotonic(), start_by) + recipient.timeout
+            return process.call(batch, deadline, on_slow)
+    except Exception as error:  # No process was to be had.
+        return Outcome(0, worded(error))

@@ -1,0 +1,48 @@
+"""Single calls for several recipients, made in one round trip to one process.
+
+The round trip costs ten times a quick call. Calls that have not started within `BATCH_SECONDS`
+never will in that process, so they can leave it, and a slow one holds up no other for longer.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from dingbus.workers.serving import BATCH_SECONDS, Serving
+from dingbus.workers.transports import call
+
+
+def groups(servings: Iterable[Serving]) -> Iterator[list[Serving]]:
+    """Those that can go together, and each of the others alone."""
+    alike = defaultdict[object, list[Serving]](list)
+    for each in servings:
+        recipient, (first, *more) = each.lease.recipient, each.lease.messages
+        if recipient.call and not recipient.coalesced and not more and first.body is not None:
+            alike[recipient.call, recipient.timeout].append(each)
+        else:
+            yield [each]
+    yield from alike.values()
+
+
+def run(
+    group: list[Serving], on_done: Callable[[Serving], None], on_left: Callable[[Serving], None]
+) -> None:
+    """Each goes to one of the callbacks: with its report, or untouched, to be run alone."""
+    held = dict(enumerate(group))
+
+    def keep_only(current: int) -> None:
+        for index in [index for index in held if index != current]:
+            each = held.pop(index)
+            if index < current:
+                each.note_called(each.lease.messages)
+                on_done(each)
+            else:
+                on_left(each)
+
+    first, messages = group[0], [each.lease.messages[0] for each in group]
+    start_by = first.leased_at + BATCH_SECONDS
+    returned, error = call.deliver_batch(first.lease.recipient, messages, start_by, keep_only)
+    keep_only(returned)
+    for each in held.values():
+        if error:
+            each.note_failure(error)
+        (on_done if error else on_left)(each)
