@@ -59,3 +59,15 @@ def test_a_time_is_understood_or_refused_with_its_cause():
         parse_time("2026-02-30")
     with pytest.raises(ValueError, match="write it like 2026-07-31"):
         parse_time("03/02/2026")
+
+
+def test_a_capital_m_is_minutes_where_no_month_is_plausible(user):
+    (user.folder / "dingbus.toml").write_text(
+        """
+        recipients.ann = { timeout = "5M", remind_after = "5M", mail_repeat_gap = "5M" }
+        sources.job = { to = "ann", every = "1h", timeout = "5M" }
+        routes.ci = { kind = "github", secret_env = "SECRET", to = "ann", rate_limit = "60/1M" }
+        """
+    )
+    user("check")
+    assert user("recipient", "add", "ann", "--timeout", "5M", "--json").json["timeout"] == 300
