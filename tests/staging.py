@@ -19,12 +19,24 @@ def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
         bus._store.client.hset(keys.ROLES, field, json.dumps(stored))
 
 
-def ding(bus, name, *, error=None):
+def fill(bus, name, count, source="s", **options):
+    """Emit the events 0, 1, 2 … and return their messages' ids."""
+    batch = (
+        {"recipient": name, "source": source, "event_id": str(number), **options}
+        for number in range(count)
+    )
+    return [receipt.message_id for receipt in bus.emit_many(batch)]
+
+
+def ding(bus, name, *, error=None, not_now=None, wait=0):
     """Take the recipient's next DING as its worker would, and report how it ended."""
     store = bus._store
     recipient = recipients.get(store, name)
     store.client.zadd(keys.DUE + recipient.host, {recipient.key: 0})
     [lease] = delivery.turn(store, recipient.host, room=1).leases
     ids = [message.id for message in lease.messages]
-    outcome = {"undelivered": ids, "reason": error} if error else {"delivered": ids}
-    delivery.turn(store, recipient.host, room=0, reports=[delivery.Report(lease, **outcome)])
+    report = delivery.Report(lease, delivered=ids)
+    if error or not_now:
+        report = delivery.Report(lease, [], ids, error or not_now, bool(not_now), wait=wait)
+    delivery.turn(store, recipient.host, room=0, reports=[report])
+    return lease

@@ -11,7 +11,7 @@ from dingbus.errors import DingbusError, InvalidInput
 from dingbus.message import Message, Receipt, Trace
 from dingbus.store import changes, gate, inbox, mail, notices, upkeep, waiting
 from dingbus.store.connection import Store
-from dingbus.times import Duration, parse_duration, parse_time
+from dingbus.times import Duration, parse_duration, parse_time, parse_wait
 from dingbus.validation import checked
 
 SECONDS_MAIL_WAITS = 1.5
@@ -66,7 +66,7 @@ class Bus:
         if options != ("normal", None, None, False, "refuse"):
             names = ("priority", "expires", "supersede", "no_wake", "on_conflict")
             envelope.update(zip(names, options, strict=True))
-        seconds = None if wait is None else checked("wait", parse_duration, wait)
+        seconds = None if wait is None else checked("wait", parse_wait, wait)
         return self._after_ding(gate.admit(self._store, validate(envelope)), seconds)
 
     def emit_many(
@@ -89,7 +89,7 @@ class Bus:
         wait: Duration = SECONDS_MAIL_WAITS,
     ) -> Receipt:
         """Mail from one recipient to another. With a `key`, sending again makes no second copy."""
-        seconds = checked("wait", parse_duration, wait)
+        seconds = checked("wait", parse_wait, wait)
         content = _content(subject, body, priority, expires, no_wake)
         return mail.await_delivery(
             self._store, mail.send(self._store, to, sender, key, content), seconds
@@ -109,7 +109,7 @@ class Bus:
         wait: Duration = SECONDS_MAIL_WAITS,
     ) -> Receipt:
         """Answer mail, in its thread."""
-        seconds = checked("wait", parse_duration, wait)
+        seconds = checked("wait", parse_wait, wait)
         content = _content(subject, body, priority, expires, no_wake)
         return mail.await_delivery(
             self._store, mail.reply(self._store, message_id, sender, key, content), seconds
@@ -152,6 +152,10 @@ class Bus:
         """Put an unread message at the end of its recipient's line, for another DING."""
         return changes.change(self._store, "retry", message_id)
 
+    def retry_failed(self, recipient: str) -> int:
+        """`retry` each unread message whose DING failed, and say how many."""
+        return sum(1 for _ in changes.retry_failed(self._store, recipient))
+
     def approve(self, message_id: str) -> Message:
         """Let a held message through."""
         return changes.change(self._store, "approve", message_id)
@@ -178,9 +182,12 @@ class Bus:
         return changes.purge(self._store, recipient, seconds)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
-        """The unread messages as soon as there are any, or none on a time-out. Marks nothing."""
-        seconds = None if timeout is None else checked("timeout", parse_duration, timeout)
-        return list(waiting.wait_for_unread(self._store, recipient, seconds))
+        """The oldest unread messages as soon as there are any, or none on a time-out.
+
+        It marks nothing, and stops at 1,000 messages or once their bodies reach 32 MiB.
+        """
+        seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
+        return waiting.as_many_as_fit(waiting.wait_for_unread(self._store, recipient, seconds))
 
     def next(
         self,

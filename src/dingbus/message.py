@@ -23,6 +23,7 @@ _FACTS = {
     "delivered": "DING sent",
     "confirmed": "wake confirmed",
     "failed": "no attempts left; `dingbus retry` starts again",
+    "replayed": "the event came again and made no new message; replays so far: {}",
     "admitted": "admitted to invocation {}",
     "reminded": "still unread, so a reminder is due",
     "ignored": "unread after every reminder, so an alert was raised",
@@ -147,8 +148,3 @@ class Trace:
 
     def to_json(self) -> dict[str, Any]:
         return {**self.message.to_json(), "history": [fact.to_json() for fact in self.history]}
-
-
-def asks_for_ding(trace: Trace) -> bool:
-    seen = {fact.what for fact in trace.history}
-    return "no-wake" not in seen or "retried" in seen

@@ -49,10 +49,10 @@ def test_an_invocation_gets_the_same_set_again_and_only_its_recipients(ada):
     first, for_bob = emit(ada, "ada", 1), emit(ada, "bob", 1)
     assert admitted(ada, "a") == [first]
     assert admitted(ada, "empty") == []
+    assert len(ada._store.client.keys(keys.INVOCATION + "*")) == 1
     later = emit(ada, "ada", 2)
     ada.read(first)
     assert admitted(ada, "a") == [first]
-    assert admitted(ada, "empty") == []
     assert admitted(ada, "a", "bob") == [for_bob]
     assert admitted(ada, "b") == [later]
     assert facts(ada, first).count("admitted") == 1

@@ -47,7 +47,8 @@ def assert_holds(bus, lines):
         assert history == [record["at"] for record in line["history"]]
     for line in of_type(lines, "message"):
         shown = inbox.trace(store, line["id"]).to_json()
-        assert shown.pop("history")[1:] == [{"detail": "", **fact} for fact in line["history"]]
+        facts = [fact for fact in shown.pop("history")[1:] if fact["what"] != "replayed"]
+        assert facts == [{"detail": "", **fact} for fact in line["history"]]
         assert all(value == line[key] for key, value in shown.items() if key in line)
         body = line["body"].encode() if "body" in line else base64.b64decode(line["body_base64"])
         assert inbox.body(store, line["id"]) == body

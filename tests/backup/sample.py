@@ -68,6 +68,9 @@ def run_slot(bus, name):
 
 def _contents(bus):
     emit(bus, "ops", "empty", b"")
+    emit(bus, "ops", "empty", b"")
+    for number in range(65):  # One more than the index of a source holds without a stream.
+        emit(bus, "function", f"many-{number}", source="many")
     emit(bus, "ops", "binary", bytes(range(256)), priority="low")
     emit(bus, "ops", "text", "größer\r\n\x1b[31m😀", subject="a\x1fb\n€", priority="high")
     emit(bus, "ops", "deadline", expires=NEVER, no_wake=True)
@@ -96,7 +99,7 @@ def _endings(bus):
     recipients.retire(bus._store, "old", "ops")
     emit(bus, "gone", "orphaned")
     recipients.retire(bus._store, "gone")
-    upkeep.settle(bus._store)
+    upkeep.sweep(bus._store)
 
 
 def _sources(bus):
@@ -127,7 +130,9 @@ def _dings(bus):
     ding(bus, "delivered")
     retried = emit(bus, "Handler", "retried")
     ding(bus, "undelivered")
-    upkeep.settle(bus._store)
+    emit(bus, "Handler", "delivered-again")
+    ding(bus, "delivered")
+    upkeep.sweep(bus._store)
     emit(bus, "Handler", "failed")
     ding(bus, "undelivered")
     emit(bus, "Handler", "in-flight")

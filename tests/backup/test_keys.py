@@ -16,8 +16,11 @@ LEASE_FIELDS = {"token", "lease_until", "doubted", "step", "waiting", "revision"
 
 
 def test_every_key_is_exported_rebuilt_or_declared_transient():
-    values = {value for name, value in vars(keys).items() if name.isupper()}
-    in_redis = {value for value in values if ":" in value} - {keys.DECLARED, keys.DATA}
+    values = [value for name, value in vars(keys).items() if name.isupper()]
+    in_redis = {value for value in values if isinstance(value, str) and ":" in value} - {
+        keys.DECLARED,
+        keys.DATA,
+    }
     assert in_redis == {name for name, _, _ in ROWS}
 
 
@@ -68,11 +71,11 @@ def lasting_part(client, key):
 
 
 def lasting_field(name, field, value):
-    if name == keys.MESSAGES:
-        return value.replace((records.line_entry_of(field + value) or "").encode(), b"")
-    if name == keys.TROUBLES:
-        trace = records.trace_from(value)
-        return {**trace.to_json(), "size": None}
+    if name == keys.STATES:
+        head, _entry, marks, history = value.split(b"\x1f")
+        return head, json.loads(marks or "{}"), history
+    if name == keys.PENDING_ALERTS:
+        return value and {**records.parse(value).trace.to_json(), "size": None}
     if name in (keys.RECIPIENTS, keys.AGENTS):
         return {**json.loads(value), "retired_at": None}
     return value

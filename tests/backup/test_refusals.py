@@ -64,7 +64,7 @@ def swap_two_messages(lines):
         (lambda lines: lines.insert(1, [1]), "type: must be one of"),
         (lambda lines: lines.insert(9, {"error": "redis_away"}), "cut off"),
         (lambda lines: lines.pop(0), "not what `dingbus export` writes"),
-        (lambda lines: lines[0].update(version=2), "Upgrade dingbus"),
+        (lambda lines: lines[0].update(version=99), "Upgrade dingbus"),
         (lambda lines: lines[-1].pop("last_id"), "last_id"),
         (swap_two_messages, "in the order of their ids"),
         (lambda lines: first(lines, "message").update(state="lost"), "state: must be one of"),
@@ -107,7 +107,7 @@ def test_a_bus_in_use_is_refused_and_untouched(bus, export_file, use):
 
 
 def test_a_newer_store_is_neither_exported_nor_overwritten(user, server, export_file):
-    server.client.set("dingbus:decl:format", "2")
+    server.client.set("dingbus:decl:format", "99")
     assert user("export", "--json", status=2).json["error"] == "format_too_new"
     user("import", export_file, status=2)
     assert server.client.keys() == [b"dingbus:decl:format"]

@@ -101,12 +101,12 @@ def test_an_export_under_load_is_whole(server, bus, other_bus, monkeypatch, seed
     assert source["state"].get("last_slot") == (source["history"] or [{}])[-1].get("slot")
 
     checks.import_lines(other_bus, lines)
-    alerts = " ".join(alert.subject for alert in other_bus.ls("postmaster"))
+    alerts = {alert.source for alert in other_bus.ls("postmaster")}
     for message in messages.values():
         if message["delivery"] == "failed" and message["state"] == "unread":
-            assert message["id"] in alerts
+            assert "dingbus:failed" in alerts
         if message["state"] == "unavailable":
-            assert message["id"] in alerts
+            assert "dingbus:unavailable" in alerts
 
 
 def test_what_would_point_past_the_cut_is_exported_as_it_was(bus):

@@ -29,7 +29,7 @@ def test_the_url_file_serves_a_timer_with_no_environment(newcomer, server, bus):
 
 
 def test_a_newer_format_is_refused(user, server):
-    server.client.set(keys.FORMAT, "2")
+    server.client.set(keys.FORMAT, "99")
     assert user(*EVENT, status=2).json["error"] == "format_too_new"
 
 

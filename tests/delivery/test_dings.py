@@ -60,7 +60,7 @@ def test_a_handler_that_always_fails_holds_up_nothing_for_ever(user, bus, dings)
     bus.add_recipient("ann", exec="cat >> dings.jsonl; echo broken >&2; exit 3", max_attempts=2)
     first, second = emit(bus, "ann", "1", "2")
     worker = user.start_worker("--log-format", "json")
-    until(lambda: len(bus.ls("postmaster")) == 2)
+    until(lambda: delivery_of(bus, second) == "failed")
     assert [each["id"] for each in dings()] == [first, first, second, second]
     assert [(each.state, each.delivery) for each in bus.ls("ann")] == [("unread", "failed")] * 2
     assert "exit 3: broken" in bus.read(bus.ls("postmaster")[0].id).text

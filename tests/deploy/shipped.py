@@ -20,13 +20,14 @@ def require_docker():
 
 
 class ShippedRedis(RedisServer):
-    def __init__(self, *flags):
+    def __init__(self, *flags, root=ROOT):
         super().__init__()
+        self.script = root / START.relative_to(ROOT)
         self.flags = ["--port", 0, "--unixsocket", self.socket, *flags]
 
     def start(self):
         self.process = subprocess.Popen(
-            ["sh", START, *map(str, self.flags)],
+            ["sh", self.script, *map(str, self.flags)],
             cwd=self.folder,
             env={**os.environ, **PASSWORD_SETTINGS},
             stdout=subprocess.DEVNULL,

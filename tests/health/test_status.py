@@ -27,7 +27,7 @@ def test_it_shows_hosts_inboxes_and_trouble(user, bus):
     assert shown["janitor"][:3] == ["dev3", "yes", "2"]
     assert shown["builder"][:5] == ["ci", "no", "worker", "0", "1"]
     assert shown["closed"][:2] == ["here", "no"]
-    assert shown["postmaster"][1:3] == ["pulls", "0"]
+    assert shown["postmaster"][1:3] == ["pulls", "1"]  # The alert for what is held.
     assert "No worker has run on ci yet" in result.out
 
     document = user("status", "--json").json

@@ -85,8 +85,7 @@ def test_every_recipient_is_watched_even_after_the_watch_list_is_lost(bus, serve
     bus.emit_many({"recipient": name, "source": "cron", "event_id": "1"} for name in names)
     server.client.delete(keys.WATCH)
 
-    let_pass(bus, 100)
-    assert len(stranded_alerts(bus)) == len(names)
+    until(lambda: len(stranded_alerts(bus)) == len(names))
 
 
 def test_settling_writes_nothing_while_nothing_is_due(bus, server):

@@ -75,15 +75,10 @@ def _send(bus):
 
 def _backdate(bus, name, age):
     for listed in bus.ls(name):
-        stored = inbox.stored_form(bus._store, listed.id)
-        trace = records.trace_from(stored)
-        trace.message.created_at -= age
-        for fact in trace.history:
-            fact.at -= age
-        # The place in line, which a record written afresh lacks, is the fourth field.
-        fields = records.record_of(trace, None).split(b"\x1f")
-        fields[3] = stored.split(b"\x1f")[3]
-        bus._store.client.hset(keys.MESSAGES, listed.id, b"\x1f".join(fields))
+        record = records.parse(inbox.stored_form(bus._store, listed.id))
+        # The times of its history are stored as offsets, and so move with it.
+        record.message.created_at -= age
+        bus._store.client.hset(keys.CONTENTS, listed.id, records.halves_of(record)[1])
     bus._store.client.delete(keys.WATCH)
 
 

@@ -50,14 +50,14 @@ def test_plain_links_reach_every_message_and_looking_changes_nothing(user, bus, 
     emit_all(bus, "gone", ["cron"] * 55)
     user("recipient", "retire", "gone")
     site = SimpleNamespace(url=start_web(user))
-    before = server.client.hgetall(keys.MESSAGES)
+    before = server.client.hgetall(keys.STATES)
 
     seen, to_visit = set(), {"/"}
     while to_visit:
         seen.add(path := to_visit.pop())
         to_visit |= set(links_on(site, path)) - seen
     assert {f"/messages/{each.decode()}" for each in before} <= seen
-    assert server.client.hgetall(keys.MESSAGES) == before
+    assert server.client.hgetall(keys.STATES) == before
 
 
 def test_an_inbox_pages_and_filters_by_state_and_source(site):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import click
 
+from dingbus.agents import reading
 from dingbus.cli import framing, messages, options, output
 from dingbus.errors import Refused
 from dingbus.message import Message
@@ -84,6 +85,8 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
             show_whole(message)
             if len(ids) > 1:
                 output.line()
+        if message.state == "unread" and not review:
+            output.note(f"Message {message.id} counts as read when this turn ends.")
 
     return change_each("review" if review else "read", ids, as_json, show)
 
@@ -105,15 +108,25 @@ def withdraw(ids: Sequence[str], as_json: bool) -> int:
 
 
 @click.command()
-@message_ids
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option("--failed", "name", metavar="NAME", help="All of NAME's whose DING failed.")
 @options.json_flag
-def retry(ids: Sequence[str], as_json: bool) -> int:
+def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
     """Put unread messages in line for another DING."""
+    if bool(ids) == (name is not None):
+        raise click.UsageError("Give the messages' ids, or --failed NAME.")
 
     def show(message: Message) -> None:
         output.report(message.to_json(), f"queued {message.id}", as_json=as_json)
 
-    return change_each("retry", ids, as_json, show)
+    if name is None:
+        return change_each("retry", ids, as_json, show)
+    retried = changes.retry_failed(Store.open(), name)
+    if as_json:
+        print_json(retried)
+    else:
+        output.line(f"queued {counted(sum(1 for _ in retried), 'message')}")
+    return 0
 
 
 @click.command()
@@ -155,7 +168,7 @@ def purge(name: str, older_than: float, as_json: bool) -> None:
 
 @click.command()
 @options.inbox_name
-@click.option("--timeout", type=options.DURATION, help="Then exit 1.  [default: wait for ever]")
+@click.option("--timeout", type=options.WAIT, help="Then exit 1.  [default: wait for ever]")
 @options.json_flag
 def wait(name: str, timeout: float | None, as_json: bool) -> int:
     """Print what is unread as soon as there is any. Marks nothing."""
@@ -186,7 +199,8 @@ def change_each(
     store, status = Store.open(), 0
     for each in ids:
         try:
-            message = changes.change(store, action, each)
+            is_read = action == "read"
+            message = reading.read(store, each) if is_read else changes.change(store, action, each)
         except Refused as refusal:
             output.refusal(refusal, as_json=as_json)
             status = refusal.exit_status

@@ -21,7 +21,7 @@ _mail_options = options.together(
     click.option("--key", help="Sending again with this key makes no second copy."),
     click.option(
         "--wait",
-        type=options.DURATION,
+        type=options.WAIT,
         default=f"{SECONDS_MAIL_WAITS}s",
         show_default=True,
         help="Wait this long for the DING.",

@@ -7,7 +7,7 @@ import click
 from dingbus.cli import options, output, tables
 from dingbus.recipient import Recipient, RecipientOptions, transport_warnings
 from dingbus.settings import host
-from dingbus.store import recipients, upkeep
+from dingbus.store import figures, recipients, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.text import counted
@@ -89,7 +89,9 @@ def ls(as_json: bool) -> None:
     store = Store.open()
     upkeep.settle(store)
     declared = recipients.declared(store)
-    listed = list(zip(declared, recipients.tallies(store, declared), strict=True))
+    listed = list(
+        zip(declared, figures.tallies(store, [each.key for each in declared]), strict=True)
+    )
     if as_json:
         for each, tally in listed:
             output.json_line({**each.to_json(), **tally.to_json()})
@@ -112,7 +114,7 @@ def show(name: str, as_json: bool) -> None:
     store = Store.open()
     upkeep.settle(store)
     found = recipients.get(store, name)
-    [tally] = recipients.tallies(store, [found])
+    [tally] = figures.tallies(store, [found.key])
     document = {**found.to_json(), **tally.to_json()}
     if as_json:
         output.json_line(document)
@@ -147,9 +149,9 @@ def retire(name: str, successor: str | None, as_json: bool) -> None:
     """
     store = Store.open()
     retired = recipients.retire(store, name, successor)
-    upkeep.settle(store)
+    upkeep.sweep(store)
     _report(retired, "retired", as_json)
-    [tally] = recipients.tallies(store, [retired])
+    [tally] = figures.tallies(store, [retired.key])
     if left := tally.held + tally.unread:
         output.warn(f"{counted(left, 'message')} will be forwarded once the successor has room.")
 

@@ -8,11 +8,10 @@ from dingbus.message import Trace
 from dingbus.recipient import Recipient
 from dingbus.store import figures, recipients
 from dingbus.store.connection import Store
-from dingbus.store.recipients import Tally
+from dingbus.store.figures import Progress, Tally
 from dingbus.times import from_millis
 
 _FAILURES_SAMPLED = 3
-_AT_ONCE = 200  # So that no script keeps the gate waiting for more than a few milliseconds.
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Inbox:
     oldest_age: float | None
     obstacle: str  # Why a DING would wait: "paused", "no_worker", "no_listener" or "".
     failures: Sequence[Trace]
+    progress: Progress
 
     @property
     def name(self) -> str:
@@ -69,25 +69,24 @@ class Inbox:
 
 
 def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
-    starts = range(0, len(declared), _AT_ONCE)
-    return [each for at in starts for each in _gather(store, declared[at : at + _AT_ONCE])]
-
-
-def _gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
-    counted = list(zip(declared, recipients.tallies(store, declared), strict=True))
-    failing = [recipient.name for recipient, tally in counted if tally.failed]
+    names = [recipient.name for recipient in declared]
+    tallies = figures.tallies(store, names)
+    failing = [name for name, tally in zip(names, tallies, strict=True) if tally.failed]
     failures = figures.failures(store, failing, _FAILURES_SAMPLED)
-    obstacles = figures.obstacles(store, [recipient.name for recipient in declared])
+    obstacles = figures.obstacles(store, names)
     now = from_millis(store.now())
     return [
         Inbox(
             recipient,
             tally,
             (now - oldest).total_seconds() if (oldest := tally.oldest_waiting_at) else None,
-            obstacle,
+            obstacle.decode().partition(" ")[0],
             failures.get(recipient.name, ()),
+            progress,
         )
-        for (recipient, tally), obstacle in zip(counted, obstacles, strict=True)
+        for recipient, tally, obstacle, progress in zip(
+            declared, tallies, obstacles, figures.progress(store, names), strict=True
+        )
     ]
 
 

@@ -1,5 +1,6 @@
 """What can be wrong with an inbox, and how to put it right."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from dingbus.health.finding import Finding
@@ -8,6 +9,87 @@ from dingbus.health.snapshot import Snapshot
 from dingbus.names import POSTMASTER
 from dingbus.text import counted
 from dingbus.times import format_age, format_duration
+
+# Longer than a dead worker's lease, and than a busy host needs to start a DING.
+_LATE_SECONDS = 10
+_LONG_DEFERRED_SECONDS = 600
+_MOST_NAMED = 5
+
+
+def broken_inboxes(snapshot: Snapshot) -> Iterator[Finding]:
+    for inbox in snapshot.inboxes:
+        if fault := inbox.progress.fault:
+            yield Finding(
+                "inboxes",
+                "fault",
+                f"The store cannot work on the inbox of {inbox.name}: {fault}",
+                "If another program writes under dingbus's keys, stop it, and undo what it wrote "
+                "or restore a backup. Otherwise this is a bug in dingbus: please report it. "
+                "The work is tried again every 5 seconds, and other inboxes go on.",
+                recipient=inbox.name,
+            )
+
+
+def late_dings(snapshot: Snapshot) -> Iterator[Finding]:
+    late = defaultdict(list)
+    for inbox in snapshot.inboxes:
+        due_at = inbox.progress.due_at
+        # A missing worker is a fault of its own.
+        if due_at and not inbox.lacks_worker and (age := snapshot.age(due_at)) > _LATE_SECONDS:
+            late[inbox.recipient.host].append((age, inbox.name))
+    for host, found in late.items():
+        found.sort(reverse=True)
+        names = ", ".join(name for _, name in found[:_MOST_NAMED])
+        more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+        yield Finding(
+            "late",
+            "fault",
+            f"DINGs to {names}{more} are late by up to {format_age(found[0][0])}, "
+            f"although a worker is alive on {host}.",
+            f"It is stuck or has too much in hand; its log says which. Restart it on {host}, "
+            "or add another:",
+            "dingbus worker",
+            recipient=found[0][1],
+            host=host,
+        )
+
+
+def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
+    for inbox in snapshot.inboxes:
+        progress, waiting = inbox.progress, counted(inbox.progress.queued, "message")
+        deferred_for = snapshot.age(progress.deferred_since) if progress.deferred_since else 0
+        if progress.failing_since and not inbox.tally.failed:
+            failing_for = format_age(snapshot.age(progress.failing_since))
+            trouble = (
+                f"have been failing for {failing_for}, with {waiting} in line: {progress.error}"
+            )
+        elif deferred_for > _LONG_DEFERRED_SECONDS:
+            trouble = f"have been put off for {format_age(deferred_for)}, with {waiting} in line."
+        else:
+            continue
+        yield Finding(
+            "attempts",
+            "warning",
+            f"DINGs to {inbox.name} {trouble}",
+            "They are tried again. `dingbus trace` on the first of these shows each attempt:",
+            f"dingbus ls {inbox.name} --unread",
+            recipient=inbox.name,
+        )
+
+
+def unfinished_retirements(snapshot: Snapshot) -> Iterator[Finding]:
+    for inbox in snapshot.inboxes:
+        recipient = inbox.recipient
+        if recipient.status == "retired" and inbox.waiting and not inbox.is_stranded:
+            successor = f" --successor {recipient.successor}" if recipient.successor else ""
+            yield Finding(
+                "retiring",
+                "warning" if snapshot.count("worker") else "fault",
+                f"{inbox.name} has retired, and still holds {counted(inbox.waiting, 'message')}.",
+                "A worker passes them on as the successor has room. To do it now:",
+                f"dingbus recipient retire {inbox.name}{successor}",
+                recipient=inbox.name,
+            )
 
 
 def failed_dings(snapshot: Snapshot) -> Iterator[Finding]:
@@ -30,10 +112,7 @@ def failed_dings(snapshot: Snapshot) -> Iterator[Finding]:
 def _retry_command(inbox: Inbox) -> str:
     if inbox.tally.failed <= len(inbox.failures):
         return "dingbus retry " + " ".join(trace.message.id for trace in inbox.failures)
-    return (
-        f"dingbus ls {inbox.name} --unread --json "
-        "| jq -r 'select(.delivery == \"failed\").id' | xargs dingbus retry"
-    )
+    return f"dingbus retry --failed {inbox.name}"
 
 
 def stranded_mail(snapshot: Snapshot) -> Iterator[Finding]:
@@ -94,6 +173,10 @@ def unseen_alerts(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 CHECKS = {
+    "inboxes": (broken_inboxes, "The store can work on every inbox."),
+    "late": (late_dings, "No DING that is due is late."),
+    "attempts": (repeated_dings, "No DING keeps failing or being put off."),
+    "retiring": (unfinished_retirements, "No retired recipient still holds mail."),
     "dings": (failed_dings, "No unread message has a failed DING."),
     "stranded": (stranded_mail, "Nothing has waited longer than its alert_after."),
     "room": (full_inboxes, "No inbox is full."),

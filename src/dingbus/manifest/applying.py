@@ -88,7 +88,7 @@ class Plan:
         for change in self.changes:
             change.make()
             on_change(change)
-        upkeep.settle(self._store)
+        upkeep.sweep(self._store)
 
     def _not_runnable(self) -> Iterator[str]:
         """Only of what changes, since the worker may well run in another folder."""

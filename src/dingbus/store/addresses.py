@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dingbus.errors import Refused
+from dingbus.store import figures
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.store.verdicts import word_warning
@@ -58,7 +59,7 @@ def _peers_among(store: Store, declarations: list[dict[str, Any]]) -> list[Peer]
     live = {each["name"].lower(): each for each in declarations if each["status"] != "retired"}
     keys = sorted(live)
     found = []
-    for key, note in zip(keys, store.run("obstacles", *keys), strict=True):
+    for key, note in zip(keys, figures.obstacles(store, keys), strict=True):
         name = live[key]["name"]
         absence = word_warning(note, name) if note else None
         found.append(Peer(name, live[key]["host"], live[key].get("dir"), absence))

@@ -1,24 +1,20 @@
 """Messages from dingbus itself about trouble."""
 
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
-from typing import Any
 
 from dingbus import limits
-from dingbus.message import Message, Trace
+from dingbus.envelope import ValidEnvelope
+from dingbus.errors import DingbusError
 from dingbus.names import ALERT_PREFIX, POSTMASTER
-from dingbus.store import gate
+from dingbus.store import alert_texts, gate, keys, records
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.text import safe_line, shorten
-from dingbus.times import format_duration, format_time
 
-_HEADLINES = {
-    "failed": "The DING for {what} failed",
-    "ignored": "{what} is still unread after every reminder",
-    "expired": "{what} expired unread",
-    "unavailable": "{what} will not be read",
-    "orphaned": "{what} will not be read",
-}
+_SENDER_ONLY = "mail-"
+# Format 1's word for mail whose recipient retired.
+_OLD_KINDS = {"orphaned": _SENDER_ONLY + "unavailable"}
 
 
 def raise_alert(
@@ -29,63 +25,59 @@ def raise_alert(
     The alert's source is `dingbus:KIND` and its event id is `cause`, so the gate sees to it that
     one cause makes one alert, however often and from however many hosts it is raised.
     """
-    _store_alert(store, _overseer(Directory(store), about), kind, cause, subject, body)
+    gate.admit(store, _envelope(_overseer(Directory(store), about), kind, cause, subject, body))
 
 
-def raise_for_trouble(store: Store, cause: str, trace: Trace) -> None:
-    """Word the alerts for a cause that a script recorded (`report_trouble` in the Lua)."""
-    kind, message = cause.partition(":")[0], trace.message
-    name = message.recipient
+def raise_pending(store: Store, pending: Mapping[bytes, bytes]) -> bool:
+    """Store the alerts for causes that scripts recorded (lua/lib/alerts.lua). Says if any was."""
+    if not pending:
+        return False
     directory = Directory(store)
+    owed = [
+        (cause, envelope)
+        for cause, stored in sorted(pending.items())
+        for envelope in _alerts_for(store, directory, cause.decode(), stored)
+    ]
+    outcomes = gate.admit_each(store, [envelope for _, envelope in owed])
+    # Redis is full, or an addressee retired just now. Those causes wait for the next round.
+    refused = {
+        cause
+        for (cause, _), outcome in zip(owed, outcomes, strict=True)
+        if isinstance(outcome, DingbusError)
+    }
+    if raised := pending.keys() - refused:
+        store.call(lambda client: client.hdel(keys.PENDING_ALERTS, *raised))
+    return bool(raised)
+
+
+def _alerts_for(
+    store: Store, directory: Directory, cause: str, stored: bytes
+) -> Iterator[ValidEnvelope]:
+    """A cause is its kind, a message's id or a recipient, and a time."""
+    kind, about, _ = cause.split(":")
+    kind = _OLD_KINDS.get(kind, kind)
+    record = records.parse(stored) if stored else None
+    name = record.message.recipient if record else (directory.find(about) or {}).get("name", about)
     overseer = _overseer(directory, name)
-    if kind == "retired":
-        body = (
-            f"{name} retired without a successor, so its unread messages became unavailable.\n"
-            f"List them with `dingbus ls {name} --all`; `dingbus read ID` still shows each.\n"
-        )
-        _store_alert(store, overseer, kind, cause, f"{name} retired with unread messages", body)
+    if record is None or kind in ("retired", "held"):
+        yield _envelope(overseer, kind, cause, *alert_texts.about_inbox(store, kind, name, record))
         return
+    message = record.message
     sender = message.sender if message.sender and directory.is_live(message.sender) else None
     if kind == "stranded":
-        subject, body = _stranded(message, directory.find(name) or {})
+        text = alert_texts.stranded(message, (directory.find(name) or {})["alert_after"])
         for to in {overseer.lower(), (sender or overseer).lower()}:
-            _store_alert(store, to, kind, message.id, subject, body)
+            yield _envelope(to, kind, message.id, *text)
         return
-    subject = _HEADLINES[kind].format(what=f"message {message.id} to {name}")
-    subject = subject[0].upper() + subject[1:]
-    body = _explanation(trace)
+    is_overseers = not kind.startswith(_SENDER_ONLY)
     if sender:
-        _store_alert(store, sender, "undelivered", message.id, subject, body)
-    if kind != "orphaned" and overseer.lower() != (sender or "").lower():
-        _store_alert(store, overseer, kind, cause, subject, body)
-
-
-def _explanation(trace: Trace) -> str:
-    message: Message = trace.message
-    reasons = [fact.detail for fact in trace.history if fact.what in ("error", "unavailable")]
-    lines = [
-        f"Message {message.id} to {message.recipient} is {message.state}; "
-        f"its delivery is {message.delivery}.",
-        f"Source: {message.source}",
-        f"Event id: {message.event_id}",
-        *(f"Reason: {safe_line(reason)}" for reason in reasons[-1:]),
-        f"History: dingbus trace {message.id}",
-    ]
-    if message.state == "unread":
-        lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
-    return "\n".join(lines) + "\n"
-
-
-def _stranded(message: Message, declaration: dict[str, Any]) -> tuple[str, str]:
-    name, patience = message.recipient, format_duration(declaration["alert_after"])
-    body = (
-        f"Message {message.id} from {message.source} has been {message.state} since "
-        f"{format_time(message.created_at)}; its delivery is {message.delivery}.\n"
-        f"While it waits, later messages to {name} raise no further alert.\n"
-        f"Why: dingbus doctor; dingbus trace {message.id}\n"
-        f"All that waits: dingbus ls {name}\n"
-    )
-    return f"{name} has left a message {message.state} for over {patience}", body
+        is_both = is_overseers and sender.lower() == overseer.lower()
+        text = alert_texts.about_message(store, kind.removeprefix(_SENDER_ONLY), record, is_both)
+        yield _envelope(sender, "undelivered", message.id, *text)
+    if is_overseers and overseer.lower() != (sender or "").lower():
+        yield _envelope(
+            overseer, kind, cause, *alert_texts.about_message(store, kind, record, True)
+        )
 
 
 def _overseer(directory: Directory, name: str | None) -> str:
@@ -95,19 +87,16 @@ def _overseer(directory: Directory, name: str | None) -> str:
     return str(supervisor) if is_another and directory.is_live(str(supervisor)) else POSTMASTER
 
 
-def _store_alert(store: Store, to: str, kind: str, cause: str, subject: str, body: str) -> None:
+def _envelope(to: str, kind: str, cause: str, subject: str, body: str) -> ValidEnvelope:
     event_id = safe_line(cause)
     if len(event_id.encode()) > limits.IDENTIFIER_BYTES:
         event_id = f"{event_id[:100]}#{blake2b(event_id.encode(), digest_size=16).hexdigest()}"
-    gate.admit(
-        store,
-        {
-            "recipient": to,
-            "source": ALERT_PREFIX + kind,
-            "event_id": event_id,
-            "subject": shorten(safe_line(subject), limits.SUBJECT_CHARACTERS),
-            "body": body.encode(errors="backslashreplace"),
-            "priority": "high",
-            "on_conflict": "keep-first",
-        },
-    )
+    return {
+        "recipient": to,
+        "source": ALERT_PREFIX + kind,
+        "event_id": event_id,
+        "subject": shorten(safe_line(subject), limits.SUBJECT_CHARACTERS),
+        "body": body.encode(errors="backslashreplace"),
+        "priority": "high",
+        "on_conflict": "keep-first",
+    }

@@ -1,6 +1,7 @@
 """Looking around a bus in steps whose cost does not depend on what it holds."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,13 +12,13 @@ import redis
 from dingbus.message import Message
 from dingbus.store import inbox, keys, records
 from dingbus.store.connection import Store
-from dingbus.store.gate import gate_key
 
 FAILED = "failed"  # Not a folder, but it can be listed like one.
 
 # Two filters together may match little, and a page must not search the whole inbox for it.
 _MOST_STEPS = 5
 _SOURCES_SUGGESTED = 100
+_MOST_SEARCH_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Arrival:
     source: str
     accepted_at: datetime
     message: Message | None
+
+
+@dataclass(frozen=True)
+class Search:
+    """It may be empty although `further`, the next cursor, is set."""
+
+    arrivals: list[Arrival]
+    further: str
 
 
 def page(
@@ -78,7 +87,7 @@ def thread_around(store: Store, message: Message, reach: int) -> tuple[list[Mess
         pipeline.zrevrangebylex(replies, f"({message.id}", "-", 0, reach)
         pipeline.zrangebylex(replies, f"[{message.id}", "+", 0, reach + 1)
         pipeline.zcard(replies)
-        pipeline.hexists(keys.MESSAGES, message.thread)
+        pipeline.hexists(keys.STATES, message.thread)
         return pipeline.execute()
 
     earlier, later, count, has_first = store.call(ask)
@@ -86,33 +95,43 @@ def thread_around(store: Store, message: Message, reach: int) -> tuple[list[Mess
 
 
 def some_sources(store: Store, key: str) -> list[str]:
-    found: Any = store.call(lambda c: c.srandmember(keys.SOURCES_SEEN + key, _SOURCES_SUGGESTED))
-    return sorted(each.decode() for each in found)
+    found: Any = store.call(lambda c: c.hrandfield(keys.SOURCES_OF + key, _SOURCES_SUGGESTED))
+    return sorted(each.decode() for each in found or ())
 
 
-def arrivals(store: Store, names: Sequence[str], source: str, event_id: str) -> list[Arrival]:
-    """Where an event arrived. With no `source`, it tries those that each inbox holds."""
-    places = [(name, source) for name in names] if source else _sources_held(store, names)
-    gate_keys = [gate_key(*place, event_id) for place in places]
-    values: Any = store.call(lambda client: client.mget(gate_keys)) if places else []
+def search(
+    store: Store, names: Sequence[str], source: str, event_id: str, *, start: str, size: int
+) -> Search:
+    """Where among the sorted `names` an event arrived. With no `source`, it tries those they hold.
+
+    A cursor is a name, and how far its sources have been scanned.
+    """
+    first, _, scanned = start.partition(":")
+    index = bisect_left(names, first)
+    cursor = int(scanned[:18]) if scanned.isascii() and scanned.isdecimal() else 0
+    found: list[Arrival] = []
+    for _ in range(_MOST_SEARCH_STEPS):
+        if index >= len(names) or len(found) >= size:
+            break
+        if source:
+            places = [(name, source) for name in names[index : index + size - len(found)]]
+            index += len(places)
+        else:
+            cursor, sources = inbox.sources_of(store, names[index], cursor)
+            places = [(names[index], each) for each in sources]
+            index += not cursor
+        found += _arrivals(store, places, event_id)
+    return Search(found, f"{names[index]}:{cursor}" if index < len(names) else "")
+
+
+def _arrivals(store: Store, places: Sequence[tuple[str, str]], event_id: str) -> list[Arrival]:
     known = [
         (place, *records.receipt_from(value)[:2])
-        for place, value in zip(places, values, strict=True)
+        for place, value in zip(places, inbox.receipts_of(store, places, event_id), strict=True)
         if value
     ]
     stored = {each.id: each for each in inbox.fetch(store, (found for _, found, _ in known))}
     return [Arrival(*place, at, stored.get(found)) for place, found, at in known]
-
-
-def _sources_held(store: Store, names: Sequence[str]) -> list[tuple[str, str]]:
-    def ask(client: redis.Redis) -> list[Any]:
-        pipeline = client.pipeline(transaction=False)
-        for name in names:
-            pipeline.smembers(keys.SOURCES_SEEN + name.lower())
-        return pipeline.execute()
-
-    held = zip(names, store.call(ask), strict=True)
-    return [(name, source.decode()) for name, sources in held for source in sorted(sources)]
 
 
 def excerpt(store: Store, message_id: str, length: int) -> bytes | None:

@@ -1,5 +1,6 @@
 """What readers and producers do to stored messages."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from dingbus.errors import Refused
@@ -9,7 +10,7 @@ from dingbus.store import inbox, records
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 
-Action = Literal["read", "review", "archive", "withdraw", "retry", "approve", "decline", "abandon"]
+Action = Literal["read", "review", "archive", "withdraw", "retry", "approve", "decline"]
 
 _NEEDS = {
     "archive": "Approve or decline it first.",
@@ -18,12 +19,11 @@ _NEEDS = {
     "approve": "Only a held message can be approved.",
     "decline": "Only a held message can be declined.",
 }
-_PURGE_STEP = 500
 
 
-def change(store: Store, action: Action, message_id: str, reason: str = "") -> Message:
+def change(store: Store, action: Action, message_id: str) -> Message:
     """Returns the message as it is afterwards; `read` and `review` include its body."""
-    verdict, *found = store.run("change", action, inbox.check_id(message_id), reason)
+    verdict, *found = store.run("change", action, inbox.check_id(message_id))
     if verdict == b"unknown_message":
         raise inbox.unknown_message(message_id)
     message = records.message_from(*found)
@@ -45,13 +45,24 @@ def change(store: Store, action: Action, message_id: str, reason: str = "") -> M
     return message
 
 
+def retry_failed(store: Store, name: str) -> Iterator[Message]:
+    """Put each unread message whose DING failed back in line, oldest first."""
+    cursor = b""
+    while reply := store.run("retry_failed", name_key(name), cursor):
+        cursor, retried = reply
+        yield from map(records.message_from, retried)
+        if not cursor:
+            return
+    raise Directory(store).unknown(name)
+
+
 def purge(store: Store, name: str, older_than: float) -> int:
     """Delete archived and gone messages stored at least `older_than` seconds ago."""
     total = 0
     while True:
-        purged = store.run("purge", name_key(name), round(older_than * 1000), _PURGE_STEP)
+        purged = store.run("purge", name_key(name), round(older_than * 1000))
         if purged is None:
             raise Directory(store).unknown(name)
         total += int(purged)
-        if purged < _PURGE_STEP:
+        if not purged:
             return total

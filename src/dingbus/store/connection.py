@@ -11,7 +11,7 @@ from redis import exceptions
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput
-from dingbus.store import failures, post_mortem, scripts
+from dingbus.store import failures, migrations, post_mortem, scripts
 from dingbus.store.private import PrivateServer
 from dingbus.store.wires import Wires
 
@@ -116,6 +116,20 @@ class Store:
         `behind` is a blocking command for Redis to finish first. It is only a hint: a script
         that has to be sent again goes without it.
         """
+        receive = self._send(name, arguments, behind)
+
+        def migrate_if_needed() -> Any:
+            try:
+                return receive()
+            except failures.OlderFormat:
+                migrations.migrate(self)
+                return self._send(name, arguments, ())()
+
+        return migrate_if_needed
+
+    def _send(
+        self, name: str, arguments: Sequence[Any], behind: Sequence[Any]
+    ) -> Callable[[], Any]:
         script = self.script(name)
 
         def patiently() -> Any:

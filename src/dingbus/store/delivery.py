@@ -26,6 +26,7 @@ class Lease:
     # For a coalesced DING: how many are unread, and the oldest of them.
     unread: int = 0
     oldest: Sequence[Message] = ()
+    watermark: str = ""  # If the DING stands for more than `messages`: the line's last entry.
 
 
 @dataclass(slots=True)
@@ -50,6 +51,8 @@ class Report:
             "delivered": self.delivered,
             "next_batch": self.next_batch,
         }
+        if self.delivered and self.lease.watermark:
+            document["watermark"] = self.lease.watermark
         if self.undelivered:
             document["undelivered"] = self.undelivered
             document["reason"] = self.reason
@@ -88,6 +91,14 @@ def turn(
     `unanswered` token is freed first.
     """
     token = token or new_token()
+    if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_TURN:
+        half = len(reports) // 2
+        lost = turn(store, host, room=0, reports=reports[:half]).lost
+        rest = reports[half:]
+        last = turn(
+            store, host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
+        )
+        return Turn(last.leases, lost + last.lost, last.next_due_in)
     arguments = (
         host,
         token,
@@ -107,7 +118,7 @@ def turn(
 
 
 def ring_if_due(store: Store, host: str) -> None:
-    store.run("ring", host)
+    store.run("ring", host, LEASE_SECONDS * 1000)
 
 
 def queue_name(host: str) -> str:
@@ -128,11 +139,15 @@ def declare_secret_variables(store: Store, names: Sequence[str]) -> None:
         store.call(lambda client: client.sadd(keys.SECRETS, *names))
 
 
+def _size_of(report: Report) -> int:
+    return len(report.delivered) + len(report.undelivered)
+
+
 def _lease(token: str, taken: list[Any]) -> Lease:
     declaration, batch, stored, bodies, summary = taken
     recipient = recipients.parse(declaration)
     if not summary:
         return Lease(recipient, token, batch, list(map(records.message_from, stored, bodies)))
-    unread, oldest = summary
-    messages = list(map(records.message_from, stored))
-    return Lease(recipient, token, batch, messages, unread, list(map(records.message_from, oldest)))
+    unread, listed, watermark = summary
+    messages, oldest = (list(map(records.message_from, each)) for each in (stored, listed))
+    return Lease(recipient, token, batch, messages, unread, oldest, (watermark or b"").decode())

@@ -8,6 +8,19 @@ from dingbus.errors import Refused
 from dingbus.names import POSTMASTER, name_key, nearest
 from dingbus.store.connection import Store
 
+# Suggesting compares a name with every recipient's, so a batch gets only so many.
+_MOST_SUGGESTED_FOR = 10
+
+
+def all_declarations(store: Store) -> list[bytes]:
+    found: dict[bytes, bytes] = {}
+    cursor = b"0"
+    while True:
+        cursor, page = store.run("recipients", cursor)
+        found.update(zip(page[::2], page[1::2], strict=True))
+        if cursor == b"0":
+            return list(found.values())
+
 
 class Directory:
     """A snapshot of the declarations, each read when first needed."""
@@ -15,15 +28,16 @@ class Directory:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._found: dict[str, dict[str, Any] | None] = {}
+        self._suggestions: dict[str, list[str]] = {}
 
     @cached_property
     def everyone(self) -> list[dict[str, Any]]:
-        return [json.loads(stored) for stored in self._store.run("recipients")]
+        return [json.loads(stored) for stored in all_declarations(self._store)]
 
     def find(self, name: str) -> dict[str, Any] | None:
         key = name_key(name)
         if key not in self._found:
-            [stored] = self._store.run("recipients", key)
+            stored = self._store.run("recipient", key)
             built_in = {"name": POSTMASTER, "status": "active"} if key == POSTMASTER else None
             self._found[key] = json.loads(stored) if stored else built_in
         return self._found[key]
@@ -50,8 +64,10 @@ class Directory:
         return name if seen and self.is_live(name) else None
 
     def unknown(self, name: str) -> Refused:
-        live = [each["name"] for each in self.everyone if each["status"] != "retired"]
-        near = nearest(name, live)
+        if name not in self._suggestions and len(self._suggestions) < _MOST_SUGGESTED_FOR:
+            live = [each["name"] for each in self.everyone if each["status"] != "retired"]
+            self._suggestions[name] = nearest(name, live)
+        near = self._suggestions.get(name, [])
         fix = (
             f"Did you mean {' or '.join(near)}?"
             if near

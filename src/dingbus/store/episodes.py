@@ -7,11 +7,10 @@ from dingbus.store import keys
 from dingbus.store.connection import Store
 
 SECONDS_REMEMBERED = 90 * 86_400
-_PREFIX = keys.DATA + "episode:"
 
 
 def recall(store: Store, alerts: Sequence[str]) -> list[bytes | None]:
-    found: Any = store.call(lambda client: client.mget([_PREFIX + alert for alert in alerts]))
+    found: Any = store.call(lambda client: client.mget([keys.EPISODE + alert for alert in alerts]))
     return list(found)
 
 
@@ -19,7 +18,7 @@ def remember(store: Store, histories: Mapping[str, str]) -> None:
     def write(client: Any) -> None:
         pipeline = client.pipeline(transaction=False)
         for alert, history in histories.items():
-            pipeline.set(_PREFIX + alert, history, ex=SECONDS_REMEMBERED)
+            pipeline.set(keys.EPISODE + alert, history, ex=SECONDS_REMEMBERED)
         pipeline.execute()
 
     store.call(write)

@@ -113,7 +113,13 @@ def cluster_refused() -> InvalidInput:
     )
 
 
+class OlderFormat(RedisAway):
+    """The caller migrates the store, and sends its script again."""
+
+
 def _wrong_format(found: str) -> DingbusError:
+    if found in ("1", keys.MIGRATING_TO_2):
+        return OlderFormat("This bus is being upgraded. Try again.", code="upgrade_pending")
     if found == "importing":
         return RedisAway(
             "An import into this bus has not finished. Run the same `dingbus import` again.",

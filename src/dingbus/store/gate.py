@@ -18,6 +18,7 @@ Outcome = Receipt | DingbusError
 # One script call holds Redis for no more than a few milliseconds.
 _CALL_ENVELOPES = 250
 _CALL_BYTES = 4 * 1024 * 1024
+_WORDS_FOR_EACH = 6
 _GATE_PREFIX = keys.GATE.encode()
 
 
@@ -45,11 +46,24 @@ def admit_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome
     for chunk in _chunks(envelopes):
         arguments = _arguments("each", chunk)
         replies = receive()
-        receive = store.begin("gate", arguments)
+        receive = _begin_each(store, arguments)
         outcomes += map(verdicts.read, sent, replies)
         sent = chunk
     outcomes += map(verdicts.read, sent, receive())
     return outcomes
+
+
+def _begin_each(store: Store, arguments: list[str | bytes]) -> Callable[[], list[Any]]:
+    receive = store.begin("gate", arguments)
+
+    def receive_all() -> list[Any]:
+        replies: list[Any] = receive()
+        # The script stops early where envelopes take unusually long.
+        while rest := arguments[1 + _WORDS_FOR_EACH * len(replies) :]:
+            replies += store.run("gate", "each", *rest)
+        return replies
+
+    return receive_all
 
 
 def admit_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> list[Outcome]:
@@ -104,7 +118,7 @@ def _arguments(mode: str, envelopes: Sequence[ValidEnvelope]) -> list[str | byte
             gate_key(recipient, source, event_id),
             digest.digest() + nonces[index :: len(envelopes)],
             recipient.lower(),
-            f"{records.CODES[envelope.get('priority', 'normal')]}\x1f{len(body)}\x1f{source}\x1f"
+            f"{keys.CODES[envelope.get('priority', 'normal')]}\x1f{len(body)}\x1f{source}\x1f"
             f"{envelope.get('supersede') or ''}\x1f{event_id}\x1f{subject}",
             body,
             _options(envelope) if len(envelope) > 5 else b"",

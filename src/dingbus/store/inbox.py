@@ -5,6 +5,9 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
+
+import redis
 
 from dingbus.errors import InvalidInput, Refused
 from dingbus.message import GONE, Message, Trace
@@ -17,8 +20,6 @@ from dingbus.validation import checked
 
 OPEN_FOLDERS = ("held", "unread", "read")
 ALL_FOLDERS = (*OPEN_FOLDERS, "archived", "gone")
-
-_PAGE = 500
 
 
 def choose_folders(*, unread: bool, archive: bool, everything: bool) -> Sequence[str]:
@@ -51,7 +52,7 @@ def messages(
         return islice((each for each in found if _folder_of(each) in folders), limit)
     query = {
         "folders": folders,
-        "limit": max(1, min(limit or _PAGE, _PAGE)),
+        "limit": min(limit or keys.PAGE, keys.PAGE),
         "newest_first": newest_first,
         "deliverable": deliverable,
         **({} if source is None else {"source": source}),
@@ -64,7 +65,7 @@ def get(store: Store, message_id: str) -> Message:
 
 
 def trace(store: Store, message_id: str) -> Trace:
-    return records.trace_from(stored_form(store, message_id))
+    return records.parse(stored_form(store, message_id)).trace
 
 
 def stored_form(store: Store, message_id: str) -> bytes:
@@ -79,14 +80,16 @@ def fetch(store: Store, ids: Iterable[str | bytes]) -> Iterator[Message]:
     return map(records.message_from, _stored_forms(store, ids))
 
 
-def traces(store: Store, ids: Iterable[str | bytes]) -> Iterator[Trace]:
-    return map(records.trace_from, _stored_forms(store, ids))
+def fetch_records(store: Store, ids: Iterable[str | bytes]) -> Iterator[records.Record]:
+    return map(records.parse, _stored_forms(store, ids))
 
 
 def _stored_forms(store: Store, ids: Iterable[str | bytes]) -> Iterator[bytes]:
-    remaining = iter(ids)
-    while page := list(islice(remaining, _PAGE)):
-        yield from filter(None, store.run("fetch", *page))
+    remaining, page = iter(ids), list[str | bytes]()
+    while page := [*page, *islice(remaining, keys.PAGE - len(page))]:
+        found = store.run("fetch", *page)
+        yield from filter(None, found)
+        page = page[len(found) :]
 
 
 def body(store: Store, message_id: str) -> bytes | None:
@@ -104,12 +107,30 @@ def with_bodies(store: Store, listed: Iterable[Message]) -> Iterator[Message]:
 
 def thread(store: Store, message_id: str) -> list[Message]:
     first = get(store, message_id).thread
-    later = store.call(lambda client: client.zrange(keys.THREAD + first, 0, -1))
-    return list(fetch(store, [first, *later]))
+    ids = [first.encode()]
+
+    def next_page(client: redis.Redis) -> Any:
+        return client.zrangebylex(keys.THREAD + first, b"(" + ids[-1], "+", 0, keys.PAGE)
+
+    while later := store.call(next_page):
+        ids += later
+    return list(fetch(store, ids))
 
 
-def sources_of(store: Store, name: str) -> list[str]:
-    return sorted(store.members(keys.SOURCES_SEEN + name_key(name)))
+def sources_of(store: Store, name: str, cursor: int) -> tuple[int, list[str]]:
+    """A page of the sources that a recipient holds messages from, and the next cursor or 0."""
+    key = keys.SOURCES_OF + name_key(name)
+    cursor, page = store.call(lambda client: client.hscan(key, cursor, count=keys.PAGE))
+    return cursor, sorted(source.decode() for source in page)  # type: ignore[union-attr]
+
+
+def receipts_of(
+    store: Store, places: Sequence[tuple[str, str]], event_id: str
+) -> list[bytes | None]:
+    """What the gate holds for the event, for each recipient and source."""
+    gate_keys = [gate_key(*place, event_id) for place in places]
+    found: Any = store.call(lambda client: client.mget(gate_keys)) if places else []
+    return list(found)
 
 
 def check_id(message_id: str) -> str:
@@ -146,7 +167,11 @@ def _by_event_id(store: Store, name: str, source: str | None, event_id: str) -> 
     directory = Directory(store)
     if directory.find(name) is None:
         raise directory.unknown(name)
-    sources = sources_of(store, name) if source is None else [source]
-    gate_keys = [gate_key(name, each, event_id) for each in sources]
-    known = store.call(lambda client: client.mget(gate_keys)) if gate_keys else []
-    return fetch(store, sorted(value[: records.ID_LENGTH] for value in known if value))
+    ids: set[bytes] = set()
+    cursor = 0
+    while True:
+        cursor, sources = sources_of(store, name, cursor) if source is None else (0, [source])
+        known = receipts_of(store, [(name, each) for each in sources], event_id)
+        ids.update(value[: records.ID_LENGTH] for value in known if value)
+        if not cursor:
+            return fetch(store, sorted(ids))

@@ -3,14 +3,30 @@
 Recipients and hosts appear in lower case. Times are milliseconds on Redis's clock.
 """
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
+MIGRATING_TO_2 = "1-to-2"
+
+# Words that are in every record are stored as one character.
+CODES = {
+    "held": "h", "unread": "u", "read": "r", "archived": "a", "withdrawn": "w", "superseded": "s",
+    "expired": "e", "forwarded": "f", "unavailable": "x",
+    "queued": "Q", "attempted": "A", "delivered": "D", "failed": "F",
+    "high": "0", "normal": "1", "low": "2",
+}  # fmt: skip
+SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", "archived")}
+
+# How many of anything one script takes on, and how many messages one delivery turn does.
+PAGE = 200
+MOST_IN_A_TURN = 1024
 
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
-FORMAT = DECLARED + "format"  # string: the format version, or "importing"
+FORMAT = DECLARED + "format"  # string: the format version, "importing" or MIGRATING_TO_2
 RECIPIENTS = DECLARED + "recipients"  # hash: recipient -> JSON
 IMPORT = DECLARED + "import"  # hash: the latest import's token and last step; expires when done
 IMPORT_LINE = DECLARED + "import-line"  # sorted set, during an import: id -> its place in line
+MIGRATION = DECLARED + "migration"  # hash, during a migration: its cursor
+MIGRATION_INBOXES = DECLARED + "migration-inboxes"  # set: those whose indexes are still to do
 SOURCES = DECLARED + "sources"  # hash: source -> JSON
 SOURCE_HOSTS = DECLARED + "source-hosts"  # set: hosts with sources; rebuilt if lost
 SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
@@ -19,24 +35,30 @@ SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
 DATA = "dingbus:d:"
 GATE = DATA + "g"  # + 16 bytes of hash; string: message id, digest, nonce, lag
 LAST_ID = DATA + "last-id"  # string: the newest message id
-MESSAGES = DATA + "messages"  # hash: id -> record (lua/lib/message.lua)
+CONTENTS = DATA + "contents"  # hash: id -> what is fixed of its record (lua/lib/message.lua)
+STATES = DATA + "states"  # hash: id -> what changes of its record
+FORMAT_1_MESSAGES = DATA + "messages"  # hash: id -> record, until it is migrated
 BODIES = DATA + "bodies"  # hash: id -> bytes
 FOLDER = DATA + "folder:"  # + folder:recipient; sorted set of ids (lua/lib/folders.lua)
-SOURCES_SEEN = DATA + "sources:"  # + recipient; set: the sources of its messages
+SOURCES_OF = DATA + "sources-of:"  # + recipient; hash: source -> ids (lua/lib/by_source.lua)
 FROM_SOURCE = DATA + "from:"  # + recipient:source; stream whose entry ids are message ids
 THREAD = DATA + "thread:"  # + first id; sorted set of the later ids
 EXPIRY = DATA + "expiry"  # sorted set: waiting id -> deadline
-SUPERSEDE = DATA + "supersede:"  # + recipient; hash: source and key -> id and time
+SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/lib/supersede.lua)
 
 LINE = DATA + "line:"  # + recipient; stream of ids that await a DING
 GROUP = "ding"  # the consumer group of every line
 DUE = DATA + "due:"  # + host; sorted set: recipient -> when to try next
 LEASES = DATA + "leases"  # hash: recipient -> token of the turn that holds it
+WATERMARKS = DATA + "watermarks"  # hash: recipient -> the last entry that has had its DING
+FAILING = DATA + "failing"  # hash: recipient -> JSON of its failing DINGs (lua/lib/failing.lua)
+FAULT = DATA + "fault:"  # + recipient; string: the error that a script met in its work; expires
 FAILED = DATA + "failed:"  # + recipient; sorted set of unread ids whose DING failed
 QUEUE_NAME = "dingbus-deliver-"  # + host: the RQ queue, and the id of its standing job
 DOORBELL = "rq:queue:" + QUEUE_NAME
 
-TROUBLES = DATA + "troubles"  # hash: cause -> id and record, until its alert is stored
+PENDING_ALERTS = DATA + "pending-alerts"  # hash: cause -> record or "", until its alert is stored
+BURST = DATA + "burst:"  # + kind:recipient; string: when a burst had its alert; expires
 WATCH = DATA + "watch"  # sorted set: recipient -> when to look for stranded mail; rebuilt if lost
 RETIRING = DATA + "retiring"  # set: retired recipients whose mail is not yet passed on
 
@@ -48,6 +70,7 @@ INVOCATION = DATA + "invocation:"  # + recipient:invocation; string: admitted id
 TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> when `next` last admitted it
 AGENTS = DATA + "agents"  # hash: recipient -> JSON of its sessions (lua/lib/listening.lua)
 REMINDERS = DATA + "reminders"  # sorted set: agent -> when to look for mail that it ignores
+EPISODE = DATA + "episode:"  # + hash of source and alert; string: its resolutions; expires
 
 SOURCE_STATE = DATA + "source:"  # + source; hash: slots and lease (lua/lib/source.lua)
 SOURCE_HISTORY = DATA + "source-history:"  # + source; list of JSON, oldest first

@@ -10,7 +10,7 @@ from dingbus.envelope import ValidEnvelope, validate
 from dingbus.errors import RedisAway, Refused
 from dingbus.message import GONE, Receipt, Trace
 from dingbus.names import MAIL_PREFIX, check_identifier
-from dingbus.store import addresses, gate, inbox, waiting
+from dingbus.store import addresses, figures, gate, inbox, waiting
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.text import shorten
@@ -49,7 +49,7 @@ def reply(
 
 def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
     """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
-    is_coming = not receipt.warnings
+    is_coming = not (receipt.warnings and _must_wait(store, receipt))
     waiting.wait_for_dings(store, [receipt], seconds if is_coming else 0)
     if receipt.delivery == "attempted":
         receipt.delivery = "queued"
@@ -57,6 +57,12 @@ def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
         with suppress(RedisAway, Refused):
             receipt.warnings += _setbacks(inbox.trace(store, receipt.message_id))
     return receipt
+
+
+def _must_wait(store: Store, receipt: Receipt) -> bool:
+    with suppress(RedisAway):
+        return any(figures.obstacles(store, [receipt.recipient]))
+    return True
 
 
 def summary_of(receipt: Receipt) -> str:

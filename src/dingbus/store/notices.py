@@ -5,7 +5,7 @@ from datetime import datetime
 from dingbus.errors import InvalidInput
 from dingbus.message import Message
 from dingbus.names import check_identifier, name_key
-from dingbus.store import inbox, records
+from dingbus.store import inbox
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
 from dingbus.times import to_millis
@@ -30,8 +30,13 @@ def admit(
     checked("invocation", check_identifier, invocation)
     Directory(store).require_live(name)
     latest = to_millis(started_at) if started_at else ""
-    admitted = store.run("next", name_key(name), invocation, latest, limit, max_chars)
-    messages = list(inbox.with_bodies(store, map(records.message_from, admitted)))
+    ids: list[bytes] = []
+    room, has_more = min(max_chars, 2**50), True
+    while has_more:
+        arguments = (name_key(name), invocation, latest, limit, room, len(ids))
+        listed, room, has_more = store.run("next", *arguments)
+        ids = listed.split()
+    messages = list(inbox.with_bodies(store, inbox.fetch(store, ids)))
     if messages:
         _cut(messages[0], max_chars)
     return messages

@@ -6,7 +6,8 @@ import os
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -81,6 +82,39 @@ class PrivateServer:
                     client.shutdown()
                 time.sleep(0.02)
         return was_running
+
+    @contextmanager
+    def copying(self) -> Iterator[None]:
+        with (self.folder / "copy.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def copy(self, label: str) -> Path:
+        """Copy the running server's data to a folder beside its own, under `copying`."""
+        copy = self.folder.with_name(f"{self.folder.name}-{label}")
+        unfinished, data = copy.with_suffix(".part"), self.folder / "appendonlydir"
+        manifest = data / "appendonly.aof.manifest"
+        while True:
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir(mode=0o700)
+            listed = manifest.read_bytes()
+            try:
+                shutil.copytree(
+                    data, unfinished / data.name, ignore=shutil.ignore_patterns("temp-*")
+                )
+            except OSError as error:
+                if manifest.read_bytes() == listed:
+                    shutil.rmtree(unfinished, ignore_errors=True)
+                    raise RedisAway(
+                        f"The bus's files are copied to {copy} before it is upgraded, and that "
+                        f"failed ({error}). Make room on that disk, then try again.",
+                        code="upgrade_pending",
+                    ) from None
+            if manifest.read_bytes() == listed:  # Else Redis rewrote its files meanwhile.
+                break
+        os.sync()
+        shutil.rmtree(copy, ignore_errors=True)
+        return unfinished.rename(copy)
 
     def _client(self) -> redis.Redis:
         return redis.Redis.from_url(self.url, protocol=2, driver_info=None, socket_timeout=2)

@@ -1,9 +1,7 @@
 """Declaring recipients and changing their status."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,28 +11,10 @@ from dingbus.names import POSTMASTER, name_key
 from dingbus.recipient import Recipient
 from dingbus.store import server
 from dingbus.store.connection import Store
-from dingbus.store.directory import Directory
-from dingbus.times import format_time, from_millis
+from dingbus.store.directory import Directory, all_declarations
 
 # Stored beside the declaration, for the scripts.
 _DERIVED = ("transport", "coalesced", "retired_at")
-
-
-@dataclass(frozen=True)
-class Tally:
-    """How many messages a recipient holds. `failed` counts the unread whose DING failed."""
-
-    held: int
-    unread: int
-    read: int
-    archived: int
-    gone: int
-    failed: int
-    oldest_waiting_at: datetime | None
-
-    def to_json(self) -> dict[str, Any]:
-        oldest = self.oldest_waiting_at
-        return {**vars(self), "oldest_waiting_at": oldest and format_time(oldest)}
 
 
 @lru_cache(maxsize=4096)
@@ -56,15 +36,7 @@ def get(store: Store, name: str) -> Recipient:
 
 def declared(store: Store) -> list[Recipient]:
     """All that users declared, retired ones too, by name."""
-    return sorted(map(parse, store.run("recipients")), key=lambda each: each.key)
-
-
-def tallies(store: Store, recipients: Sequence[Recipient]) -> list[Tally]:
-    rows = store.run("tally", *(each.key for each in recipients))
-    return [
-        Tally(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
-        for held, unread, read, archived, gone, failed, oldest in rows
-    ]
+    return sorted(map(parse, all_declarations(store)), key=lambda each: each.key)
 
 
 def add(
@@ -100,7 +72,7 @@ def set_status(store: Store, name: str, status: str) -> Recipient:
 
 
 def retire(store: Store, name: str, successor: str | None = None) -> Recipient:
-    """Close the gate. `upkeep.settle` then passes on the waiting messages."""
+    """Close the gate. A sweep then passes on the waiting messages."""
     if name_key(name) == POSTMASTER:
         raise InvalidInput("invalid_input", "postmaster takes the alerts, so it cannot retire.")
 
@@ -145,7 +117,7 @@ def _restore_first(recipient: Recipient) -> Refused:
 
 
 def _read(store: Store, name: str) -> tuple[bytes, Recipient | None]:
-    [stored] = store.run("recipients", name_key(name))
+    stored = store.run("recipient", name_key(name))
     if stored:
         return stored, parse(stored)
     is_built_in = name.lower() == POSTMASTER

@@ -3,24 +3,46 @@
 Also the value of a gate key, which `lua/lib/admit.lua` writes.
 """
 
+import json
+from bisect import insort
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from dingbus.message import Fact, Message, Trace
+from dingbus.store.keys import CODES, SHORT_FACTS
 from dingbus.times import from_millis, to_millis
 
 ID_LENGTH = 13
-FIELD_SEPARATOR = "\x1f"
 NONCE_BYTES = 7
-_FACT_SEPARATOR = "\x1e"
 
-CODES = {
-    "held": "h", "unread": "u", "read": "r", "archived": "a", "withdrawn": "w", "superseded": "s",
-    "expired": "e", "forwarded": "f", "unavailable": "x",
-    "queued": "Q", "attempted": "A", "delivered": "D", "failed": "F",
-    "high": "0", "normal": "1", "low": "2",
-}  # fmt: skip
+_FIELD_SEPARATOR = "\x1f"
+_FACT_SEPARATOR = "\x1e"
 _WORDS = {code: word for word, code in CODES.items()}
-_SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", "archived")}
+
+
+@dataclass(slots=True)
+class Record:
+    """All that is stored about a message but its body. `history` lacks the fact of storing."""
+
+    message: Message
+    history: list[Fact]
+    marks: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    supersede: str | None = None
+    entry: str | None = None  # Its place in the line.
+
+    @property
+    def asks_for_ding(self) -> bool:
+        return not self.marks.get("no_wake")
+
+    @property
+    def trace(self) -> Trace:
+        facts = list(self.history)
+        if replays := self.marks.get("replays"):
+            last = Fact("replayed", from_millis(self.marks["replayed_at"]), str(replays))
+            insort(facts, last, key=lambda fact: fact.at)
+        return Trace(self.message, [Fact("stored", self.message.created_at), *facts])
 
 
 def time_of(message_id: str, lag: str | bytes | int) -> datetime:
@@ -33,25 +55,25 @@ def _lag_of(message_id: str, created_at: datetime) -> str:
 
 def _fields(stored: bytes) -> list[str]:
     # The subject comes last, because it alone may hold a separator.
-    return stored[ID_LENGTH:].decode().split(FIELD_SEPARATOR, 14)
+    return stored.decode().split(_FIELD_SEPARATOR, 14)
 
 
 def message_from(stored: bytes, body: bytes | None = None) -> Message:
-    """`stored` is an id followed by its record, as the scripts return them."""
-    message_id = stored[:ID_LENGTH].decode()
+    """`stored` is a record as the scripts return it."""
     (
-        state, delivery, attempts, _entry, _history, lag, recipient, thread, deadline,
+        head, _entry, _marks, _history, lag, recipient, thread, deadline, _options,
         priority, size, source, _supersede, event_id, subject,
     ) = _fields(stored)  # fmt: skip
+    message_id = head[:ID_LENGTH]
     return Message(
         message_id,
         recipient,
         source,
         event_id,
         subject,
-        _WORDS[state],
-        _WORDS[delivery],
-        int(attempts),
+        _WORDS[head[ID_LENGTH]],
+        _WORDS[head[ID_LENGTH + 1]],
+        int(head[ID_LENGTH + 2 :]),
         _WORDS[priority],  # type: ignore[arg-type]
         thread or message_id,
         time_of(message_id, lag),
@@ -61,42 +83,57 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
     )
 
 
-def trace_from(stored: bytes) -> Trace:
+def parse(stored: bytes) -> Record:
     message = message_from(stored)
-    history = [Fact("stored", message.created_at)]
-    for fact in filter(None, _fields(stored)[4].split(_FACT_SEPARATOR)):
+    _, entry, marks, facts, _, _, _, _, options, _, _, _, supersede, _, _ = _fields(stored)
+    history = []
+    for fact in filter(None, facts.split(_FACT_SEPARATOR)):
         what, offset, *detail = fact.split(" ", 2)
         at = from_millis(to_millis(message.created_at) + int(offset))
         history.append(Fact(_WORDS.get(what, what), at, *detail))
-    return Trace(message, history)
+    return Record(
+        message,
+        history,
+        json.loads(marks or "{}"),
+        json.loads(options or "{}"),
+        supersede or None,
+        entry or None,
+    )
 
 
-def supersede_key_of(stored: bytes) -> str | None:
-    return _fields(stored)[12] or None
-
-
-def line_entry_of(stored: bytes) -> str | None:
-    return _fields(stored)[3] or None
-
-
-def record_of(trace: Trace, supersede: str | None) -> bytes:
-    """The inverse of `trace_from`, without the id, for a message that is not in line."""
-    message = trace.message
+def halves_of(record: Record) -> tuple[str, str]:
+    """The inverse of `parse`, for a message that is not in line: its state and its content."""
+    message = record.message
     at = to_millis(message.created_at)
     history = _FACT_SEPARATOR.join(
-        f"{_SHORT_FACTS.get(fact.what, fact.what)} {to_millis(fact.at) - at}"
+        f"{SHORT_FACTS.get(fact.what, fact.what)} {to_millis(fact.at) - at}"
         + (fact.detail and f" {fact.detail}")
-        for fact in trace.history[1:]
+        for fact in record.history
     )
-    thread = "" if message.thread == message.id else message.thread
-    deadline = to_millis(message.expires_at) if message.expires_at else ""
-    fields = (
-        CODES[message.state], CODES[message.delivery], message.attempts, "", history,
-        _lag_of(message.id, message.created_at), message.recipient, thread, deadline,
-        CODES[message.priority], message.size, message.source, supersede or "",
-        message.event_id, message.subject,
-    )  # fmt: skip
-    return FIELD_SEPARATOR.join(map(str, fields)).encode()
+    head = f"{CODES[message.state]}{CODES[message.delivery]}{message.attempts}"
+    content = (
+        _lag_of(message.id, message.created_at),
+        message.recipient,
+        "" if message.thread == message.id else message.thread,
+        to_millis(message.expires_at) if message.expires_at else "",
+        _compact(record.options),
+        CODES[message.priority],
+        message.size,
+        message.source,
+        record.supersede or "",
+        message.event_id,
+        message.subject,
+    )
+    state = (head, "", _compact(record.marks), history)
+    return _FIELD_SEPARATOR.join(state), _FIELD_SEPARATOR.join(map(str, content))
+
+
+def stored_form(record: Record) -> str:
+    return record.message.id + _FIELD_SEPARATOR.join(halves_of(record))
+
+
+def _compact(document: dict[str, Any]) -> str:
+    return json.dumps(document, separators=(",", ":")) if document else ""
 
 
 def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:

@@ -1,58 +1,78 @@
 """Passing on a retired recipient's waiting messages. Anyone may resume this after a crash."""
 
+from itertools import accumulate
+from typing import Any, NamedTuple
+
 from dingbus.envelope import ValidEnvelope
-from dingbus.errors import DingbusError, Refused, TryAgain
-from dingbus.message import WAITING, Message, asks_for_ding
-from dingbus.store import changes, gate, inbox, records
+from dingbus.errors import DingbusError, TryAgain
+from dingbus.store import gate, keys, records
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
+from dingbus.store.records import Record
 from dingbus.times import to_millis
 
-_STEP = 200
+
+class Step(NamedTuple):
+    messages: int
+    body_bytes: int
 
 
-def pass_on_mail(store: Store, name: str) -> None:
-    while store.run("close_inbox", name, _STEP) >= 0:
-        directory = Directory(store)
-        if not (directory.find(name) or {}).get("successor"):
-            continue
-        heir = directory.heir_of(name)
-        for message in inbox.messages(store, name, WAITING, limit=_STEP):
-            if not _forward(store, message, heir):
-                return
+SMALL_STEP = Step(25, 2**20)
+FULL_STEP = Step(keys.PAGE, 2**25)
 
 
-def _forward(store: Store, message: Message, heir: str | None) -> bool:
-    """False if the successor cannot take it yet, in which case the rest wait behind it."""
-    retired = f"{message.recipient} retired"
-    try:
-        if heir is None:
-            changes.change(store, "abandon", message.id, f"{retired}, and so did its successor")
-            return True
-        [outcome] = gate.admit_each(store, [_copy_for(store, message, heir)])
-        if isinstance(outcome, DingbusError):
-            if isinstance(outcome, TryAgain) or outcome.code == "recipient_retired":
-                return False
-            changes.change(store, "abandon", message.id, f"{retired}. {outcome.message}")
-    except Refused as refusal:
-        if refusal.code != "unknown_message":  # Another process forwarded and purged it.
-            raise
-    return True
+def pass_on_some(store: Store, key: str, size: Step) -> bool:
+    """Says whether any moved. If the successor cannot take one yet, the rest wait behind it."""
+    oldest = store.run("close_inbox", key)
+    if isinstance(oldest, bytes):
+        return oldest == b"closing"
+    found = list(map(records.parse, oldest[: size.messages]))
+    totals = accumulate(record.message.size for record in found)
+    found = found[: sum(total <= size.body_bytes for total in totals)]
+    if not found:
+        return False
+    retired = f"{found[0].message.recipient} retired"
+    if heir := Directory(store).heir_of(key):
+        outcomes = _forward(store, found, heir)
+        refused = {
+            message_id: f"{retired}. {outcome.message}"
+            for message_id, outcome in outcomes.items()
+            if isinstance(outcome, DingbusError) and not _may_pass_later(outcome)
+        }
+        moved = not all(map(_may_pass_later, outcomes.values()))
+    else:
+        refused = {each.message.id: f"{retired}, and so did its successor" for each in found}
+        moved = True
+    if refused:
+        store.run("close_inbox", key, *(word for pair in refused.items() for word in pair))
+    return moved
 
 
-def _copy_for(store: Store, message: Message, heir: str) -> ValidEnvelope:
-    stored = inbox.stored_form(store, message.id)
-    deadline = message.expires_at
+def _may_pass_later(outcome: gate.Outcome) -> bool:
+    return isinstance(outcome, TryAgain) or getattr(outcome, "code", "") == "recipient_retired"
+
+
+def _forward(store: Store, found: list[Record], heir: str) -> dict[str, gate.Outcome]:
+    ids = [record.message.id for record in found]
+    bodies: Any = store.call(lambda client: client.hmget(keys.BODIES, ids))
+    # A message with no body was forwarded and purged by another process.
+    copies = [_copy(*each, heir) for each in zip(found, bodies, strict=True) if each[1] is not None]
+    outcomes = gate.admit_each(store, copies)
+    return {copy["forward_of"]: outcome for copy, outcome in zip(copies, outcomes, strict=True)}
+
+
+def _copy(record: Record, body: bytes, heir: str) -> ValidEnvelope:
+    message, deadline = record.message, record.message.expires_at
     return {
         "recipient": heir,
         "source": message.source,
         "event_id": message.event_id,
         "subject": message.subject,
-        "body": inbox.body(store, message.id) or b"",
+        "body": body,
         "priority": message.priority,
         "expires": (deadline - message.created_at).total_seconds() if deadline else None,
-        "supersede": records.supersede_key_of(stored),
-        "no_wake": not asks_for_ding(records.trace_from(stored)),
+        "supersede": record.supersede,
+        "no_wake": not record.asks_for_ding,
         "born": to_millis(message.created_at),
         "thread": message.thread,
         "forward_of": message.id,

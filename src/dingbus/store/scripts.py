@@ -1,4 +1,4 @@
-"""Loads the Lua scripts, in which `K.NAME` is a key.
+"""Loads the Lua scripts, in which `K.NAME` is a constant of keys.py.
 
 `--include name` pastes `lua/lib/name.lua` once; after `--without name`, nothing pastes it.
 """
@@ -23,10 +23,16 @@ class Script(NamedTuple):
 def load(name: str, *, flags: bool = True) -> Script:
     """`flags=False` drops the `#!lua` line, which fakeredis rejects."""
     text = _with_includes(_FOLDER / f"{name}.lua", set())
-    text = re.sub(r"\bK\.([A-Z_]+)", lambda match: f"'{getattr(keys, match[1])}'", text)
+    text = re.sub(r"\bK\.([A-Z0-9_]+)", lambda match: _literal(getattr(keys, match[1])), text)
     if not flags:
         text = re.sub(r"\A#!.*", "", text)
     return Script(text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest())
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name} = {each!r}" for name, each in value.items()) + "}"
+    return repr(value)
 
 
 def _with_includes(path: Path, included: set[str]) -> str:

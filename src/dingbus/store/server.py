@@ -82,7 +82,7 @@ def may_fail_replay(store: Store) -> bool:
     """`user default off`, with no rights after it, is enough. False if we may not ask."""
     try:
         answer = store.call(
-            lambda client: client.acl_dryrun("default", "HSET", keys.MESSAGES, "id", "record")
+            lambda client: client.acl_dryrun("default", "HSET", keys.STATES, "id", "record")
         )
     except (Refused, RedisAway):
         return False

@@ -17,6 +17,9 @@ _WARNINGS = {
     "the DING waits until `dingbus up` or `dingbus worker` runs there.",
     "no_listener": "Nobody is listening for {name}{since}: "
     "the message waits until its {detail} session runs.",
+    "failing": "The last DING to {name} failed: `dingbus doctor` says why.",
+    "stranded": "{name} has left mail waiting for longer than its alert_after{since}: "
+    "nobody may be reading it.",
     "held": "{name} holds new messages: this one waits for `dingbus approve {id}`.",
     "differs": "This event was already stored with different content; the first was kept.",
 }
@@ -55,6 +58,10 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
         TryAgain,
         "This thread has had {detail} replies without a pause (--max-thread-replies). "
         "Stop replying, or wait 10 minutes.",
+    ),
+    "recipient_broken": (
+        TryAgain,
+        "The store cannot work on the inbox of {name} ({detail}). `dingbus doctor` has the fix.",
     ),
     "not_waiting": (Refused, "The message no longer waits to be forwarded."),
     "copy_is_gone": (Refused, "{name} already had this event, and its copy is gone."),
@@ -112,9 +119,8 @@ class Verdicts:
 
 def word_warning(note: bytes, name: str, message_id: str = "") -> str:
     """`note` is a kind, or a kind, a time (0 if there is none) and a detail."""
-    kind, *rest = note.decode().split(" ")
-    millis, detail = rest or ("0", "")
-    since = f", since {format_time(from_millis(int(millis)))}" if millis != "0" else ""
+    kind, millis, detail, *_ = [*note.decode().split(" "), "", ""]
+    since = f", since {format_time(from_millis(int(millis)))}" if int(millis or 0) else ""
     return _WARNINGS[kind].format(name=name, id=message_id, since=since, detail=detail)
 
 

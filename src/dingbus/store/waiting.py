@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from dingbus.errors import RedisAway
-from dingbus.message import Message, Receipt, Trace, asks_for_ding
+from dingbus.message import Message, Receipt
 from dingbus.names import name_key
 from dingbus.store import inbox, keys, upkeep
 from dingbus.store.connection import Store
 from dingbus.store.directory import Directory
+from dingbus.store.records import Record
 
 # The line's stream is only a hint: a --no-wake message is found by looking again.
 _SECONDS_BETWEEN_LOOKS = 0.5
+_MOST_AT_ONCE = 1_000
+_MOST_BYTES_AT_ONCE = 32 * 2**20
 
 
 def wait_for_unread(store: Store, name: str, timeout: float | None) -> Iterator[Message]:
@@ -36,6 +39,16 @@ def wait_for_unread(store: Store, name: str, timeout: float | None) -> Iterator[
             time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
 
 
+def as_many_as_fit(unread: Iterator[Message]) -> list[Message]:
+    """As many as a caller can be expected to hold in memory."""
+    taken, size = [], 0
+    for message in islice(unread, _MOST_AT_ONCE):
+        taken.append(message)
+        if (size := size + message.size) >= _MOST_BYTES_AT_ONCE:
+            break
+    return taken
+
+
 def block_on_line(store: Store, name: str, since: int, seconds: float) -> None:
     """Return when something has joined the recipient's line since `since`, or after `seconds`."""
     line = keys.LINE + name_key(name)
@@ -50,13 +63,13 @@ def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) ->
     directory = Directory(store)
     while True:
         try:
-            traces = list(inbox.traces(store, (each.message_id for each in receipts)))
-            is_awaited = any(_awaits_ding(each, directory) for each in traces)
+            stored = list(inbox.fetch_records(store, (each.message_id for each in receipts)))
+            is_awaited = any(_awaits_ding(each, directory) for each in stored)
         except RedisAway:
             for receipt in receipts:
                 receipt.warnings.append("It is stored, but Redis went away before the DING.")
             return
-        found = {each.message.id: each.message for each in traces}
+        found = {each.message.id: each.message for each in stored}
         for receipt in receipts:
             message = found.get(receipt.message_id)
             receipt.state = message.state if message else "purged"
@@ -67,10 +80,10 @@ def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) ->
         pause = min(pause * 1.5, 0.1)
 
 
-def _awaits_ding(trace: Trace, directory: Directory) -> bool:
-    message = trace.message
+def _awaits_ding(record: Record, directory: Directory) -> bool:
+    message = record.message
     if message.state == "unread" and message.delivery == "queued":
         transport = (directory.find(message.recipient) or {}).get("transport")
-        return bool(transport) and asks_for_ding(trace)
+        return bool(transport) and record.asks_for_ding
     # A handler may read or archive the message before its DING is acknowledged.
     return message.delivery == "attempted" and message.state in ("unread", "read", "archived")

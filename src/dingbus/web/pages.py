@@ -56,9 +56,9 @@ def recipient(store: Store, request: Request) -> Response:
     state = query["state"] if query.get("state") in _STATES else ""
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
     before = query.get("before", "")
-    arrivals = page = None
+    found = page = None
     if event_id:
-        arrivals = _arrivals(store, [shown.name], source, event_id)
+        found = _search(store, [shown.name], source, event_id, request)
     else:
         folders = [state] if state else inbox.ALL_FOLDERS
         look = partial(browsing.page, store, key, folders, before=before, size=_MESSAGES_ON_A_PAGE)
@@ -75,7 +75,7 @@ def recipient(store: Store, request: Request) -> Response:
         event_id=event_id,
         before=before,
         page=page,
-        arrivals=arrivals,
+        found=found,
         sources=browsing.some_sources(store, key),
     )
 
@@ -85,11 +85,11 @@ def search(store: Store, request: Request) -> Response:
     upkeep.settle(store)
     names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
     everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
-    arrivals = _arrivals(store, everyone, source, event_id) if event_id else []
-    if event_id and not arrivals:
+    found = _search(store, everyone, source, event_id, request) if event_id else None
+    if found and not found.arrivals:
         with suppress(Refused):
             return RedirectResponse(f"/messages/{inbox.get(store, event_id).id}", 303)
-    return render("search.html", source=source, event_id=event_id, arrivals=arrivals)
+    return render("search.html", source=source, event_id=event_id, found=found)
 
 
 def message(store: Store, request: Request) -> Response:
@@ -138,14 +138,16 @@ def _typed(request: Request, name: str) -> str:
     return text
 
 
-def _arrivals(
-    store: Store, names: Sequence[str], source: str, event_id: str
-) -> list[browsing.Arrival]:
+def _search(
+    store: Store, names: Sequence[str], source: str, event_id: str, request: Request
+) -> browsing.Search:
     """A pasted id often brings a space along, but an id may also really have one."""
-    found = browsing.arrivals(store, names, source, event_id)
-    if found or (source, event_id) == (trimmed := (source.strip(), event_id.strip())):
+    start = request.query_params.get("start", "")
+    look = partial(browsing.search, store, names, start=start, size=_MESSAGES_ON_A_PAGE)
+    found = look(source, event_id)
+    if found.arrivals or (source, event_id) == (trimmed := (source.strip(), event_id.strip())):
         return found
-    return browsing.arrivals(store, names, *trimmed)
+    return look(*trimmed)
 
 
 def _part(rows: Sequence[object], asked: str) -> _Part:

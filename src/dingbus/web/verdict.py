@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from dingbus.health.inboxes import Inbox
-from dingbus.message import GONE, Trace, asks_for_ding
+from dingbus.message import GONE, Trace
 from dingbus.text import counted
 
 
@@ -52,7 +52,7 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Verdic
         return Verdict("warning" if is_overdue else "waiting", f"{what}, not yet read")
     if "admitted" in details:
         return Verdict("waiting", "Handed to a turn of the agent, not yet read")
-    if not asks_for_ding(trace):
+    if "no-wake" in details and "retried" not in details:
         reason = f"It asked for no DING, so it waits for the next turn of {inbox.name}."
         return Verdict("waiting", "Stored, not yet read", reason)
     if obstacle := _obstacle(inbox):

@@ -123,7 +123,7 @@ def check_server(store: Store, *, allow_eviction: bool) -> None:
     found = server.describe(store)
     server.require_supported(found)
     server.require_writable(store, found)
-    store.run("recipients", "postmaster")  # Any script refuses a newer format.
+    store.run("recipient", "postmaster")  # Any script refuses a newer format.
     store.call(lambda client: client.exists("rq:workers"))  # The client user is refused here.
     if found.may_evict and not allow_eviction:
         raise InvalidInput(

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
+    JsonValue,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -13,15 +15,19 @@ from pydantic import (
 
 from dingbus import limits
 from dingbus.envelope import Priority
-from dingbus.message import GONE, WAITING, Fact, Message, Trace
+from dingbus.message import GONE, WAITING, Fact, Message
 from dingbus.names import check_source
 from dingbus.recipient import Identifier, Name, Recipient, Variable
 from dingbus.source import Source
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
+from dingbus.store.records import Record
 from dingbus.store.sources_state import Outcome
 
-VERSION = 1
+VERSION = 2
 
+_CAUSES = (
+    "(mail-)?(failed|ignored|expired|unavailable)|orphaned|retired|stranded|held|recovered|broken"
+)
 _STATES = (*WAITING, "read", "archived", *GONE)
 
 
@@ -74,6 +80,7 @@ class SourceState(Model):
     crashing_since: Millis | None = None
     restart_at: Millis | None = None
     parked: Millis | None = None
+    ran_ahead_until: Millis | None = None
 
 
 class SourceRecord(Model):
@@ -108,6 +115,29 @@ class HistoryFact(Model):
     detail: Annotated[str, Field(pattern="^[^\x1e\x1f]+$")] | None = None
 
 
+class Marks(Model):
+    """What the rules remember of a message (lua/lib/message.lua). Unknown ones are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    withheld: Literal[True] | None = None
+    approved: Literal[True] | None = None
+    no_wake: Literal[True] | None = None
+    taken: Literal[True] | None = None
+    ignored: Literal[True] | None = None
+    stranded: Literal[True] | None = None
+    reminders: Whole | None = None
+    deferred_at: Millis | None = None
+    replays: Whole | None = None
+    replayed_at: Millis | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.replays is None) != (self.replayed_at is None):
+            raise ValueError("replays and replayed_at go together")
+        return self
+
+
 class Traced(Model):
     """A message without its body."""
 
@@ -124,23 +154,33 @@ class Traced(Model):
     created_at: Time
     expires_at: Time | None = None
     history: list[HistoryFact]
+    marks: Marks | None = None  # Version 1 has none.
+    options: dict[str, JsonValue] | None = None
 
     @staticmethod
-    def fields_of(trace: Trace) -> dict[str, Any]:
-        fields = {name: getattr(trace.message, name) for name in _MESSAGE_FIELDS}
-        fields["history"] = [
+    def fields_of(record: Record) -> dict[str, Any]:
+        fields = {name: getattr(record.message, name) for name in _MESSAGE_FIELDS}
+        history = [
             {"what": fact.what, "at": fact.at, "detail": fact.detail or None}
-            for fact in trace.history[1:]
+            for fact in record.history
         ]
-        return fields
+        return {
+            **fields,
+            "history": history,
+            "marks": record.marks,
+            "options": record.options or None,
+        }
 
-    def trace(self, size: int = 0) -> Trace:
-        message = Message(size=size, **{name: getattr(self, name) for name in _MESSAGE_FIELDS})
-        history = [Fact(fact.what, fact.at, fact.detail or "") for fact in self.history]
-        return Trace(message, [Fact("stored", self.created_at), *history])
+    def record(self, size: int = 0) -> Record:
+        return Record(
+            Message(size=size, **{name: getattr(self, name) for name in _MESSAGE_FIELDS}),
+            [Fact(fact.what, fact.at, fact.detail or "") for fact in self.history],
+            self.marks.model_dump(exclude_none=True) if self.marks else {},
+            self.options or {},
+        )
 
 
-_MESSAGE_FIELDS = [name for name in Traced.model_fields if name != "history"]
+_MESSAGE_FIELDS = Traced.model_fields.keys() - {"history", "marks", "options"}
 
 
 class MessageEntry(Traced):
@@ -179,8 +219,8 @@ class TroubleEntry(Model):
     """A cause whose alert is still to be raised, with its message as it was then."""
 
     type: Literal["trouble"] = "trouble"
-    cause: Identifier
-    message: Traced
+    cause: Annotated[str, Field(pattern=f"^({_CAUSES}):[A-Za-z0-9._-]+:[0-9]+$")]
+    message: Traced | None = None
 
 
 class ReceiptEntry(Model):

@@ -54,7 +54,7 @@ def export(store: Store) -> Iterator[Entry]:
 
 def estimated_lines(store: Store) -> int:
     """One for each message, and one for each key, since nearly all keys are receipts."""
-    return int(store.call(lambda client: client.hlen(keys.MESSAGES) + client.dbsize()))
+    return int(store.call(lambda client: client.hlen(keys.STATES) + client.dbsize()))
 
 
 def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
@@ -95,14 +95,14 @@ def _server_run(store: Store) -> str | None:
 
 
 def _troubles(store: Store) -> Iterator[Entry]:
-    for cause, stored in _pairs(store, keys.TROUBLES):
-        message = Traced(**Traced.fields_of(records.trace_from(stored)))
+    for cause, stored in _pairs(store, keys.PENDING_ALERTS):
+        message = Traced(**Traced.fields_of(records.parse(stored))) if stored else None
         yield entries.TroubleEntry(cause=cause, message=message)
 
 
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:
     cursor = b""
-    while page := store.run("export_messages", recipient, cursor, cut.last_id, _PAGE):
+    while page := store.run("export_messages", recipient, cursor, cut.last_id):
         for row in page:
             if entry := _message(store, cut, *row):
                 yield entry
@@ -117,18 +117,18 @@ def _message(
     handed_in: int | None,
     taken: int | None,
 ) -> MessageEntry | None:
-    trace = records.trace_from(stored)
-    message = trace.message
+    record = records.parse(stored)
+    message = record.message
     if body is None and (body := inbox.body(store, message.id)) is None:
         return None  # Purged just now.
     created = to_millis(message.created_at)
-    place = created * 1000 if rewind(trace, cut) else None
-    if line_entry := records.line_entry_of(stored):
-        millisecond, within = map(int, line_entry.split("-"))
+    place = created * 1000 if rewind(record, cut) else None
+    if record.entry:
+        millisecond, within = map(int, record.entry.split("-"))
         place = millisecond * 1000 + min(within, 999)
     return MessageEntry(
-        **Traced.fields_of(trace),
-        supersede=records.supersede_key_of(stored),
+        **Traced.fields_of(record),
+        supersede=record.supersede,
         handed_in_at=None if handed_in == created else handed_in,
         taken_at=taken,
         place_in_line=place,

@@ -19,8 +19,8 @@ from dingbus.times import to_millis
 
 Words = Sequence[str | bytes | int]
 
-# Lua unpacks no more than 8,000 values at once.
-_STEP_WORDS = 3_000
+# Few enough for a short script, and for Lua, which unpacks no more than 8,000 values at once.
+_STEP_WORDS = 2_000
 _STEP_BYTES = 4 * 1024 * 1024
 # Secret variables stay: a running `serve` may have named them.
 _NEVER_CLEARED = {key.encode() for key in (keys.FORMAT, keys.IMPORT, keys.SECRETS)}
@@ -110,13 +110,16 @@ def _clear_matching(pattern: str, steps: _Steps, client: redis.Redis) -> None:
 
 def _message_arguments(entry: MessageEntry) -> Words:
     body = entry.content()
+    record = entry.record(len(body))
+    record.supersede = entry.supersede
     return (
         entry.id,
-        records.record_of(entry.trace(len(body)), entry.supersede),
+        *records.halves_of(record),
         body,
         entry.handed_in_at or to_millis(entry.created_at),
         "" if entry.place_in_line is None else entry.place_in_line,
         entry.taken_at or "",
+        int(entry.marks is None),
     )
 
 
@@ -142,8 +145,8 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
         case entries.SecretEntry():
             yield "SADD", keys.SECRETS, entry.name
         case entries.TroubleEntry(message=message):
-            stored = message.id.encode() + records.record_of(message.trace(), None)
-            yield "HSET", keys.TROUBLES, entry.cause, stored
+            stored = records.stored_form(message.record()) if message else ""
+            yield "HSET", keys.PENDING_ALERTS, entry.cause, stored
 
 
 def _source_commands(entry: entries.SourceEntry) -> Iterator[Words]:

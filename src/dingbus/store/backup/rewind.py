@@ -8,7 +8,8 @@ cause is taken back too, and the restored bus will do both again when it has rea
 from dataclasses import dataclass
 from datetime import datetime
 
-from dingbus.message import GONE, Fact, Trace, asks_for_ding
+from dingbus.message import GONE, Fact
+from dingbus.store.records import Record
 
 _LINKS = ("superseded", "forwarded")
 _RAISE_ALERTS = ("expired", "unavailable", "stranded", "ignored")
@@ -20,23 +21,25 @@ class Cut:
     last_id: str  # Empty for a bus that never had a message.
 
 
-def rewind(trace: Trace, cut: Cut) -> bool:
-    """Change `trace` in place. Says whether the message must go back into its line."""
-    message = trace.message
-    trace.history = [fact for fact in trace.history if not _reaches_past(fact, cut)]
-    seen = [fact.what for fact in trace.history]
+def rewind(record: Record, cut: Cut) -> bool:
+    """Change `record` in place. Says whether the message must go back into its line."""
+    message = record.message
+    for fact in [fact for fact in record.history if _reaches_past(fact, cut)]:
+        record.history.remove(fact)
+        record.marks.pop(fact.what, None)
+    seen = [fact.what for fact in record.history]
     is_reopened = message.state in GONE and message.state not in seen
     if is_reopened:
-        message.state = "held" if "held" in seen and "approved" not in seen else "unread"
+        message.state = "held" if record.marks.get("withheld") else "unread"
     if message.state != "unread":
         return False
     if message.delivery == "failed":
-        failure = [fact for fact in trace.history if fact.what == "failed"][-1:]
+        failure = [fact for fact in record.history if fact.what == "failed"][-1:]
         if failure and failure[0].at >= cut.started_at:
-            trace.history.remove(failure[0])
+            record.history.remove(failure[0])
             message.delivery = "attempted"
             return True
-    return is_reopened and asks_for_ding(trace) and message.delivery in ("queued", "attempted")
+    return is_reopened and record.asks_for_ding and message.delivery in ("queued", "attempted")
 
 
 def _reaches_past(fact: Fact, cut: Cut) -> bool:

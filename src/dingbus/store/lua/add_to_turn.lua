@@ -6,7 +6,7 @@
 --include sessions
 
 -- Finishing a turn is one script. What is past this stays unread, and comes with a later turn.
-local MOST_IN_A_TURN = 500
+local MOST_IN_A_TURN = 250
 
 local function running_session(to, wanted)
   local found

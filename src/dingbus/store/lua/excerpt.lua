@@ -6,6 +6,6 @@
 --include message
 
 local id, length = ARGV[1], tonumber(ARGV[2])
-local record = call('HGET', K.MESSAGES, id)
-if not record or is_withheld(parse(id, record)) then return false end
-return length > 0 and call('HGET', K.BODIES, id):sub(1, length) or ''
+local m = look_up(id)
+if not m or m.marks.withheld then return false end
+return length > 0 and body_of(m):sub(1, length) or ''

@@ -2,8 +2,8 @@
 --
 -- ARGV: the mode, then six values for each envelope: gate key, stamp (digest and nonce),
 --       recipient, content (the record's tail), body, options (JSON, or empty).
--- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' writes nothing.
--- Returns a verdict for each envelope:
+-- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' stores nothing.
+-- Returns a verdict for each envelope, or in mode 'each' for as many as the budget allows:
 --   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
 --   {'new'}: it would be accepted, but nothing was written
 --   {the code of a refusal, detail}
@@ -11,7 +11,8 @@
 -- Lua does not roll back, so whatever can refuse comes before the first write. There is no
 -- `#!lua` line: with one, a full Redis would refuse replays too.
 --include admit
---include listening
+--include guard
+--include warnings
 
 local NO_OPTIONS = {}
 
@@ -19,14 +20,14 @@ local function envelope_at(index)
   local content, options = ARGV[index + 3], ARGV[index + 5]
   local priority, source, supersede = content:match('^(.)\31%d+\31([^\31]+)\31([^\31]*)')
   return {
-    key = ARGV[index], stamp = ARGV[index + 1], to = recipient(ARGV[index + 2]),
+    key = ARGV[index], stamp = ARGV[index + 1], to_key = ARGV[index + 2],
     content = content, body = ARGV[index + 4], priority = WORD[priority], source = source,
     supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
   }
 end
 
 local function receipt(outcome, id, lag, to)
-  return {outcome, id, lag, to.name, warning_about(to)}
+  return {outcome, id, lag, to.name, unpack(warnings_for(to))}
 end
 
 local function replay(e, known)
@@ -49,15 +50,17 @@ end
 local function is_full(e)
   local to = e.to
   if not to.max_unread or (to.waiting or count_waiting(to)) < to.max_unread then return false end
-  if e.supersede ~= '' and call('HEXISTS', K.SUPERSEDE .. to.key, supersede_field(e)) == 1 then
-    return false
+  for _, state in ipairs(e.supersede ~= '' and {'unread', 'held'} or {}) do
+    if call('HEXISTS', K.SUPERSEDE .. to.key, supersede_field(e, state)) == 1 then return false end
   end
-  return expire_due(100) == 0 or count_waiting(to) >= to.max_unread
+  each_due(K.EXPIRY, expire)
+  return count_waiting(to) >= to.max_unread
 end
 
 -- The verdict, or nil for an envelope that is new and welcome.
 local function check(e)
-  local to = e.to
+  local to = recipient(e.to_key)
+  e.to = to
   if not to then return {'unknown_recipient'} end
   local known = call('GET', e.key)
   if known then return replay(e, known) end
@@ -72,7 +75,7 @@ local function check(e)
   end
 end
 
-local created, replayed = 0, 0
+local created, replayed = 0, {}
 local IS_REPLAY = {deduplicated = true, differs = true}
 
 local function write(e)
@@ -105,12 +108,25 @@ local function forward(e)
   return verdict
 end
 
+local function pass(e) return e.options.forward_of and forward(e) or check(e) or write(e) end
+
+-- As a counter, this must not fail a replay at maxmemory.
+local function note_replay(id)
+  local m = look_up(id)
+  if not m then return end
+  m.marks.replays, m.marks.replayed_at = (m.marks.replays or 0) + 1, now
+  redis.pcall('HSET', K.STATES, id, state_of(m))
+end
+
 local mode, verdicts = ARGV[1], {}
 
 if mode == 'each' then
   for index = 2, #ARGV, 6 do
     local e = envelope_at(index)
-    verdicts[#verdicts + 1] = e.options.forward_of and forward(e) or check(e) or write(e)
+    local is_done, verdict = guarded(e.to_key, pass, e)
+    if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
+    verdicts[#verdicts + 1] = is_done and verdict or {'recipient_broken', verdict}
+    if not has_budget() then break end
   end
 else
   local envelopes, may_write = {}, mode == 'all'
@@ -126,12 +142,14 @@ else
   end
 end
 
-if mode ~= 'peek' then
-  for _, verdict in ipairs(verdicts) do
-    if IS_REPLAY[verdict[1]] then replayed = replayed + 1 end
-  end
+for _, verdict in ipairs(verdicts) do
+  if IS_REPLAY[verdict[1]] then replayed[#replayed + 1] = verdict[2] end
+end
+-- After a peek that finds anything new, the caller comes again.
+if mode ~= 'peek' or #replayed == #verdicts then
+  for _, id in ipairs(replayed) do pcall(note_replay, id) end
   keep_last_id()
   count('accepted', created)
-  count('deduplicated', replayed)
+  count('deduplicated', #replayed)
 end
 return verdicts

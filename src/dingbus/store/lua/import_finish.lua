@@ -4,12 +4,11 @@
 --include state
 --include source
 
-local PAGE = 500
 local REMEMBERED_SECONDS = 3600
 
-local popped = call('ZPOPMIN', K.IMPORT_LINE, PAGE)
+local popped = call('ZPOPMIN', K.IMPORT_LINE, K.PAGE)
 for index = 1, #popped, 2 do
-  local m = parse(popped[index], call('HGET', K.MESSAGES, popped[index]))
+  local m = look_up(popped[index])
   join_line(m)
   save(m)
   mark_due(recipient(m.to))

@@ -3,39 +3,32 @@
 --
 -- ARGV: recipient, query as JSON: folders, cursor, limit, and optionally source, newest_first,
 --       deliverable (leave out, and close, what the recipient no longer accepts).
--- Returns false for an unknown recipient, else {cursor, {id .. record}}. A page can be short
+-- Returns false for an unknown recipient, else {cursor, {records}}. A page can be short
 -- or empty; the cursor is '' only at the end.
+--include by_source
 --include state
 
 local to, query = recipient(ARGV[1]), cjson.decode(ARGV[2])
 if not to then return false end
 
-local wanted, in_folders = {}, 0
+local wanted, in_folders, limit = {}, 0, math.min(query.limit, K.PAGE)
 for _, folder in ipairs(query.folders) do
   wanted[folder] = true
   in_folders = in_folders + call('ZCARD', folder_key(folder, to.key))
 end
 
-local function ids_from_source(key)
-  local start = query.cursor ~= '' and '(' .. entry_of(query.cursor)
-  local ids = query.newest_first
-    and call('XREVRANGE', key, start or '+', '-', 'COUNT', query.limit)
-    or call('XRANGE', key, start or '-', '+', 'COUNT', query.limit)
-  for index, entry in ipairs(ids) do ids[index] = id_of(entry[1]) end
-  return ids
-end
-
 -- Walk whichever index is shorter, and filter by the other.
-local by_source = query.source and K.FROM_SOURCE .. to.key .. ':' .. query.source
-local ids = by_source and call('XLEN', by_source) < in_folders and ids_from_source(by_source)
-  or ids_in(to.key, query.folders, query.cursor, query.limit, query.newest_first)
+local ids = query.source and call('XLEN', stream_of(to.key, query.source)) < in_folders
+  and ids_from(to.key, query.source, query.cursor, limit, query.newest_first)
+  or ids_in(to.key, query.folders, query.cursor, limit, query.newest_first)
 
 local page = {}
 for _, id in ipairs(ids) do
   local m = load(id)
-  if wanted[folder_of(m.state)] and (query.source or m.source) == m.source
+  if m and wanted[folder_of(m.state)] and (query.source or m.source) == m.source
     and (not query.deliverable or still_deliverable(m, to)) then
-    page[#page + 1] = id .. record_of(m)
+    page[#page + 1] = record_of(m)
   end
+  if not has_budget() then return {id, page} end
 end
-return {#ids == query.limit and ids[#ids] or '', page}
+return {#ids == limit and ids[#ids] or '', page}

@@ -6,11 +6,9 @@
 -- Returns {'ring', unread}, {'wait', milliseconds or 0 for "until more arrives", now} or {'leave'}.
 --include sessions
 --include burst
+--include watermark
 
 local HEARTBEAT_MILLIS, LIFETIME_MILLIS = 4000, 12000
--- The next waiter starts only when the agent takes the DING, which a long tool call delays.
-local LIFETIME_AFTER_DING_MILLIS = 600000
-local MOST_RUNG = 5000
 
 local to, id, token, step = recipient(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
 if not (to and to.claude) then return {'leave'} end
@@ -35,6 +33,7 @@ if is_new or session.open_until < now + LIFETIME_MILLIS - HEARTBEAT_MILLIS then
   save_agent(to)
 end
 
+if catch_up_with_watermark(to) then return {'wait', 1, now} end
 local last = end_of_line(to)
 local is_rung = unanswered and unanswered.session == id and now - unanswered.since < ANSWER_MILLIS
 if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status ~= 'active'
@@ -44,23 +43,14 @@ end
 local wait = burst_wait(to, last)
 if wait > 0 then return {'wait', wait, now} end
 
-local rung_for = 0
-for _, entry in ipairs(call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', MOST_RUNG)) do
-  local m = load(entry[2][2])
-  if m and still_deliverable(m, to) then
-    m.attempts, rung_for = m.attempts + 1, rung_for + 1
-    mark_delivered(m)
-    save(m)
-  else
-    drop_entries(to.key, {entry[1]})
-  end
+if mark_entries(to, call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
+  return {'wait', 1, now}
 end
-if rung_for == 0 then return {'wait', 0, now} end
+if start_of_line(to) then call('HSET', K.WATERMARKS, to.key, last[1]) end
 
 local unread = call('ZCARD', folder_key('unread', to.key))
 agent.rung_at, agent.unanswered = now, {session = id, since = now, waiter = token, unread = unread}
-session.open_until = now + LIFETIME_AFTER_DING_MILLIS
+session.open_until = now + LONGEST_OPEN_MILLIS
 save_agent(to)
 plan_reminder(to)
-count('delivered', rung_for)
 return {'ring', unread}

@@ -5,5 +5,8 @@
 --include listening
 
 local obstacles = {}
-for index, key in ipairs(ARGV) do obstacles[index] = warning_about(recipient(key)) or '' end
+for index, key in ipairs(ARGV) do
+  local is_read, warning = pcall(function() return warning_about(recipient(key)) end)
+  obstacles[index] = is_read and warning or ''
+end
 return obstacles

@@ -1,27 +1,24 @@
 #!lua flags=allow-oom
--- Delete the oldest archived and gone messages. Their gate keys stay.
+-- Delete a page of the oldest archived and gone messages. Their gate keys stay.
 --
--- ARGV: recipient, least age in milliseconds, how many at most.
+-- ARGV: recipient, least age in milliseconds.
 -- Returns how many it deleted, or false for an unknown recipient.
+--include by_source
 --include state
 
 local to, age = recipient(ARGV[1]), tonumber(ARGV[2])
 if not to then return false end
 
 local purged = 0
-for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', tonumber(ARGV[3]))) do
-  local m = load(id)
+for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', K.PAGE)) do
+  local m = look_up(id)
   if age > 0 and now - m.at < age then break end
   call('ZREM', place_of(m))
-  call('HDEL', K.MESSAGES, id)
-  call('HDEL', K.BODIES, id)
+  for _, key in ipairs({K.STATES, K.CONTENTS, K.BODIES}) do call('HDEL', key, id) end
   if m.thread ~= '' then call('ZREM', K.THREAD .. m.thread, id) end
-  local by_source = K.FROM_SOURCE .. to.key .. ':' .. m.source
-  call('XDEL', by_source, entry_of(id))
-  if call('XLEN', by_source) == 0 then
-    call('DEL', by_source)
-    call('SREM', K.SOURCES_SEEN .. to.key, m.source)
-  end
+  unindex_by_source(m)
   purged = purged + 1
+  spend(m.size / 16384) -- Freeing is quicker than copying.
+  if not has_budget() then break end
 end
 return purged

@@ -1,8 +1,7 @@
 #!lua flags=no-writes
--- Declarations as stored.
+-- One page of the declarations as stored.
 --
--- ARGV: recipients; none means all. Returns their JSON, with false for an unknown one.
+-- ARGV: the cursor of HSCAN. Returns its reply.
 --include base
 
-if #ARGV == 0 then return call('HVALS', K.RECIPIENTS) end
-return call('HMGET', K.RECIPIENTS, unpack(ARGV))
+return call('HSCAN', K.RECIPIENTS, ARGV[1], 'COUNT', K.PAGE)

@@ -19,7 +19,7 @@ end
 
 call('SET', K.FORMAT, K.FORMAT_VERSION)
 call('HSET', K.RECIPIENTS, key, json)
-call('ZREM', K.WATCH, key)
+call('ZADD', K.WATCH, 0, key) -- Its alert_after may have changed.
 if to.secret_env then call('SADD', K.SECRETS, to.secret_env) end
 if stored == '' then redis.pcall('XGROUP', 'CREATE', K.LINE .. key, K.GROUP, '0', 'MKSTREAM') end
 call(to.status == 'retired' and 'SADD' or 'SREM', K.RETIRING, key)

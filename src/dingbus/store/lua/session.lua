@@ -4,7 +4,7 @@
 --
 -- ARGV: recipient, session, the report as JSON: what, turn, program, and for a prompt is_ding,
 --       is_one_shot, room and overhead (bytes for all the notices, and for the frame of each).
--- Returns for a prompt {{id .. record}, how many unread messages are not in this turn}.
+-- Returns for a prompt {{records}, how many unread messages are not in this turn}.
 --include sessions
 
 local FOR_EVER = 9999999999999
@@ -42,7 +42,7 @@ local function confirm_wake()
     if still_deliverable(m, to) then
       -- A worker acknowledges its DING later than the agent can see it.
       if m.entry ~= '' then mark_delivered(m) end
-      if ('\30' .. m.history):find('\30' .. SHORT_FACT.delivered .. ' [^\30]*$') then
+      if last_fact(m) == 'delivered' then
         note(m, 'confirmed')
         save(m)
       end
@@ -61,9 +61,10 @@ function reports.prompt()
   release(to, session.offered)
   recover_lost_turns(to)
   if report.is_ding and to.status == 'active' then confirm_wake() end
+  budget = BUDGET -- However much that took, the turn gets its notices.
   local notices = take_notices(to, {
     invocation = report.turn, started_at = now, limit = MOST_NOTICES, room = report.room,
-    length_of = function(m) return report.overhead + #m.fixed + m.size end,
+    length_of = function(m) return report.overhead + #m.content + m.size end,
   })
   for _, m in ipairs(notices) do
     leave_line(m)

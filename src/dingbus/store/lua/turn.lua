@@ -6,29 +6,53 @@
 --       then the tokens of earlier turns whose reply never came.
 -- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1}.
 --include lease
-
-local MOST_MESSAGES = 1024
+--include guard
 
 local host, token, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local due, lease_end = K.DUE .. host, now + ARGV[4]
-local lost, batch_sizes, delivered = {}, {}, 0
+local leases, lost, batch_sizes, delivered = {}, {}, {}, 0
 
 local function holds(key, held_token)
   if call('HGET', K.LEASES, key) == held_token then return true end
   lost[#lost + 1] = key
 end
 
-for _, report in ipairs(cjson.decode(ARGV[5])) do
-  if holds(report.recipient, report.token) then
-    acknowledge(recipient(report.recipient), report)
-    batch_sizes[report.recipient] = report.next_batch
-    delivered = delivered + #report.delivered
+local function for_recipient(key, work, ...)
+  if guarded(key, work, key, ...) then return end
+  call('HDEL', K.LEASES, key)
+  call('ZADD', due, now + RETRY_MILLIS, key)
+end
+
+local function take_report(key, report)
+  acknowledge(recipient(key), report)
+  batch_sizes[key], delivered = report.next_batch, delivered + #report.delivered
+end
+
+local function set_due(key, at) call('ZADD', K.DUE .. recipient(key).host, at, key) end
+
+local function serve(key, share)
+  local to = recipient(key)
+  local served_here = to and to.host == host and takes_dings(to)
+  local taken = served_here and lease(to, math.min(batch_sizes[key] or 1, share), token, lease_end)
+  if taken then
+    leases[#leases + 1] = taken
+    return
   end
+  call('HDEL', K.LEASES, key)
+  if served_here and call('XLEN', K.LINE .. key) > 0 then
+    call('ZADD', due, now, key) -- Behind the others.
+  else
+    call('ZREM', due, key)
+  end
+end
+
+for _, report in ipairs(cjson.decode(ARGV[5])) do
+  if holds(report.recipient, report.token) then for_recipient(report.recipient, take_report, report) end
 end
 count('delivered', delivered)
 
 for key, held_token in pairs(cjson.decode(ARGV[6])) do
-  if holds(key, held_token) then call('ZADD', K.DUE .. recipient(key).host, lease_end, key) end
+  if holds(key, held_token) then for_recipient(key, set_due, lease_end) end
 end
 
 -- Nobody serves what those turns leased, so it need not wait for the lease to run out.
@@ -38,26 +62,17 @@ if #ARGV > 6 then
   for index = 1, #held, 2 do
     if unanswered[held[index + 1]] then
       call('HDEL', K.LEASES, held[index])
-      call('ZADD', K.DUE .. recipient(held[index]).host, now, held[index])
+      for_recipient(held[index], set_due, now)
     end
   end
 end
 
-local leases = {}
-if room > 0 then
-  local keys = call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, room)
-  for _, key in ipairs(keys) do
-    local to = recipient(key)
-    local served_here = to and to.host == host and takes_dings(to)
-    local limit = math.min(batch_sizes[key] or 1, math.floor(MOST_MESSAGES / #keys))
-    local taken = served_here and lease(to, limit, token, lease_end)
-    if taken then
-      leases[#leases + 1] = taken
-    elseif not served_here or call('XLEN', K.LINE .. key) == 0 then
-      call('ZREM', due, key)
-      call('HDEL', K.LEASES, key)
-    end
-  end
+-- The caller bounds its reports, and they must not starve the leases.
+budget = BUDGET
+local keys = room > 0 and call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, room) or {}
+for _, key in ipairs(keys) do
+  if not has_budget() then break end
+  for_recipient(key, serve, math.ceil(K.MOST_IN_A_TURN / #keys))
 end
 
 local first = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]

@@ -3,14 +3,13 @@
 -- In the unread folder the priority's rank comes before the id, for `next`.
 --include message
 
-local RANK = {high = '0', normal = '1', low = '2'}
 local OWN_FOLDER = {held = true, unread = true, read = true, archived = true}
 
 local function folder_of(state) return OWN_FOLDER[state] and state or 'gone' end
 local function folder_key(folder, to) return K.FOLDER .. folder .. ':' .. to end
 
 local function place_of(m)
-  local member = m.state == 'unread' and RANK[m.priority] .. m.id or m.id
+  local member = m.state == 'unread' and CODE[m.priority] .. m.id or m.id
   return folder_key(folder_of(m.state), m.to), member
 end
 
@@ -31,11 +30,11 @@ local function ids_in(to, folders, cursor, limit, newest_first)
       for _, member in ipairs(members) do ids[#ids + 1] = member:sub(#rank + 1) end
     end
   end
+  spend(#ids)
   table.sort(ids, newest_first and function(a, b) return a > b end or nil)
   for index = #ids, limit + 1, -1 do ids[index] = nil end
   return ids
 end
 
--- A message id is a number in hexadecimal, so it can also be a stream's entry id.
-local function entry_of(id) return string.format('%d-0', number_in(id)) end
-local function id_of(entry) return string.format('%013x', tonumber(entry:match('^%d+'))) end
+-- The id of the oldest message that is held or unread, or nil.
+local function oldest_waiting(to) return ids_in(to, {'held', 'unread'}, '', 1)[1] end

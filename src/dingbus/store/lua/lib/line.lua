@@ -28,10 +28,15 @@ end
 
 -- End a back-off now, unless a DING is under way.
 local function hurry(to)
-  if not takes_dings(to) or call('XLEN', K.LINE .. to.key) == 0 then return end
+  if not takes_dings(to) then return end
   if call('HEXISTS', K.LEASES, to.key) == 0 then call('ZREM', K.DUE .. to.host, to.key) end
-  mark_due(to)
+  to.marked = nil
+  if call('XLEN', K.LINE .. to.key) > 0 then mark_due(to) end
 end
+
+local function start_of_line(to) return call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', 1)[1] end
+local function end_of_line(to) return call('XREVRANGE', K.LINE .. to.key, '+', '-', 'COUNT', 1)[1] end
+local function time_of(entry) return tonumber(entry[1]:match('^%d+')) end
 
 local function join_line(m)
   m.entry = call('XADD', K.LINE .. m.to, '*', 'id', m.id)
@@ -45,6 +50,9 @@ local function drop_entries(to_key, entries)
 end
 
 local function leave_line(m)
-  if m.entry ~= '' then drop_entries(m.to, {m.entry}) end
+  if m.entry == '' then return end
+  drop_entries(m.to, {m.entry})
   m.entry = ''
+  -- Any back-off was this message's, and must not hold up the next.
+  if m.attempts > 0 then hurry(recipient(m.to)) end
 end

@@ -8,13 +8,26 @@
 --include line
 
 local ANSWER_MILLIS = 60000
+-- The next waiting hook starts only when the agent takes the DING, which a long tool call delays.
+local LONGEST_OPEN_MILLIS = 600000
+
+-- After the clock was set back, a dead session would look open, and newer than a live one.
+local function distrust_the_future(to, agent)
+  for _, session in pairs(agent.sessions) do
+    if session.active_at > now then session.active_at = 0 end
+    if to.claude and session.open_until > now + LONGEST_OPEN_MILLIS then session.open_until = now end
+  end
+  if agent.rung_at and agent.rung_at > now then agent.rung_at, agent.unanswered = 0, nil end
+end
 
 local function agent_of(to)
   if not to.agent then
     local json = call('HGET', K.AGENTS, to.key)
+    spend(json and #json / 128 or 0)
     local stored = json and cjson.decode(json)
     local is_current = stored and (stored.transport or to.transport) == to.transport
     to.agent = is_current and stored or {transport = to.transport, sessions = {}}
+    distrust_the_future(to, to.agent)
   end
   return to.agent
 end

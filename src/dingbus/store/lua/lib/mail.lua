@@ -7,20 +7,27 @@ local THREAD_PAUSE_MILLIS = 600000
 local function pair_of(e) return e.to.key .. ':' .. e.source end
 local function text_key(e) return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, 8) end
 
+-- A key that has longer to live than it was given is from before the clock was set back.
+local function is_running(key, span)
+  local left = call('PTTL', key)
+  return span > 0 and left > 0 and left <= span + 1000
+end
+
 -- The limit that this mail would break, and its value.
 local function broken_mail_limit(e)
   local to = e.to
   if not to.max_mail_burst then return nil end
-  if call('EXISTS', text_key(e)) == 1 and to.mail_repeat_gap > 0 then
+  if is_running(text_key(e), to.mail_repeat_gap * 1000) then
     return 'mail_repeated', tostring(to.mail_repeat_gap)
   end
-  local recent = call('ZCOUNT', K.MAIL_RECENT .. pair_of(e), now - BURST_MILLIS, '+inf')
+  local recent = call('ZCOUNT', K.MAIL_RECENT .. pair_of(e), now - BURST_MILLIS, now)
   if recent >= to.max_mail_burst then return 'mail_rate', to.max_mail_burst end
   if tonumber(call('HGET', K.MAIL_UNREAD .. to.key, e.source) or 0) >= to.max_mail_unread then
     return 'mail_backlog', to.max_mail_unread
   end
-  local thread = e.options.thread
-  if thread and tonumber(call('GET', K.THREAD_RUN .. thread) or 0) >= to.max_thread_replies then
+  local run = e.options.thread and K.THREAD_RUN .. e.options.thread
+  if run and tonumber(call('GET', run) or 0) >= to.max_thread_replies
+    and is_running(run, THREAD_PAUSE_MILLIS) then
     return 'thread_too_long', to.max_thread_replies
   end
 end

@@ -1,68 +1,94 @@
--- A message's record: fields joined by \31. store/records.py reads the same layout.
---   changing: state, delivery, attempts, entry (its place in the line), history
---   fixed:    lag, recipient, thread, deadline, priority, size, source, supersede key,
---             event id, subject
--- The history is facts joined by \30, each "what milliseconds-since-stored detail".
+-- A message's record is two values, each of fields joined by \31. store/records.py reads them too.
+--   in K.STATES:    state, delivery and attempts as one word; entry (its place in the line);
+--                   marks; history
+--   in K.CONTENTS:  lag, recipient, thread, deadline, options, priority, size, source,
+--                   supersede key, event id, subject
+-- Marks and options are JSON objects, or empty. A key that this version does not know is kept.
+-- Marks hold what the rules must remember. The history is only for people, and is trimmed: facts
+-- joined by \30, each "what milliseconds-since-stored detail".
 -- The id holds the time of storing. The lag is how far the id was ahead of the clock: empty,
--- unless the clock had been set back. Words that are in every record are cut to one character.
+-- unless the clock had been set back.
 --include base
 
-local RECORD = '^(.)\31(.)\31(%d+)\31([^\31]*)\31([^\31]*)\31'
-  .. '((%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)\31.*)$'
+local STATE = '^(.)(.)(%d+)\31([^\31]*)\31([^\31]*)\31(.*)$'
+local CONTENT = '^(%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31[^\31]*\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)'
 local LONGEST_HISTORY = 16000
 
-local CODE = {
-  held = 'h', unread = 'u', read = 'r', archived = 'a', withdrawn = 'w', superseded = 's',
-  expired = 'e', forwarded = 'f', unavailable = 'x',
-  queued = 'Q', attempted = 'A', delivered = 'D', failed = 'F',
-  high = '0', normal = '1', low = '2',
-}
+local CODE = K.CODES
 local WORD = {}
 for word, code in pairs(CODE) do WORD[code] = word end
-local SHORT_FACT = {attempted = 'A', delivered = 'D', read = 'r', archived = 'a'}
+local SHORT_FACT = K.SHORT_FACTS
 
 -- In two halves, because Lua's strtoul may be 32 bits wide.
 local function number_in(id)
   return tonumber(id:sub(1, 7), 16) * 0x1000000 + tonumber(id:sub(8), 16)
 end
 
-local function parse(id, record)
-  local state, delivery, attempts, entry, history, fixed,
-    lag, to, thread, deadline, priority, size, source, supersede = record:match(RECORD)
+local function time_in(id) return math.floor(number_in(id) / 1000) end
+
+local function parse(id, changing, content)
+  spend(2 + (#changing + #content) / 256)
+  local state, delivery, attempts, entry, marks, history = changing:match(STATE)
+  local lag, to, thread, deadline, priority, size, source, supersede = content:match(CONTENT)
   return {
     id = id, state = WORD[state], delivery = WORD[delivery], attempts = tonumber(attempts),
-    entry = entry, history = history, fixed = fixed,
-    at = math.floor(number_in(id) / 1000) - (lag == '' and 0 or lag), to = to:lower(), thread = thread,
-    deadline = deadline ~= '' and tonumber(deadline), priority = WORD[priority], size = size,
-    source = source, supersede = supersede,
+    entry = entry, marks = marks == '' and {} or cjson.decode(marks), history = history,
+    content = content, at = time_in(id) - (lag == '' and 0 or lag), to = to:lower(),
+    thread = thread, deadline = deadline ~= '' and tonumber(deadline), priority = WORD[priority],
+    size = tonumber(size), source = source, supersede = supersede,
   }
 end
 
-local function record_of(m)
-  return CODE[m.state] .. '\31' .. CODE[m.delivery] .. '\31' .. m.attempts .. '\31' .. m.entry
-    .. '\31' .. m.history .. '\31' .. m.fixed
+-- The message as it is stored, or nil. A script that may write uses `load` instead.
+local function look_up(id)
+  local changing = call('HGET', K.STATES, id)
+  return changing and parse(id, changing, call('HGET', K.CONTENTS, id)) or nil
 end
 
-local function save(m)
-  local record = record_of(m)
-  call('HSET', K.MESSAGES, m.id, record)
-  return record
+-- The same for a page of ids, with false where there is none.
+local function look_up_all(ids)
+  if #ids == 0 then return {} end
+  local found, contents = call('HMGET', K.STATES, unpack(ids)), call('HMGET', K.CONTENTS, unpack(ids))
+  for index, id in ipairs(ids) do
+    found[index] = found[index] and parse(id, found[index], contents[index])
+  end
+  return found
 end
+
+local function state_of(m)
+  return CODE[m.state] .. CODE[m.delivery] .. m.attempts .. '\31' .. m.entry .. '\31'
+    .. (next(m.marks) and cjson.encode(m.marks) or '') .. '\31' .. m.history
+end
+
+-- A message as scripts return it.
+local function record_of(m) return m.id .. state_of(m) .. '\31' .. m.content end
+
+local function save(m) call('HSET', K.STATES, m.id, state_of(m)) end
+
+local function body_of(m)
+  spend(m.size / 1024)
+  return call('HGET', K.BODIES, m.id)
+end
+
+-- False for a large one, which the caller fetches by itself.
+local function small_body_of(m) return m.size <= 16384 and body_of(m) end
 
 local function note(m, what, detail)
   local fact = (SHORT_FACT[what] or what) .. ' ' .. (now - m.at)
   if detail and detail ~= '' then fact = fact .. ' ' .. detail:gsub('[\30\31]', ' ') end
   local history = m.history
   if #history > LONGEST_HISTORY then
-    -- Keep the first fact, which may be "held", and the newer half.
+    -- Keep the first fact and the newer half.
     history = history:match('^[^\30]*') .. (history:match('\30.*', LONGEST_HISTORY / 2) or '')
   end
   m.history = history == '' and fact or history .. '\30' .. fact
 end
 
-local function is_waiting(m) return m.state == 'unread' or m.state == 'held' end
-
--- Held and never approved: its body is for whoever decides, not for the recipient.
-local function is_withheld(m)
-  return m.history:find('^held ') ~= nil and not m.history:find('\30approved ')
+-- What happened last, when, and its detail.
+local function last_fact(m)
+  local what, offset, detail = ('\30' .. m.history):match('.*\30(%S+) (%-?%d+) ?(.*)$')
+  return WORD[what] or what or 'stored', m.at + (offset or 0), detail
 end
+
+local function is_waiting(m) return m.state == 'unread' or m.state == 'held' end
+local function is_past_deadline(m) return m.deadline and m.deadline <= now and is_waiting(m) end

@@ -11,6 +11,7 @@ local function recipient(key)
     if not json and key == 'postmaster' then
       json = '{"name": "postmaster", "status": "active"}'
     end
+    spend(json and #json / 128 or 0)
     found = json and cjson.decode(json)
     if found then found.key, found.json = key, json end
     recipients[key] = found
@@ -21,16 +22,39 @@ end
 local function is_alert(source) return source:sub(1, 8) == 'dingbus:' end
 local function is_mail(source) return source:sub(1, 5) == 'mail:' end
 
-local GLOB = {['*'] = '.*', ['?'] = '.'}
+-- The patterns between a glob's stars. Each has a fixed length, so finding one after the other
+-- never backtracks.
+local function pieces_of(glob)
+  local pieces = {}
+  local escaped = glob:lower():gsub('[^%w*\128-\255]', function(mark)
+    return mark == '?' and '.' or '%' .. mark
+  end)
+  for piece in ('^' .. escaped .. '$'):gmatch('[^*]+') do pieces[#pieces + 1] = piece end
+  spend(1 + #glob / 16)
+  return pieces
+end
+
+local function matches(text, pieces)
+  local position = 0
+  for _, piece in ipairs(pieces) do
+    spend(0.2 + #text * #piece / 1024)
+    position = select(2, text:find(piece, position + 1))
+    if not position then return false end
+  end
+  return true
+end
+
+local function matches_any(to, text)
+  to.globs = to.globs or {}
+  for index, glob in ipairs(to.allow) do
+    to.globs[index] = to.globs[index] or pieces_of(glob)
+    if matches(text, to.globs[index]) then return true end
+  end
+  return false
+end
 
 local function allows(to, source)
   if not to.allow or is_alert(source) then return true end
   source = source:lower()
-  local sender = is_mail(source) and source:sub(6)
-  for _, glob in ipairs(to.allow) do
-    local pattern = glob:lower():gsub('%p', function(mark) return GLOB[mark] or '%' .. mark end)
-    pattern = '^' .. pattern .. '$'
-    if source:find(pattern) or (sender and sender:find(pattern)) then return true end
-  end
-  return false
+  return matches_any(to, source) or (is_mail(source) and matches_any(to, source:sub(6)))
 end

@@ -3,31 +3,23 @@
 --include listening
 
 local MOST_REMINDERS = 3
-local MOST_REMINDED = 2000
+-- One message in line is enough for a DING, and the newest are the last to be given up on.
+local MOST_REMINDED = 150
 -- An interrupted turn never says that it ended.
 local LONGEST_TURN_MILLIS = 3600000
 
 local function first_gap(to) return math.ceil((to.remind_after or 300) * 1000) end
 
-local function plan_reminder(to) call('ZADD', K.REMINDERS, 'NX', now + first_gap(to), to.key) end
+local function plan_reminder(to) call('ZADD', K.REMINDERS, 'LT', now + first_gap(to), to.key) end
 
--- The unread messages that asked for a DING and have not been given up on.
+-- Of the newest unread messages, those that asked for a DING and have not been given up on.
 local function owed_attention(to)
   local owed = {}
-  for _, id in ipairs(ids_in(to.key, {'unread'}, '', MOST_REMINDED, true)) do
-    local m = load(id)
-    local facts = '\30' .. m.history
-    local is_exempt = m.delivery == 'failed' or facts:find('\30no%-wake ') or facts:find('\30ignored ')
-    if m.state == 'unread' and not is_exempt then table.insert(owed, 1, m) end
+  for _, m in ipairs(look_up_all(ids_in(to.key, {'unread'}, '', MOST_REMINDED, true))) do
+    local is_exempt = m.delivery == 'failed' or m.marks.no_wake or m.marks.ignored
+    if apply_deadline(m).state == 'unread' and not is_exempt then table.insert(owed, 1, m) end
   end
   return owed
-end
-
-local function rejoin_line(m, to)
-  m.attempts = 0
-  join_line(m)
-  save(m)
-  mark_due(to)
 end
 
 local function in_running_turns(to)
@@ -40,23 +32,10 @@ local function in_running_turns(to)
   return ids
 end
 
--- When the next step is due, and how many reminders there have been. Each gap is twice the last.
-local function next_step(m, to)
-  local _, reminders = m.history:gsub('\30reminded ', '')
-  local last_fact = m.at + (('\30' .. m.history):match('.*\30%S+ (%-?%d+)') or 0)
-  return last_fact + first_gap(to) * 2 ^ reminders, reminders
-end
-
--- Each sender hears of its own mail; of the events, the oldest stands for all.
-local function report_ignored(messages)
-  local has_reported_event = false
-  for _, m in ipairs(messages) do
-    note(m, 'ignored')
-    save(m)
-    local is_event = not is_mail(m.source) and not is_alert(m.source)
-    if not (is_event and has_reported_event) then report_trouble(m, 'ignored') end
-    has_reported_event = has_reported_event or is_event
-  end
+-- Each gap is twice the last.
+local function is_due_for_reminder(m, to)
+  local _, at = last_fact(m)
+  return not is_recent(at, first_gap(to) * 2 ^ (m.marks.reminders or 0))
 end
 
 -- Returns whether anything is left to watch.
@@ -66,27 +45,22 @@ local function remind(to)
   if to.status == 'paused' or (has_hooks(to) and not (session and is_open(session))) then
     return call('EXISTS', folder_key('unread', to.key)) == 1
   end
-  local owed, running, ignored = owed_attention(to), in_running_turns(to), {}
+  local owed, running, ignored, has_told = owed_attention(to), in_running_turns(to), 0, false
   for _, m in ipairs(owed) do
-    local due, reminders = next_step(m, to)
-    if m.entry == '' and not running[m.id] and due <= now then
-      if reminders < MOST_REMINDERS then
-        note(m, 'reminded')
-        rejoin_line(m, to)
-      else
-        ignored[#ignored + 1] = m
+    local is_due = m.entry == '' and not running[m.id] and is_due_for_reminder(m, to)
+    if is_due and (m.marks.reminders or 0) < MOST_REMINDERS then
+      m.marks.reminders = (m.marks.reminders or 0) + 1
+      note(m, 'reminded')
+      rejoin_line(m, to)
+    elseif is_due then
+      m.marks.ignored, ignored = true, ignored + 1
+      note(m, 'ignored')
+      save(m)
+      if not is_alert(m.source) then
+        report_trouble('ignored', m, not has_told)
+        has_told = true
       end
     end
   end
-  report_ignored(ignored)
-  return #owed > #ignored
-end
-
--- A recipient is looked at once per gap, so reminders never come closer together than that.
-local function remind_due()
-  for _, key in ipairs(call('ZRANGEBYSCORE', K.REMINDERS, '-inf', now, 'LIMIT', 0, 10)) do
-    call('ZREM', K.REMINDERS, key)
-    local to = recipient(key)
-    if to and remind(to) then plan_reminder(to) end
-  end
+  return #owed > ignored
 end

@@ -33,6 +33,7 @@ local function drop_turn(to, session)
 end
 
 local function wake_again(to)
+  call('HDEL', K.WATERMARKS, to.key)
   local running = in_running_turns(to)
   for _, m in ipairs(owed_attention(to)) do
     if m.entry == '' and not running[m.id] then rejoin_line(m, to) end

@@ -1,29 +1,15 @@
 -- Changes of state, with all the bookkeeping that follows from them.
---include message
+--include alerts
 --include folders
 --include line
-
--- Alerts are worded in Python. The cause is kept here, in the same write as the change itself,
--- until its alert is stored.
-local function report_trouble(m, cause)
-  if not is_alert(m.source) then
-    call('HSET', K.TROUBLES, cause .. ':' .. m.id .. ':' .. now, m.id .. record_of(m))
-  end
-end
-
-local function supersede_field(m) return m.source .. '\31' .. m.supersede end
+--include supersede
 
 local function stop_waiting(m)
   leave_line(m)
   if m.deadline then call('ZREM', K.EXPIRY, m.id) end
   if m.delivery == 'failed' then call('ZREM', K.FAILED .. m.to, m.id) end
-  if m.history:find('admitted ', 1, true) then call('HDEL', K.TAKEN .. m.to, m.id) end
-  if m.supersede ~= '' then
-    local holder = call('HGET', K.SUPERSEDE .. m.to, supersede_field(m))
-    if holder and holder:sub(1, #m.id) == m.id then
-      call('HDEL', K.SUPERSEDE .. m.to, supersede_field(m))
-    end
-  end
+  if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
+  m.marks.taken = nil
   if is_mail(m.source) and call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, -1) <= 0 then
     call('HDEL', K.MAIL_UNREAD .. m.to, m.source)
   end
@@ -31,6 +17,7 @@ end
 
 -- `fact` is what the history calls the change, where that is not the state's own name.
 local function move(m, state, detail, fact)
+  if is_waiting(m) and m.supersede ~= '' then drop_key(m) end
   if is_waiting(m) and state ~= 'unread' then stop_waiting(m) end
   call('ZREM', place_of(m))
   m.state = state
@@ -42,29 +29,37 @@ end
 
 local function make_unavailable(m, reason)
   move(m, 'unavailable', reason)
-  report_trouble(m, 'unavailable')
+  report_loss('unavailable', m)
 end
 
--- Every script loads through here, so nothing acts on a message whose time has passed.
-local function load(id, record)
-  record = record or call('HGET', K.MESSAGES, id)
-  if not record then return nil end
-  local m = parse(id, record)
-  if m.deadline and m.deadline <= now and is_waiting(m) then
+local function apply_deadline(m)
+  if m and is_past_deadline(m) then
     move(m, 'expired')
-    if is_mail(m.source) then report_trouble(m, 'expired') end
+    if is_mail(m.source) then report_loss('expired', m) end
   end
   return m
 end
 
--- Returns how many deadlines it dealt with.
-local function expire_due(limit)
-  local ids = call('ZRANGEBYSCORE', K.EXPIRY, '-inf', now, 'LIMIT', 0, limit)
-  for _, id in ipairs(ids) do
-    load(id)
-    call('ZREM', K.EXPIRY, id)
+-- Every script loads through here, so nothing acts on a message whose time has passed.
+local function load(id) return apply_deadline(look_up(id)) end
+
+local function expire(id)
+  call('ZREM', K.EXPIRY, id)
+  load(id)
+end
+
+-- Of the waiting messages with one key, the one that was handed in last stays. What may yet be
+-- declined displaces nothing that was approved.
+local function supersede(m, born)
+  for _, state in ipairs({'unread', 'held'}) do
+    local id, rival_born = holder_of(m, state)
+    local rival = id and load(id)
+    if rival and is_waiting(rival) then
+      if rival_born > born then return move(m, 'superseded', rival.id) end
+      if m.state == 'unread' or state == 'held' then move(rival, 'superseded', m.id) end
+    end
   end
-  return #ids
+  hold_key(m, born)
 end
 
 -- Whether an unread message may be handed to its recipient now.
@@ -73,4 +68,19 @@ local function still_deliverable(m, to)
   if allows(to, m.source) then return true end
   make_unavailable(m, to.name .. ' no longer accepts its source')
   return false
+end
+
+-- Put an unread message at the end of the line, with all its attempts.
+local function rejoin_line(m, to)
+  m.attempts, m.marks.deferred_at = 0, nil
+  join_line(m)
+  save(m)
+  mark_due(to)
+end
+
+local function retry(m, to)
+  call('ZREM', K.FAILED .. m.to, m.id)
+  m.delivery, m.marks.no_wake = 'queued', nil
+  note(m, 'retried')
+  rejoin_line(m, to)
 end

@@ -4,7 +4,9 @@
 -- inbox that is alert_after from now, so the gate needs to know nothing of this.
 --include state
 
-local MOST_ALERTS_SKIPPED = 1000
+local MOST_ALERTS_SKIPPED = 500
+
+local function patience_of(to) return math.ceil(to.alert_after * 1000) end
 
 -- Alerts are all of high priority, so only that rank can begin with some.
 local function oldest_other_than_alerts(to)
@@ -19,34 +21,22 @@ local function oldest_other_than_alerts(to)
     end
   end
   take_first(call('ZRANGE', folder_key('held', to.key), 0, 0), 0)
-  for priority, rank in pairs(RANK) do
-    local limit = priority == 'high' and MOST_ALERTS_SKIPPED or 1
+  for rank, limit in pairs({[CODE.high] = MOST_ALERTS_SKIPPED, [CODE.normal] = 1, [CODE.low] = 1}) do
     take_first(call('ZRANGEBYLEX', unread, '(' .. rank, '(' .. rank .. 'g', 'LIMIT', 0, limit), 1)
   end
   return oldest
 end
 
--- Returns when to look again. The oldest message stands for the whole episode, and the fact in
--- its history says that the episode has had its alert.
-local function look_at(to)
-  local patience = math.ceil(to.alert_after * 1000)
+-- Returns when to look again. The oldest message stands for the whole episode, and its mark says
+-- that the episode has had its alert. Call it only once all deadlines are applied.
+local function look_for_stranded(to)
   local m = oldest_other_than_alerts(to)
-  if m and m.at + patience > now then return m.at + patience end
-  if m and not ('\30' .. m.history):find('\30stranded ') then
+  if m and m.at + patience_of(to) > now then return math.min(m.at, now) + patience_of(to) end
+  if m and not m.marks.stranded then
+    m.marks.stranded = true
     note(m, 'stranded')
     save(m)
-    report_trouble(m, 'stranded')
+    owe_alert('stranded', m)
   end
-  return now + patience
-end
-
--- Returns how many recipients it looked at. Call it only once all deadlines are applied.
-local function watch_for_stranded(limit)
-  -- Saving a declaration takes it out of the set, since its alert_after may have changed.
-  if call('ZCARD', K.WATCH) < call('HLEN', K.RECIPIENTS) then
-    for _, key in ipairs(call('HKEYS', K.RECIPIENTS)) do call('ZADD', K.WATCH, 'NX', 0, key) end
-  end
-  local keys = call('ZRANGEBYSCORE', K.WATCH, '-inf', now, 'LIMIT', 0, limit)
-  for _, key in ipairs(keys) do call('ZADD', K.WATCH, look_at(recipient(key)), key) end
-  return #keys
+  return now + patience_of(to)
 end

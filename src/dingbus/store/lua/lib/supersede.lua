@@ -1,0 +1,27 @@
+-- The index of supersede keys. A key has one unread holder at most, and one held. Each is kept with
+-- the time at which it was handed in.
+--include message
+
+local function supersede_field(m, state) return CODE[state] .. '\31' .. m.source .. '\31' .. m.supersede end
+
+-- The id and the time of the message in `state` that holds the key of `m`.
+local function holder_of(m, state)
+  local holder = call('HGET', K.SUPERSEDE .. m.to, supersede_field(m, state))
+  if holder then return holder:sub(1, #m.id), tonumber(holder:sub(#m.id + 1)) end
+end
+
+local function hold_key(m, born)
+  local _, rival_born = holder_of(m, m.state)
+  if (rival_born or 0) > born then return end
+  call('HSET', K.SUPERSEDE .. m.to, supersede_field(m, m.state), m.id .. born)
+end
+
+-- When it was handed in, if it holds its key.
+local function born_of(m)
+  local id, born = holder_of(m, m.state)
+  return id == m.id and born
+end
+
+local function drop_key(m)
+  if born_of(m) then call('HDEL', K.SUPERSEDE .. m.to, supersede_field(m, m.state)) end
+end

@@ -1,0 +1,221 @@
+"""Every script at each limit that it could meet, and one past it. None does unbounded work."""
+
+import pytest
+
+from dingbus import Bus, limits
+from dingbus.health import snapshot
+from dingbus.store import delivery, figures, inbox, keys, recipients, upkeep
+from dingbus.store.connection import Store
+from dingbus.store.sessions import Session
+from tests.backup import checks
+from tests.harness import RedisServer, until
+from tests.staging import ding, fill
+
+# Lua's unpack takes 7,999 values, so 3,999 pairs.
+PAST_UNPACK = 8_001
+# Twice the budget of lua/lib/base.lua, since a step is finished once it is begun.
+MOST_COMMANDS = 8_000
+SIZES = [50, 51, 52, 64, 65, keys.PAGE, keys.PAGE + 1, 250, 251, 4_000, PAST_UNPACK]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """It fails a test in which any one script runs too many commands."""
+    send, worst = Store._send, {}
+
+    def measured(store, name, *arguments):
+        before = running.client.info("stats")["total_commands_processed"]
+        reply = send(store, name, *arguments)()
+        commands = running.client.info("stats")["total_commands_processed"] - before
+        worst[name] = max(worst.get(name, 0), commands)
+        return lambda: reply
+
+    monkeypatch.setattr(Store, "_send", measured)
+    with RedisServer(appendonly="no") as running:
+        yield running
+    assert max(worst.values()) > 3  # Commands inside scripts are counted.
+    assert {name: count for name, count in worst.items() if count > MOST_COMMANDS} == {}
+
+
+def tally(bus, name):
+    return figures.tallies(bus._store, [name])[0]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_one_coalesced_ding_stands_for_any_backlog(bus, size):
+    bus.add_recipient("ann", exec="true", mode="coalesced")
+    ids = fill(bus, "ann", size)
+    lease = ding(bus, "ann")
+    assert (lease.unread, lease.messages[-1].id) == (size, ids[-1])
+
+    while (turn := delivery.turn(bus._store, "here", room=1)).next_due_in is not None:
+        assert turn.leases == []
+    assert {(each.delivery, each.attempts) for each in bus.ls("ann")} == {("delivered", 1)}
+    assert figures.traffic(bus._store).totals["delivered"] == size
+
+
+def test_not_now_rewrites_only_what_the_ding_lists(server, bus):
+    bus.add_recipient("ann", exec="true", mode="coalesced")
+    fill(bus, "ann", 4_000)
+    before = server.client.hgetall(keys.STATES)
+    ding(bus, "ann", not_now="busy")
+    assert len(server.client.hgetall(keys.STATES).items() - before.items()) == 51
+
+
+def test_many_coalesced_backlogs_at_once(bus):
+    names = [f"agent{number}" for number in range(64)]
+    for name in names:
+        bus.add_recipient(name, exec="true", mode="coalesced")
+        fill(bus, name, 120)
+    leases = []
+    until(lambda: leases.extend(delivery.turn(bus._store, "here", room=64).leases) or leases[63:])
+    reports = [delivery.Report(each, [m.id for m in each.messages]) for each in leases[:64]]
+    assert delivery.turn(bus._store, "here", room=0, reports=reports).lost == []
+    assert {each.lease.recipient.name for each in reports} == set(names)
+
+
+def test_the_largest_batch_of_a_lease(bus):
+    bus.add_recipient("ann", call="a:b", auto_archive=True)
+    fill(bus, "ann", keys.MOST_IN_A_TURN + 2)
+    reports, sizes = [], []
+    while leases := delivery.turn(bus._store, "here", room=1, reports=reports).leases:
+        ids = [each.id for each in leases[0].messages]
+        reports, sizes = [delivery.Report(leases[0], ids, next_batch=10**6)], [*sizes, len(ids)]
+    assert max(sizes) <= keys.MOST_IN_A_TURN
+    assert sum(sizes) == tally(bus, "ann").archived == keys.MOST_IN_A_TURN + 2
+
+
+@pytest.mark.parametrize("size", [keys.PAGE, keys.PAGE + 1, PAST_UNPACK])
+def test_the_waiting_hook_rings_once_for_any_backlog(bus, size):
+    bus.add_recipient("ann", claude=True)
+    fill(bus, "ann", size)
+    session = Session(bus._store, "ann", "session")
+    assert until(lambda: session.listen("first", "takes_over").unread) == size
+    notices, more = session.prompt("turn", is_ding=True, is_one_shot=False, room=10**6, overhead=0)
+    assert len(notices) + more == size
+    session.report("finished", "turn")
+
+    while (look := session.listen("second", "takes_over")).pause:
+        pass
+    assert not look.unread
+    assert {each.delivery for each in bus.ls("ann")} == {"delivered"}
+
+
+@pytest.mark.parametrize("size", [64, 65, keys.PAGE, keys.PAGE + 1, PAST_UNPACK])
+def test_listing_expiring_and_purging(server, bus, size):
+    bus.add_recipient("ann")
+    ids = fill(bus, "ann", size, expires=0.001)
+    fill(bus, "ann", 1, source="other")
+    until(lambda: upkeep.sweep(bus._store) or tally(bus, "ann").gone == size)
+    assert [each.id for each in bus.ls("ann", all=True, source="s")] == ids
+    newest_first = inbox.messages(bus._store, "ann", ["gone"], source="s", newest_first=True)
+    assert [each.id for each in newest_first] == ids[::-1]
+    assert [each.id for each in inbox.fetch(bus._store, ids)] == ids
+
+    assert bus.purge("ann", older_than=0) == size
+    assert server.client.hkeys(keys.SOURCES_OF + "ann") == [b"other"]
+    assert server.client.keys(keys.FROM_SOURCE + "*") == []
+
+
+def test_next_takes_as_many_as_it_is_asked_for_and_repeats_them(bus):
+    bus.add_recipient("ann")
+    ids = fill(bus, "ann", 4_001)
+    for _ in range(2):
+        taken = bus.next("ann", invocation="big", limit=4_000, max_chars=10**9)
+        assert [each.id for each in taken] == ids[:4_000]
+    assert [each.id for each in bus.next("ann", invocation="rest")] == ids[4_000:]
+
+
+def test_wait_returns_a_bounded_number_and_size(bus):
+    bus.add_recipient("many")
+    ids = fill(bus, "many", 1_001)
+    assert [each.id for each in bus.wait("many")] == ids[:1_000]
+    bus.add_recipient("large")
+    ids = fill(bus, "large", 3, body=bytes(limits.BODY_BYTES))
+    assert [each.id for each in bus.wait("large")] == ids[:2]
+
+
+def test_more_recipients_than_lua_can_unpack(server, bus):
+    bus.add_recipient("r0")
+    stored = server.client.hget(keys.RECIPIENTS, "r0")
+    names = [f"r{number}" for number in range(PAST_UNPACK)]
+    declarations = {name: stored.replace(b'"r0"', f'"{name}"'.encode()) for name in names}
+    server.client.hset(keys.RECIPIENTS, mapping=declarations)
+    envelopes = [{"recipient": name, "source": "s", "event_id": "1"} for name in names]
+    assert [each.recipient for each in bus.emit_many(envelopes)] == names
+
+    taken = snapshot.take(bus._store)
+    assert sum(each.tally.unread for each in taken.inboxes) == len(names)
+
+
+def test_a_reader_moves_little_of_a_retired_backlog_and_a_sweep_moves_all(bus):
+    for name in ("old", "new", "other"):
+        bus.add_recipient(name)
+    fill(bus, "old", PAST_UNPACK)
+    recipients.retire(bus._store, "old", "new")
+    assert bus.wait("other", timeout=0) == []
+    assert tally(bus, "new").unread <= 25
+
+    upkeep.sweep(bus._store)
+    assert [each.event_id for each in bus.ls("new")] == list(map(str, range(PAST_UNPACK)))
+
+
+@pytest.mark.parametrize("successor", [None, "closed"])
+def test_a_backlog_that_nobody_takes_over_makes_one_alert(bus, successor):
+    bus.add_recipient("old")
+    bus.add_recipient("closed", inbound="refuse")
+    fill(bus, "old", 4_001)
+    recipients.retire(bus._store, "old", successor)
+    upkeep.sweep(bus._store)
+    assert tally(bus, "old").gone == 4_001
+    assert len(bus.ls("postmaster")) == 1
+
+
+def test_export_and_import_of_a_backlog(bus):
+    bus.add_recipient("ann", exec="true")
+    ids = fill(bus, "ann", PAST_UNPACK)
+    lines = checks.exported(bus)
+    bus._store.client.flushall()
+    checks.import_lines(bus, lines)
+    assert [each.id for each in bus.ls("ann")] == ids
+
+
+def test_an_approved_message_stays_approved_however_long_its_history(bus):
+    bus.add_recipient("ann", exec="true", inbound="ask", max_attempts=10**6)
+    [message_id] = fill(bus, "ann", 1, body="secret")
+    bus.approve(message_id)
+    for _ in range(100):
+        ding(bus, "ann", error="x" * 400)
+    assert "approved" not in {fact.what for fact in bus.trace(message_id).history}
+    assert bus.approve(message_id).state == "unread"
+    assert bus.read(message_id).body == b"secret"
+
+
+@pytest.mark.parametrize(
+    ("glob", "allowed", "refused"),
+    [
+        ("*a" * 200 + "*b", "a" * 511 + "b", "a" * 512),
+        ("a*a", "aa", "a"),
+        ("^c?.*%[$]", "^CI.x%[$]", "^ci-x%[$]"),
+        ("**é*", "café", "cafe"),
+    ],
+)
+def test_an_allow_pattern_never_backtracks(bus, glob, allowed, refused):
+    bus.add_recipient("ann", allow=[glob])
+    envelopes = [
+        {"recipient": "ann", "source": each, "event_id": "1"} for each in (allowed, refused)
+    ]
+    stored, refusal = bus.emit_many(envelopes)
+    assert (stored.outcome, refusal.code) == ("created", "source_not_allowed")
+
+
+def test_a_batch_for_a_misspelt_recipient_asks_and_compares_once(server, monkeypatch):
+    compared = []
+    monkeypatch.setattr(
+        "dingbus.store.directory.nearest", lambda *given: compared.append(given) or ["ann"]
+    )
+    with Bus(server.url) as bus:
+        bus.add_recipient("ann")
+        batch = [{"recipient": "anne", "source": "s", "event_id": "1"}] * 1_000
+        assert {each.details["suggestions"][0] for each in bus.emit_many(batch)} == {"ann"}
+    assert len(compared) == 1

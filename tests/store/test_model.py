@@ -1,0 +1,285 @@
+"""Random histories of the store, compared after every step with a model of its rules."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import fakeredis
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from dingbus import Bus, Conflict, Refused
+from dingbus.store import delivery, gate, keys, upkeep
+from tests.harness import RedisServer
+
+ATTEMPTS = 2
+BACK_OFF = 3000  # Seconds, so that none ends by itself.
+GATHERED = 1000  # Milliseconds: a time that is nearer than this is no back-off.
+RECIPIENTS = {"each": {}, "coalesced": {"mode": "coalesced"}, "asking": {"inbound": "ask"}}
+MOVES = {
+    "read": {"unread": "read"},
+    "archive": {"unread": "archived", "read": "archived"},
+    "withdraw": {"unread": "withdrawn", "held": "withdrawn"},
+    "decline": {"held": "unavailable"},
+}
+WAITING = ("held", "unread")
+
+envelopes = st.fixed_dictionaries(
+    {
+        "recipient": st.sampled_from(sorted(RECIPIENTS)),
+        "source": st.sampled_from("st"),
+        "event_id": st.integers(0, 30).map(str),
+        "body": st.sampled_from("xxxy"),
+        "supersede": st.sampled_from([None, None, "key"]),
+        "expires": st.sampled_from([None, None, "1h"]),
+        "no_wake": st.sampled_from([False, False, False, True]),
+    }
+)
+picks = st.integers(0, 1000)
+
+
+@dataclass
+class Stored:
+    id: str
+    envelope: dict
+    state: str
+    attempts: int = 0
+    has_failed: bool = False
+
+    @property
+    def to(self):
+        return self.envelope["recipient"]
+
+
+class Model(RuleBasedStateMachine):
+    def __init__(self, connect):
+        super().__init__()
+        self.bus = connect()
+        self.store, self.client = self.bus._store, self.bus._store.client
+        self.client.flushall()
+        self.first = {}  # identity -> (message id, body)
+        self.messages = {}
+        self.lines = {name: [] for name in RECIPIENTS}
+        self.leases = {}
+        self.backing_off = set()
+        self.alerted, self.alerts = set(), Counter()
+        for name, options in RECIPIENTS.items():
+            self.bus.add_recipient(name, exec="true", max_attempts=ATTEMPTS, **options)
+
+    def pick(self, number):
+        return list(self.messages.values())[number % len(self.messages)]
+
+    def leave_line(self, message):
+        if message.id in self.lines[message.to]:
+            self.lines[message.to].remove(message.id)
+            if message.attempts:
+                self.backing_off.discard(message.to)
+
+    def end(self, message, state):
+        message.state = state
+        self.leave_line(message)
+
+    def let_in(self, message):
+        """What arriving and being approved have in common."""
+        if message.state == "unread" and not message.envelope.get("no_wake"):
+            self.lines[message.to].append(message.id)
+        key = [message.envelope.get(name) for name in ("recipient", "source", "supersede")]
+        for rival in self.messages.values():
+            is_rival = [rival.envelope.get(n) for n in ("recipient", "source", "supersede")] == key
+            if key[2] and is_rival and rival is not message:
+                displaced = WAITING if message.state == "unread" else ["held"]
+                if rival.state in displaced:
+                    self.end(rival, "superseded")
+
+    @rule(batch=st.lists(envelopes, min_size=1, max_size=5))
+    def emit(self, batch):
+        for envelope, outcome in zip(batch, self.bus.emit_many(batch), strict=True):
+            identity = tuple(envelope[name] for name in ("recipient", "source", "event_id"))
+            if isinstance(outcome, Conflict):
+                assert self.first[identity][1] != envelope["body"]
+                continue
+            assert (outcome.outcome == "created") == (identity not in self.first)
+            known = outcome.message_id, envelope["body"]
+            assert self.first.setdefault(identity, known) == known
+            if outcome.outcome == "created":
+                state = "held" if envelope["recipient"] == "asking" else "unread"
+                self.messages[known[0]] = message = Stored(known[0], envelope, state)
+                self.let_in(message)
+
+    @precondition(lambda self: len(self.messages) < 30)
+    @rule()
+    def emit_more_than_a_ding_lists(self):
+        start = len(self.first)
+        envelope = {"recipient": "coalesced", "source": "many", "body": ""}
+        self.emit([{**envelope, "event_id": str(start + number)} for number in range(53)])
+
+    @rule(to=st.sampled_from(sorted(RECIPIENTS)))
+    def emit_too_late(self, to):
+        envelope = {"recipient": to, "source": "late", "event_id": str(len(self.first))}
+        late = {**envelope, "subject": "", "body": b"", "born": 1, "expires": 1}
+        message_id = gate.admit(self.store, late).message_id
+        self.first[tuple(envelope.values())] = message_id, ""
+        self.messages[message_id] = Stored(message_id, envelope, "expired")
+
+    @precondition(lambda self: self.messages)
+    @rule(number=picks, action=st.sampled_from(sorted(MOVES)))
+    def change(self, number, action):
+        message = self.pick(number)
+        with suppress(Refused):
+            getattr(self.bus, action)(message.id)
+        if state := MOVES[action].get(message.state):
+            self.end(message, state)
+
+    @precondition(lambda self: any(each.state == "held" for each in self.messages.values()))
+    @rule(number=picks)
+    def approve(self, number):
+        held = [each for each in self.messages.values() if each.state == "held"]
+        message = held[number % len(held)]
+        self.bus.approve(message.id)
+        message.state = "unread"
+        self.let_in(message)
+
+    @precondition(lambda self: any(each.has_failed for each in self.messages.values()))
+    @rule(to=st.sampled_from(sorted(RECIPIENTS)))
+    def retry_failed(self, to):
+        ours = [each for each in self.messages.values() if each.to == to]
+        failed = [each for each in ours if each.has_failed and each.state == "unread"]
+        assert self.bus.retry_failed(to) == len(failed)
+        for message in failed:
+            message.has_failed, message.attempts = False, 0
+            self.lines[to].append(message.id)
+            self.backing_off.discard(to)
+
+    @precondition(lambda self: self.backing_off)
+    @rule()
+    def back_offs_end(self):
+        self.client.zadd(keys.DUE + "here", dict.fromkeys(self.backing_off, 0), xx=True)
+        self.backing_off.clear()
+
+    @rule()
+    def lease(self):
+        seconds, _ = self.client.time()
+        due = keys.DUE + "here"
+        for name, at in self.client.zrange(due, 0, -1, withscores=True):
+            is_leased = name.decode() in self.leases
+            if is_leased or at < (seconds + 1) * 1000 + GATHERED:
+                # A lease must not run out on a slow machine, and a burst need not be waited for.
+                self.client.zadd(due, {name: 2**42 if is_leased else 0})
+        taken = {
+            each.recipient.key: each for each in delivery.turn(self.store, "here", room=9).leases
+        }
+        waiting = {name for name, line in self.lines.items() if line}
+        assert taken.keys() == waiting - self.backing_off - self.leases.keys()
+        for name, lease in taken.items():
+            line = self.lines[name]
+            marked = [*line[:50], *line[50:][-1:]] if name == "coalesced" else line[:1]
+            assert [each.id for each in lease.messages] == marked
+            for each in marked:
+                self.messages[each].attempts += 1
+            self.leases[name] = lease, list(line) if name == "coalesced" else marked
+
+    @precondition(lambda self: self.leases)
+    @rule(number=picks, outcome=st.sampled_from(["delivered", "error", "error", "not now"]))
+    def report(self, number, outcome):
+        """It comes late, after whatever happened since the lease."""
+        name = sorted(self.leases)[number % len(self.leases)]
+        lease, stands_for = self.leases.pop(name)
+        ids = [each.id for each in lease.messages]
+        if outcome == "delivered":
+            report = delivery.Report(lease, delivered=ids)
+            self.lines[name] = [each for each in self.lines[name] if each not in stands_for]
+            if name in self.alerted and (lease.watermark or not self.lines[name]):
+                self.alerted.remove(name)
+                self.alerts["dingbus:recovered"] += 1
+        else:
+            is_deferred = outcome == "not now"
+            report = delivery.Report(lease, [], ids, outcome, is_deferred, wait=BACK_OFF)
+            for message in filter(None, map(self.messages.get, ids)):
+                self.count_failure(message, is_deferred)
+            if set(ids) & set(self.lines[name]):
+                self.backing_off.add(name)
+        delivery.turn(self.store, "here", room=0, reports=[report])
+        upkeep.sweep(self.store)
+        if outcome == "not now" and name in self.backing_off:
+            self.back_offs_end()  # The product's is two seconds, which the next message may share.
+
+    def count_failure(self, message, is_deferred):
+        message.attempts -= is_deferred
+        if not is_deferred and message.state == "unread" and message.attempts >= ATTEMPTS:
+            message.has_failed = True
+            self.leave_line(message)
+            self.alerts["dingbus:failed"] += message.to not in self.alerted
+            self.alerted.add(message.to)
+
+    @rule()
+    def purge(self):
+        kept = {
+            key: each for key, each in self.messages.items() if each.state in (*WAITING, "read")
+        }
+        purged = sum(self.bus.purge(name, older_than=0) for name in RECIPIENTS)
+        assert purged == len(self.messages) - len(kept)
+        self.messages = kept
+
+    @invariant()
+    def states_agree(self):
+        stored = [each for name in RECIPIENTS for each in self.bus.ls(name, all=True)]
+        assert {each.id: each.state for each in stored} == {
+            key: each.state for key, each in self.messages.items()
+        }
+        for name, line in self.lines.items():
+            entries = self.client.xrange(keys.LINE + name)
+            assert [fields[b"id"].decode() for _, fields in entries] == line
+
+    def teardown(self):
+        for source in ("dingbus:failed", "dingbus:recovered"):
+            assert len(self.bus.ls("postmaster", source=source)) == self.alerts[source]
+        for source in ("s", "many"):
+            listed = [m.id for n in RECIPIENTS for m in self.bus.ls(n, all=True, source=source)]
+            stored = [key for key, m in self.messages.items() if m.envelope["source"] == source]
+            assert sorted(listed) == stored
+        self.assert_nothing_leaks()
+
+    def assert_nothing_leaks(self):
+        reports = [delivery.Report(lease) for lease, _ in self.leases.values()]
+        delivery.turn(self.store, "here", room=0, reports=reports)
+        for name in (*RECIPIENTS, "postmaster"):
+            for each in self.bus.ls(name):
+                (self.bus.withdraw if each.state == "held" else self.bus.archive)(each.id)
+            self.bus.purge(name, older_than=0)
+        self.client.zadd(keys.DUE + "here", dict.fromkeys(RECIPIENTS, 0), xx=True)
+        delivery.turn(self.store, "here", room=9)
+        left = {key.decode(errors="replace") for key in self.client.keys("dingbus:*")}
+        for_ever = (keys.GATE, keys.LINE, keys.BURST)
+        assert {key for key in left if not key.startswith(for_ever)} <= {
+            keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.FAILING,
+        }  # fmt: skip
+        assert all(self.client.xlen(keys.LINE + name) == 0 for name in RECIPIENTS)
+
+
+def fake_bus():
+    # Only RESP2 gives a script the real shape of XREADGROUP's reply on fakeredis.
+    return Bus(fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2))
+
+
+@pytest.mark.parametrize(("kind", "histories"), [("redis", 60), ("fakeredis", 4)])
+def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
+    seeded = settings(
+        max_examples=histories,
+        stateful_step_count=40,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    with RedisServer(appendonly="no") as server:
+        connect = partial(Bus, server.url) if kind == "redis" else fake_bus
+        run_state_machine_as_test(partial(Model, connect), settings=seeded)
