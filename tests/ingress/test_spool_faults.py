@@ -86,13 +86,13 @@ def test_a_clock_that_was_ahead_lets_nothing_supersede_a_newer_message(
     assert event_ids(bus, "ops") == ["newest"]
 
 
-def test_files_as_the_first_release_wrote_them_drain_in_order(bus, spool, store):
+def test_files_of_the_first_release_drain_in_order_even_with_blank_lines(bus, spool, store):
     folder, now = spool.shelf.waiting / "ops", store.now()
     folder.mkdir(parents=True)
     for number, (name, born) in enumerate([("firing", now), ("resolved", now - HOUR * 1000)]):
         event = {"recipient": "ops", "source": "timer", "event_id": name, "supersede": "disk"}
         line = json.dumps({"born": born, **event, "subject": "", "body": ""}) + "\n"
-        (folder / f"{now * 10**6 + number:020}-1-{len(line)}.jsonl").write_text(line)
+        (folder / f"{now * 10**6 + number:020}-1-{len(line)}.jsonl").write_text(line + "\r\n")
     assert spool.drain(store) == 2
     assert event_ids(bus, "ops") == ["resolved"]
 

@@ -79,7 +79,8 @@ class Shelf:
                 self._write_batch(recipient, number, own)
 
     def read(self, recipient: str, batch: Batch) -> list[bytes]:
-        return (self.waiting / recipient / batch.name).read_bytes().splitlines(keepends=True)
+        data = (self.waiting / recipient / batch.name).read_bytes()
+        return [line for line in data.splitlines(keepends=True) if not line.isspace()]
 
     def remove(self, recipient: str, batch: Batch, *, but: Sequence[bytes] = ()) -> None:
         if but:

@@ -74,6 +74,7 @@ EPISODE = DATA + "episode:"  # + hash of source and alert; string: its resolutio
 
 SOURCE_STATE = DATA + "source:"  # + source; hash: slots and lease (lua/lib/source.lua)
 SOURCE_HISTORY = DATA + "source-history:"  # + source; list of JSON, oldest first
+RAN_AHEAD = DATA + "ran-ahead"  # hash: source -> its last slot before the clock went back
 RECURRING = DATA + "recurring:"  # + host; sorted set: source -> when it is due; rebuilt if lost
 FOLLOWED = DATA + "followed:"  # + host; the same for long-running sources
 TICK_QUEUE_NAME = "dingbus-tick-"  # + host: the RQ queue, and the id of its alarm's job

@@ -74,6 +74,7 @@ class Stored:
     has_active_recipient: bool
     retired: Retired
     due_at: float
+    ran_ahead_until: int
     now: int
 
 
@@ -89,9 +90,10 @@ def read(store: Store, *names: str) -> list[Stored]:
             bool(is_wanted),
             parse_retired(retired),
             float(due_at),
+            int(ran_ahead),
             now,
         )
-        for json, state, last, is_wanted, retired, due_at in rows
+        for json, state, last, is_wanted, retired, due_at, ran_ahead in rows
     ]
     return sorted(found, key=lambda each: each.source.name)
 
@@ -152,7 +154,7 @@ def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
         stored.last,
         _waiting_since(stored),
         stored.retired,
-        state.ran_ahead_until,
+        stored.ran_ahead_until,
     )
 
 

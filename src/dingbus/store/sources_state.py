@@ -65,7 +65,6 @@ class State:
     next_slot: int = 0
     begun: int = 0
     missed: int = 0
-    ran_ahead_until: int = 0
     asked: int = 0
     token: str = ""
     lease_until: int = 0

@@ -20,7 +20,6 @@ local function rewound(state)
   if is_ahead(state.last_slot) or (is_ahead(state.since) and not is_chosen) then
     fields.since = is_chosen and math.max(state.since, now) or now
     fields.declared_at = now
-    fields.ran_ahead_until = math.max(state.ran_ahead_until or 0, state.last_slot or 0)
     -- Without a next slot it is due, and its tick works that out. One under way must start anew.
     fields.last_slot, fields.next_slot, fields.revision = '', '', (state.revision or 0) + 1
   end
@@ -33,6 +32,10 @@ for index = 2, #page[2], 2 do
   local state = state_of(source.name)
   local fields = rewound(state)
   if next(fields) then
+    if is_ahead(state.last_slot) then
+      local earlier = call('HGET', K.RAN_AHEAD, source.name) or 0
+      call('HSET', K.RAN_AHEAD, source.name, math.max(earlier, state.last_slot))
+    end
     set_state(source.name, fields)
     names[#names + 1] = source.name
   end

@@ -18,6 +18,7 @@ if old then call('ZREM', agenda_of(old), name) end
 
 if json == '' then
   call('DEL', key, K.SOURCE_HISTORY .. name)
+  call('HDEL', K.RAN_AHEAD, name)
   if state.token then
     -- The lease outlives it, so that a namesake waits for the old command to end.
     set_state(name, {token = state.token, lease_until = state.lease_until,

@@ -2,7 +2,7 @@
 -- Read declared sources. ARGV: their names, or nothing for all.
 -- Returns the time, then for each that exists: its JSON, its state's fields and values,
 -- its newest history record or '', 1 if one of its recipients is active, the retired ones with their
--- successors, and when it is due.
+-- successors, when it is due, and the last slot that it ran ahead of the clock.
 --include source
 
 local rows = {}
@@ -16,6 +16,7 @@ for _, name in ipairs(#ARGV > 0 and ARGV or call('HKEYS', K.SOURCES)) do
       has_active_recipient(source) and 1 or 0,
       retired_recipients(source),
       call('ZSCORE', agenda_of(source), name) or '0',
+      call('HGET', K.RAN_AHEAD, name) or '0',
     }
   end
 end

@@ -6,7 +6,6 @@
 --   declared_at             the slots up to this time count as missed
 --   last_slot, next_slot
 --   begun, missed           the slot in hand, and how many missed slots its event stands for
---   ran_ahead_until         its last slot before Redis's clock went back
 --   asked                   when `source run` asked for a run that has not ended yet
 --   token, lease_until      who runs it now; doubted: the lease ran out once
 --   step                    the holder's last write, so that it is not made twice
