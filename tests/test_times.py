@@ -71,3 +71,12 @@ def test_a_capital_m_is_minutes_where_no_month_is_plausible(user):
     )
     user("check")
     assert user("recipient", "add", "ann", "--timeout", "5M", "--json").json["timeout"] == 300
+
+
+def test_a_wait_still_takes_a_capital_m_for_minutes(user, bus):
+    bus.add_recipient("ann")
+    assert bus.emit("ann", source="s", event_id="1", wait="1M").state == "unread"
+    assert bus.send("ann", sender="ann", wait="1M").state == "unread"
+    assert len(bus.wait("ann", timeout="1M")) == 2
+    user("send", "ann", "--as=ann", "--body=text", "--wait=1M")
+    user("wait", "ann", "--timeout=1M")

@@ -34,7 +34,8 @@ def test_it_shows_hosts_inboxes_and_trouble(user, bus):
     janitor = next(each for each in document["recipients"] if each["name"] == "janitor")
     assert (janitor["unread"], janitor["listening"]) == (2, True)
     assert janitor["oldest_waiting_at"] == bus.ls("janitor")[0].to_json()["created_at"]
-    assert [(each["check"], each["host"]) for each in document["troubles"]] == [("workers", "ci")]
+    found = [(each["check"], each.get("host")) for each in document["troubles"]]
+    assert found == [("workers", "ci"), ("alerts", None)]
 
 
 def test_many_recipients_still_fit_a_screen_with_the_longest_wait_first(user, bus):
