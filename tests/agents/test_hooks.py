@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from dingbus.agents import folders
 from dingbus.agents.connecting import Link
 from dingbus.store import keys, recipients
 from dingbus.store.sessions import Session
@@ -114,6 +115,8 @@ def test_a_session_in_a_subfolder_is_not_woken(user, bus):
     hooks, mail = Hooks(user), emit(bus, "ada", 1)
     assert hooks.start("SessionStart", waits=True, cwd=str(user.folder / "sub")).wait() == 0
     assert facts(bus, mail) == ["stored"]
+    hooks.file.write_text("// An edit that is not JSON.\n" + hooks.file.read_text())
+    assert not folders.belongs_to("ada", user.folder / "sub", lambda: None)
 
 
 def test_codex_hooks_serve_only_their_own_folder(user, bus):
@@ -171,6 +174,17 @@ def test_a_notice_is_read_only_if_it_was_shown_and_its_own_turn_finished(session
     assert [state(bus, each) for each in (notice, midway, too_late)] == ["read", "read", "unread"]
 
 
+@pytest.mark.parametrize("variable", ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"])
+def test_an_agents_own_read_waits_for_its_turn_and_a_persons_does_not(variable, session, user, bus):
+    prompt(session, "t")
+    own, other = emit(bus, "ada", 1), emit(bus, "ada", 2)
+    assert "when this turn ends" in user("read", own, env={variable: "s"}).err
+    user("read", other, env={variable: "another"})
+    assert (state(bus, own), state(bus, other)) == ("unread", "read")
+    session.report("finished", "t")
+    assert state(bus, own) == "read"
+
+
 def test_one_waiter_lives_and_a_lost_reply_loses_no_ding(session, bus):
     session.listen("old", "opens")
     session.listen("new", "takes_over")
@@ -178,6 +192,14 @@ def test_one_waiter_lives_and_a_lost_reply_loses_no_ding(session, bus):
     first = emit(bus, "ada", 1)
     assert rung(session, "new", "goes_on") == rung(session, "new", "goes_on") == 1
     assert facts(bus, first) == ["stored", "delivered"]
+
+
+def test_a_session_that_dies_just_after_taking_its_ding_soon_counts_as_away(session, bus):
+    emit(bus, "ada", 1)
+    rung(session, "w", "opens")
+    prompt(session, "t", is_ding=True)
+    record = json.loads(bus._store.client.hget(keys.AGENTS, "ada"))["sessions"]["s"]
+    assert 0 < record["open_until"] - record["active_at"] <= 12_000
 
 
 def test_of_two_open_sessions_the_last_used_is_woken_and_a_script_takes_nothing(session, bus):

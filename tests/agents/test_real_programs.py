@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from dingbus.workers import sentence
 from tests.agents.helpers import await_read, emit, facts, is_listening, state
 from tests.agents.model import ANSWER
 from tests.agents.programs import Claude, Codex
@@ -125,6 +126,46 @@ def test_claude_gets_the_notices_of_an_unfinished_turn_again(connected, bus, mod
     assert "half a thought" not in model.requests[2]
     assert "half a thought" in tmux.screen("ada")
     until(lambda: len(agent.waiters()) == 1)
+
+
+def test_what_claude_reads_by_itself_is_read_only_once_its_turn_ends(connected, bus, model):
+    agent = connected(Claude)
+    unshown = []
+
+    def command_for(news):
+        if "Look" in news:
+            unshown.append(emit(bus, "ada", 1))
+            return re.search(r"recipient: (.*) send NAME", news)[1] + f" read {unshown[0]}"
+        if len(model.requests) == 1:
+            model.may_answer.clear()
+        return None
+
+    model.command_for = command_for
+    agent.start()
+    agent.say("Look")
+    until(lambda: len(model.requests) == 2)
+    assert "text-1." in model.requests[1]
+    agent.crash()
+    assert state(bus, *unshown) == "unread"
+
+    model.may_answer.set()
+    agent.start()
+    await_read(bus, *unshown)
+    assert "text-1." in model.requests[2]
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
+def test_an_agent_without_hooks_takes_the_enter_through_tmux(kind, user, bus, tmux, model, scratch):
+    agent = kind("ada", tmux, model, scratch)
+    agent.has_trusted = True
+    agent.start()
+    user("recipient", "add", "ada", "--tmux", "ada")
+    user.start_worker()
+    mail = emit(bus, "ada", 1)
+    until(lambda: {"delivered", "error"} & set(facts(bus, mail)), pause=0.1)
+    assert "error" not in facts(bus, mail)
+    [request] = until(lambda: model.requests)
+    assert sentence.announcing(1, "ada") in request
 
 
 def test_claude_works_while_redis_is_away_and_wakes_once_it_is_back(
