@@ -29,7 +29,7 @@ def test_a_worker_killed_in_the_middle_of_a_ding(user, bus, server):
     until(lambda: not is_running(handler))
 
     # On Redis's clock, so that a slow machine cannot blur the bound.
-    assert server.client.zscore(keys.DUE + "here", "ann") <= bus._store.now() + 15_000
+    assert server.client.zscore(keys.DUE + "here", "ann") <= bus._store.now() + 4_000
     user.start_worker()
     until(lambda: all_delivered(bus))
     assert [each["id"] for each in json_lines(user.folder / "dings.jsonl")] == [ids[0], *ids]

@@ -10,7 +10,7 @@ import pytest
 
 from dingbus.store import recipients
 from dingbus.workers.ding import Ding
-from tests.harness import require, until
+from tests.harness import json_lines, require, until
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,18 @@ def test_the_pieces_of_a_ding_are_its_json(bus, body):
     message = bus.read(bus.emit("ann", body, source="ci", event_id="1").message_id)
     ding = Ding(bus._store, recipients.get(bus._store, "ann"), message, attempt=1)
     assert b"".join(ding.pieces()) == json.dumps(message.to_json()).encode()
+
+
+def test_a_command_gets_a_line_that_is_short_in_one_read(user, bus):
+    """Otherwise the lines of several `cat >> one-file` would mix."""
+    names = [f"agent-{number}" for number in range(40)]
+    for name in names:
+        bus.add_recipient(name, exec="dd bs=64k count=1 >> dings.jsonl")
+    user.start_worker()
+    body = "x" * 3_000
+    bus.emit_many({"recipient": n, "source": "ci", "event_id": "1", "body": body} for n in names)
+    until(lambda: all(bus.ls(name)[0].delivery == "delivered" for name in names))
+    assert [each["body"] for each in json_lines(user.folder / "dings.jsonl")] == [body] * 40
 
 
 @pytest.mark.parametrize("has_room", [True, False])

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import IO, Any
 
 from dingbus.errors import NotNow, RedisAway
@@ -59,14 +60,16 @@ class Ding:
             "messages": [message.to_json() for message in self.oldest],
         }
 
-    def pieces(self) -> Iterator[bytes]:
-        """The JSON of `to_json`, a little at a time."""
+    def pieces(self, end: bytes = b"") -> Iterator[bytes]:
+        """The JSON of `to_json`, then `end`, a little at a time.
+
+        What fits in a pipe is one piece, or commands that append to one file would mix their lines.
+        """
         if self._encoded:
-            yield from encoding.from_file(self._encoded)
-        elif self._body_bytes() > encoding.PIECE_BYTES:
-            yield from encoding.pieces(self.message)
-        else:
-            yield json.dumps(self.to_json()).encode()
+            return chain(encoding.from_file(self._encoded), [end])
+        if self._body_bytes() > encoding.PIECE_BYTES:
+            return chain(encoding.pieces(self.message), [end])
+        return iter([json.dumps(self.to_json()).encode() + end])
 
     @contextmanager
     def encoded_ahead(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from dingbus import settings
 from dingbus.message import Message
 
 # A multiple of three, so that the pieces of base64 join without padding.
-PIECE_BYTES = 3 * 16_384
+PIECE_BYTES = 3 * 24_576
 
 # Threads would only take the interpreter from each other, and from everyone else's DINGs.
 _one_at_a_time = threading.Lock()

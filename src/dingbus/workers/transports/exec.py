@@ -1,7 +1,6 @@
 """A shell command, with the DING as one line of JSON on its standard input."""
 
 import os
-from itertools import chain
 
 from dingbus.errors import NotNow
 from dingbus.workers import commands
@@ -18,7 +17,7 @@ def deliver(ding: Ding) -> None:
         str(ding.recipient.exec),
         env=commands.environment(ding.store, variables),
         timeout=ding.recipient.timeout,
-        stdin=chain(ding.pieces(), [b"\n"]),
+        stdin=ding.pieces(end=b"\n"),
     )
     if finished.status != 0:
         reason = ": ".join(filter(None, [finished.describe(), finished.error_tail[-300:]]))
