@@ -14,8 +14,8 @@ test: lint redis
 	$(BIN)/pytest --numprocesses 3
 
 # Each library's main uses, on the oldest version of it that pyproject.toml allows.
-LOWEST_TESTS := tests/cli/test_emit.py tests/delivery/test_http.py tests/ingress/test_http.py \
-	tests/sources/test_cron_spelling.py tests/sources/test_examples.py tests/health/test_status.py \
+LOWEST_TESTS := tests/cli/test_emit.py tests/workers/test_http.py tests/ingress/test_http.py \
+	tests/model/test_cron_spelling.py tests/scheduler/test_examples.py tests/health/test_status.py \
 	tests/web/test_metrics.py tests/web/test_pages.py
 LOWEST := PYTHONPATH='$(CURDIR)/.venv/lowest' $(BIN)/python
 test-lowest: .venv/lowest redis

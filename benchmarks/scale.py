@@ -17,8 +17,8 @@ from benchmarks.common import (
 from benchmarks.emit import run_emit
 from benchmarks.ledger import event_id
 from benchmarks.systems.dingbus import RECIPIENT, Dingbus
-from dingbus.health import snapshot, troubles
-from dingbus.store.connection import Store
+from dingbus.health import checks, snapshot
+from dingbus.store.backend.store import Store
 
 LISTED = 50
 CALLS_IN_A_ROUND = 20
@@ -46,7 +46,7 @@ class Filled:
         assert self._dingbus.bus.read(self._unread.pop()).body == BODY
 
     def status_call(self):
-        troubles.find(snapshot.take(self._store))
+        checks.find(snapshot.take(self._store))
 
     def emit_command(self):
         run_emit(self._user, next(self._new_event_ids))

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from chaos.history import Reported
 from dingbus import TryAgain
 from dingbus.health.doctor import examine
-from dingbus.store.connection import Store
-from dingbus.workers.supervisor import Chore, doing
+from dingbus.runtime.supervisor import Chore, doing
+from dingbus.store.backend.store import Store
 
 
 def watching(url: str, reported: list[Reported]) -> AbstractContextManager[None]:

@@ -17,7 +17,7 @@ import pytest
 import redis
 
 from dingbus.errors import RedisAway
-from dingbus.store.private import DURABLE_SETTINGS
+from dingbus.store.backend.private_server import DURABLE_SETTINGS
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT.parent / "shared" / "samples"

@@ -3,14 +3,16 @@
 import json
 import time
 
-from dingbus.store import delivery, keys, recipients
+from dingbus.store import keys
+from dingbus.store.delivery import delivery
+from dingbus.store.recipients import recipients
 
 
 def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
     """One heartbeat, `ago` seconds back. A lifetime of 0 milliseconds is a clean stop."""
     clock = round((time.time() + skew) * 1000)
     own = {"role": role, "host": host, "pid": 1, "clock": clock, "details": details or {}}
-    bus._store.run("beat", f"{role}:{host}", "only", lifetime, json.dumps(own))
+    bus._store.run("stats/beat", f"{role}:{host}", "only", lifetime, json.dumps(own))
     if ago:
         field = f"{role}:{host}:only"
         stored = json.loads(bus._store.client.hget(keys.ROLES, field))

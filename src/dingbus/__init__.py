@@ -1,9 +1,9 @@
 """Turns each outside event into exactly one durable inbox item, and wakes the inbox's owner."""
 
 from dingbus.bus import Bus
-from dingbus.envelope import Envelope
 from dingbus.errors import Conflict, DingbusError, InvalidInput, NotNow, Refused, TryAgain
-from dingbus.message import Message, Receipt
+from dingbus.model.envelope import Envelope
+from dingbus.model.message import Message, Receipt
 
 __all__ = [
     "Bus",

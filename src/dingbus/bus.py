@@ -6,13 +6,16 @@ from typing import Any, Self
 
 import redis
 
-from dingbus.envelope import Envelope, OnConflict, Priority, ValidEnvelope, validate
 from dingbus.errors import DingbusError, InvalidInput
-from dingbus.message import Message, Receipt, Trace
-from dingbus.store import changes, gate, inbox, mail, notices, upkeep, waiting
-from dingbus.store.connection import Store
-from dingbus.times import Duration, parse_duration, parse_time, parse_wait
-from dingbus.validation import checked
+from dingbus.model.envelope import Envelope, OnConflict, Priority, ValidEnvelope, validate
+from dingbus.model.message import Message, Receipt, Trace
+from dingbus.model.times import Duration, parse_duration, parse_time, parse_wait
+from dingbus.model.validation import checked
+from dingbus.store.backend.store import Store
+from dingbus.store.gate import gate
+from dingbus.store.inbox import changes, inbox, notices, waits
+from dingbus.store.mail import mail
+from dingbus.store.maintenance import sweep
 
 SECONDS_MAIL_WAITS = 1.5
 
@@ -130,7 +133,7 @@ class Bus:
         folders = inbox.choose_folders(unread=unread, archive=archive, everything=all)
         if limit is not None and limit < 0:
             raise InvalidInput("invalid_input", "limit: must not be negative.")
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         return list(
             inbox.messages(
                 self._store, recipient, folders, source=source, event_id=event_id, limit=limit
@@ -163,7 +166,7 @@ class Bus:
     def decline(self, message_id: str) -> Message:
         """Turn a held message away. It becomes unavailable, and its sender is told."""
         message = changes.change(self._store, "decline", message_id)
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         return message
 
     def thread(self, message_id: str) -> list[Message]:
@@ -172,13 +175,13 @@ class Bus:
 
     def trace(self, message_id: str) -> Trace:
         """The message (`.message`) and what became of it (`.history`)."""
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         return inbox.trace(self._store, message_id)
 
     def purge(self, recipient: str, *, older_than: Duration) -> int:
         """Delete archived and gone messages, and say how many. Their receipts stay."""
         seconds = checked("older_than", parse_duration, older_than)
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         return changes.purge(self._store, recipient, seconds)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
@@ -187,7 +190,7 @@ class Bus:
         It marks nothing, and stops at 1,000 messages or once their bodies reach 32 MiB.
         """
         seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
-        return waiting.as_many_as_fit(waiting.wait_for_unread(self._store, recipient, seconds))
+        return waits.as_many_as_fit(waits.wait_for_unread(self._store, recipient, seconds))
 
     def next(
         self,
@@ -200,7 +203,7 @@ class Bus:
     ) -> list[Message]:
         """Admit waiting messages to one turn of an agent. The same invocation gets the same set."""
         latest = None if started_at is None else checked("started_at", parse_time, started_at)
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         return notices.admit(
             self._store, recipient, invocation, started_at=latest, limit=limit, max_chars=max_chars
         )
@@ -209,7 +212,7 @@ class Bus:
 
     def add_recipient(self, name: str, **options: Any) -> None:
         """Create a recipient, or change the options given: those of `dingbus recipient add`."""
-        from dingbus.store import recipients
+        from dingbus.store.recipients import recipients
 
         recipients.add(self._store, name, options)
 
@@ -218,13 +221,13 @@ class Bus:
 
         The options are its whole declaration. Declaring it again never fires it or postpones it.
         """
-        from dingbus.store import sources_changes
+        from dingbus.store.sources import declarations
 
-        sources_changes.add(self._store, name, options)
+        declarations.add(self._store, name, options)
 
     def _after_ding(self, receipt: Receipt, seconds: float | None) -> Receipt:
         if seconds is not None:
-            waiting.wait_for_dings(self._store, [receipt], seconds)
+            waits.wait_for_dings(self._store, [receipt], seconds)
         return receipt
 
 

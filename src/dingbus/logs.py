@@ -6,8 +6,8 @@ import os
 from datetime import UTC, datetime
 from typing import Any
 
-from dingbus.text import safe_line
-from dingbus.times import format_time
+from dingbus.model.text import safe_line
+from dingbus.model.times import format_time
 
 FORMAT_VARIABLE = "DINGBUS_LOG_FORMAT"
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from dingbus.errors import InvalidInput
-from dingbus.names import check_name
-from dingbus.validation import checked
+from dingbus.model.names import check_name
+from dingbus.model.validation import checked
 
 WEB_PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
 

@@ -1,6 +1,6 @@
 """Small questions that several test files ask of the bus."""
 
-from dingbus.store import addresses
+from dingbus.store.mail import addresses
 from tests.harness import until
 
 RELEASED_DING = (

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from dingbus.store.sessions import Session
-from dingbus.workers import sentence
+from dingbus.model import sentence
+from dingbus.store.agents.sessions import Session
 from tests.agents.helpers import emit, facts
 from tests.harness import until
 

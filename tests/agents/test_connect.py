@@ -5,8 +5,8 @@ import pytest
 
 from dingbus import InvalidInput
 from dingbus.agents import hook_file
-from dingbus.agents.connecting import Link
-from dingbus.store import recipients
+from dingbus.agents.links import Link
+from dingbus.store.recipients import recipients
 from tests.agents.programs import Codex
 
 THEIRS = {

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from dingbus.agents import folders
-from dingbus.store import recipients
+from dingbus.store.recipients import recipients
 from tests.agents.helpers import emit, facts, state
 from tests.agents.programs import Claude
 from tests.harness import require

@@ -8,10 +8,11 @@ import subprocess
 import pytest
 
 from dingbus.agents import folders
-from dingbus.agents.connecting import Link
-from dingbus.store import keys, recipients
-from dingbus.store.sessions import Session
-from dingbus.workers import sentence
+from dingbus.agents.links import Link
+from dingbus.model import sentence
+from dingbus.store import keys
+from dingbus.store.agents.sessions import Session
+from dingbus.store.recipients import recipients
 from tests.agents.helpers import RELEASED_DING, emit, facts, is_listening, state
 from tests.deploy.shipped import ShippedRedis
 from tests.harness import User, is_running, until

@@ -2,7 +2,7 @@ import asyncio
 
 from mcp import Client, StdioServerParameters
 
-from dingbus.store.sessions import Session
+from dingbus.store.agents.sessions import Session
 from tests.agents.helpers import emit, state
 from tests.harness import PROGRAMS
 

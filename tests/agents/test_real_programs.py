@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from dingbus.workers import sentence
+from dingbus.model import sentence
 from tests.agents.helpers import await_read, emit, facts, is_listening, state
 from tests.agents.model import ANSWER
 from tests.agents.programs import Claude, Codex

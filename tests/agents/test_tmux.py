@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from dingbus.workers import sentence
-from dingbus.workers.screen import Screen
+from dingbus.model import sentence
+from dingbus.workers.terminal.screen import Screen
 from tests.agents.helpers import RELEASED_DING, emit, facts, state
 from tests.harness import until
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from dingbus.limits import BODY_BYTES
+from dingbus.model.limits import BODY_BYTES
 
 IDENTITY = ["--source", "ci", "--event-id", "17", "--json"]
 

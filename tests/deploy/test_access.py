@@ -7,8 +7,9 @@ import pytest
 import redis
 
 from dingbus import Bus
-from dingbus.store import delivery, keys
-from dingbus.store.private import DURABLE_SETTINGS
+from dingbus.store import keys
+from dingbus.store.backend.private_server import DURABLE_SETTINGS
+from dingbus.store.delivery import delivery
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, START, ShippedRedis
 from tests.harness import json_lines, until
 

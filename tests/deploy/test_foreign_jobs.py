@@ -7,7 +7,7 @@ import zlib
 from rq import Callback, Queue
 from rq.serializers import JSONSerializer
 
-from dingbus.store import delivery
+from dingbus.store.delivery import delivery
 from tests.harness import until
 
 

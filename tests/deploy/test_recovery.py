@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dingbus.errors import RedisAway
-from dingbus.store import delivery
-from dingbus.store.connection import Store
-from dingbus.workers.delivery import DeliveryLoop
+from dingbus.store.backend.store import Store
+from dingbus.store.delivery import delivery
+from dingbus.workers.loop import DeliveryLoop
 from tests.proxy import relay
 
 CONNECTIONS = 3
 
 
-@pytest.mark.parametrize("ask", [Store.now, lambda store: store.run("settle")])
+@pytest.mark.parametrize("ask", [Store.now, lambda store: store.run("maintenance/sweep")])
 def test_a_break_costs_one_time_out_however_many_connections_were_open(server, ask):
     """After the break the old connections get no answer, as when a host has a new address."""
     ask(Store.open(server.url))
@@ -63,7 +63,7 @@ def test_a_lease_that_arrives_after_sigterm_is_given_back_untried(server, bus, m
     bus.emit("ann", source="s", event_id="1")
     store = Store.open(server.url)
     loop, turn = DeliveryLoop(store, "here"), delivery.turn(store, "here", room=1)
-    monkeypatch.setattr("dingbus.workers.lifetime._stopping", True)
+    monkeypatch.setattr("dingbus.runtime.signals._stopping", True)
     loop._start(turn, asked_at=math.inf)
     loop.run(heartbeat=lambda: None)
     assert [(each.delivery, each.attempts) for each in bus.ls("ann")] == [("queued", 0)]

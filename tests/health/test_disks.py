@@ -9,9 +9,9 @@ import pytest
 
 from dingbus.errors import RedisAway
 from dingbus.health import doctor
-from dingbus.ingress.backlog import backlog
-from dingbus.store.connection import Store
-from dingbus.store.private import PrivateServer
+from dingbus.spool.backlog import backlog
+from dingbus.store.backend.private_server import PrivateServer
+from dingbus.store.backend.store import Store
 from tests.staging import beat
 
 GIB = 1024

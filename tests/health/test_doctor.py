@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from dingbus.health import doctor
-from dingbus.ingress.backlog import backlog
+from dingbus.spool.backlog import backlog
 from dingbus.store import keys
-from dingbus.store import server as store_server
+from dingbus.store.backend import server as store_server
 from tests.harness import until
 from tests.staging import beat
 

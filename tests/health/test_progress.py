@@ -7,9 +7,10 @@ import threading
 import pytest
 
 from dingbus.health import doctor
-from dingbus.store import keys, presence, progress
-from dingbus.workers import supervisor
-from dingbus.workers.supervisor import Child, Chore, doing
+from dingbus.runtime import supervisor
+from dingbus.runtime.supervisor import Child, Chore, doing
+from dingbus.store import keys
+from dingbus.store.stats import heartbeats, progress
 from tests.harness import until
 from tests.staging import beat
 
@@ -22,7 +23,7 @@ def stalls(bus):
 @pytest.fixture(autouse=True)
 def _only_this_tests_work(monkeypatch):
     monkeypatch.setattr(progress, "_activities", progress.WeakSet())
-    monkeypatch.setattr(presence, "_SECONDS_BETWEEN_BEATS", 0.05)
+    monkeypatch.setattr(heartbeats, "_SECONDS_BETWEEN_BEATS", 0.05)
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_a_worker_that_may_not_take_jobs_is_a_fault_until_it_may(user, bus, serv
 
 def test_work_that_hangs_is_a_fault_until_it_returns(bus):
     answered = threading.Event()
-    with presence.announce(bus._store, "spool", "here"):
+    with heartbeats.announce(bus._store, "spool", "here"):
         with doing([Chore("spool", answered.wait, patience=0.01)]):
             [stall] = until(lambda: stalls(bus))
             answered.set()
@@ -80,7 +81,7 @@ def test_what_failed_while_redis_was_away_is_not_held_against_a_role(bus, server
     chore.attempt()
     assert progress.stalls()
     server.kill()
-    with presence.announce(bus._store, "spool", "here"):
+    with heartbeats.announce(bus._store, "spool", "here"):
         until(lambda: not progress.stalls())
 
 
@@ -88,7 +89,7 @@ def test_a_container_is_healthy_only_while_its_work_succeeds(bus, tmp_path, monk
     monkeypatch.setenv("DINGBUS_HEARTBEAT_FOLDER", str(tmp_path))
     activity = progress.Activity("scheduler")
     activity.seen(OSError("no route"))
-    with presence.announce(bus._store, "scheduler", "here"):
+    with heartbeats.announce(bus._store, "scheduler", "here"):
         assert "OSError: no route" in until(lambda: stalls(bus))[0]
         assert not (tmp_path / "scheduler.heartbeat").exists()
         activity.over()
@@ -116,7 +117,7 @@ def test_a_process_that_keeps_ending_is_a_fault(user, bus):
     user.start_worker()
 
     def kill_each_new_worker():
-        for each in presence.everyone(bus._store):
+        for each in heartbeats.everyone(bus._store):
             if each.role == "worker" and each.pid not in killed:
                 killed.add(each.pid)
                 os.kill(each.pid, signal.SIGKILL)

@@ -8,8 +8,8 @@ import redis
 
 from dingbus import Bus, InvalidInput
 from dingbus.errors import RedisAway
-from dingbus.store import failures
-from dingbus.store.connection import Store
+from dingbus.store.backend import failures
+from dingbus.store.backend.store import Store
 from tests.harness import RedisServer, free_port, until
 
 EVENT = ["emit", "ops", "--source", "ci", "--event-id", "1", "--json"]

@@ -1,9 +1,9 @@
 """`status` shows the whole bus on one screen."""
 
-from dingbus.envelope import validate
 from dingbus.health import snapshot
-from dingbus.ingress.backlog import backlog
-from dingbus.ingress.spool import Spool
+from dingbus.model.envelope import validate
+from dingbus.spool.backlog import backlog
+from dingbus.spool.spool import Spool
 from tests.staging import beat
 
 

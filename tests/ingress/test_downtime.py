@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dingbus.ingress.backlog import backlog
+from dingbus.spool.backlog import backlog
 from tests.harness import until
 from tests.ingress.serving import BEARER, Ingress, event_ids
 from tests.proxy import relay

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from dingbus.ingress.backlog import backlog
+from dingbus.spool.backlog import backlog
 from tests.harness import until
 from tests.ingress.serving import Ingress, event_ids
 

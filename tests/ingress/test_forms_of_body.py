@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from dingbus import limits
+from dingbus.model import limits
 from tests.harness import until
 from tests.ingress import serving
 from tests.ingress.serving import BEARER, stored

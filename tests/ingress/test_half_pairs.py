@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dingbus.text import spell_out_half_pairs
+from dingbus.model.text import spell_out_half_pairs
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from dingbus import limits
+from dingbus.model import limits
 from tests.harness import until
 from tests.ingress import serving
 from tests.ingress.serving import BEARER, OLD_SECRET, event_ids, stored

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from dingbus.ingress.documents import Number
-from dingbus.ingress.routes import Route
 from dingbus.ingress.rules import is_subset
+from dingbus.model.documents import Number
+from dingbus.model.route import Route
 from tests.harness import until
 from tests.ingress import serving
 from tests.ingress.serving import stored

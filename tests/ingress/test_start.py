@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from dingbus.store import presence
-from dingbus.store.connection import Store
+from dingbus.store.backend.store import Store
+from dingbus.store.stats import heartbeats
 from tests.harness import until
 from tests.ingress.serving import Ingress
 
@@ -47,7 +47,7 @@ def test_it_listens_on_loopback_shows_itself_and_stops_cleanly(user, server):
     ingress = Ingress(user, ROUTE)
     assert "url=http://127.0.0.1:" in ingress.log
     assert ingress.post("/v1/events").status == 404
-    [role] = until(lambda: presence.everyone(Store.open(server.url)))
+    [role] = until(lambda: heartbeats.everyone(Store.open(server.url)))
     assert (role.role, role.details["url"], role.details["spooled"]) == ("ingress", ingress.url, 0)
 
     ingress.process.terminate()

@@ -2,18 +2,24 @@
 
 import pytest
 
-from dingbus import Bus, limits
+from dingbus import Bus
 from dingbus.health import snapshot
-from dingbus.store import delivery, figures, inbox, keys, recipients, upkeep
-from dingbus.store.connection import Store
-from dingbus.store.sessions import Session
-from tests.backup import checks
+from dingbus.model import limits
+from dingbus.store import keys
+from dingbus.store.agents.sessions import Session
+from dingbus.store.backend.store import Store
+from dingbus.store.delivery import delivery
+from dingbus.store.inbox import inbox
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
+from dingbus.store.stats import stats
 from tests.harness import RedisServer, until
 from tests.staging import ding, fill
+from tests.store.backup import checks
 
 # Lua's unpack takes 7,999 values, so 3,999 pairs.
 PAST_UNPACK = 8_001
-# Twice the budget of lua/lib/base.lua, since a step is finished once it is begun.
+# Twice the budget of lua/base.lua, since a step is finished once it is begun.
 MOST_COMMANDS = 8_000
 SIZES = [50, 51, 52, 64, 65, keys.PAGE, keys.PAGE + 1, 250, 251, 4_000, PAST_UNPACK]
 
@@ -38,7 +44,7 @@ def server(monkeypatch):
 
 
 def tally(bus, name):
-    return figures.tallies(bus._store, [name])[0]
+    return stats.tallies(bus._store, [name])[0]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -51,7 +57,7 @@ def test_one_coalesced_ding_stands_for_any_backlog(bus, size):
     while (turn := delivery.turn(bus._store, "here", room=1)).next_due_in is not None:
         assert turn.leases == []
     assert {(each.delivery, each.attempts) for each in bus.ls("ann")} == {("delivered", 1)}
-    assert figures.traffic(bus._store).totals["delivered"] == size
+    assert stats.traffic(bus._store).totals["delivered"] == size
 
 
 def test_not_now_rewrites_only_what_the_ding_lists(server, bus):
@@ -106,7 +112,7 @@ def test_listing_expiring_and_purging(server, bus, size):
     bus.add_recipient("ann")
     ids = fill(bus, "ann", size, expires=0.001)
     fill(bus, "ann", 1, source="other")
-    until(lambda: upkeep.sweep(bus._store) or tally(bus, "ann").gone == size)
+    until(lambda: sweep.sweep(bus._store) or tally(bus, "ann").gone == size)
     assert [each.id for each in bus.ls("ann", all=True, source="s")] == ids
     newest_first = inbox.messages(bus._store, "ann", ["gone"], source="s", newest_first=True)
     assert [each.id for each in newest_first] == ids[::-1]
@@ -156,7 +162,7 @@ def test_a_reader_moves_little_of_a_retired_backlog_and_a_sweep_moves_all(bus):
     assert bus.wait("other", timeout=0) == []
     assert tally(bus, "new").unread <= 25
 
-    upkeep.sweep(bus._store)
+    sweep.sweep(bus._store)
     assert [each.event_id for each in bus.ls("new")] == list(map(str, range(PAST_UNPACK)))
 
 
@@ -166,7 +172,7 @@ def test_a_backlog_that_nobody_takes_over_makes_one_alert(bus, successor):
     bus.add_recipient("closed", inbound="refuse")
     fill(bus, "old", 4_001)
     recipients.retire(bus._store, "old", successor)
-    upkeep.sweep(bus._store)
+    sweep.sweep(bus._store)
     assert tally(bus, "old").gone == 4_001
     assert len(bus.ls("postmaster")) == 1
 
@@ -212,7 +218,8 @@ def test_an_allow_pattern_never_backtracks(bus, glob, allowed, refused):
 def test_a_batch_for_a_misspelt_recipient_asks_and_compares_once(server, monkeypatch):
     compared = []
     monkeypatch.setattr(
-        "dingbus.store.directory.nearest", lambda *given: compared.append(given) or ["ann"]
+        "dingbus.store.recipients.directory.nearest",
+        lambda *given: compared.append(given) or ["ann"],
     )
     with Bus(server.url) as bus:
         bus.add_recipient("ann")

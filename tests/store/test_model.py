@@ -18,7 +18,10 @@ from hypothesis.stateful import (
 )
 
 from dingbus import Bus, Conflict, Refused
-from dingbus.store import delivery, gate, keys, upkeep
+from dingbus.store import keys
+from dingbus.store.delivery import delivery
+from dingbus.store.gate import gate
+from dingbus.store.maintenance import sweep
 from tests.harness import RedisServer
 
 ATTEMPTS = 2
@@ -208,7 +211,7 @@ class Model(RuleBasedStateMachine):
             if set(ids) & set(self.lines[name]):
                 self.backing_off.add(name)
         delivery.turn(self.store, "here", room=0, reports=[report])
-        upkeep.sweep(self.store)
+        sweep.sweep(self.store)
         if outcome == "not now" and name in self.backing_off:
             self.back_offs_end()  # The product's is two seconds, which the next message may share.
 

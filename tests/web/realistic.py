@@ -13,9 +13,10 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from dingbus import Bus
-from dingbus.store import inbox, keys, records
-from dingbus.store.figures import MILLIS_IN_HOUR
-from dingbus.store.sources_state import Record
+from dingbus.store import keys, records
+from dingbus.store.inbox import inbox
+from dingbus.store.sources.state import Record
+from dingbus.store.stats.stats import MILLIS_IN_HOUR
 from tests.harness import RedisServer, User
 from tests.staging import beat, ding
 from tests.web.browser import launch, start_web

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dingbus.store import keys
-from dingbus.store.sources_state import Record
+from dingbus.store.sources.state import Record
 from tests.staging import ding
 from tests.web.browser import launch, start_web
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dingbus import limits
+from dingbus.model import limits
 from dingbus.store import keys
 from dingbus.web import bodies
 from tests.staging import ding

@@ -5,7 +5,7 @@ import sys
 if sys.orig_argv[-1] == "dingbus.workers":
     from unittest import mock
 
-    from dingbus.workers import delivery
+    from dingbus.workers import loop
 
     # Unlike an assignment, this fails if the names change.
-    mock.patch.multiple(delivery, _LINGER_SECONDS=0.01, _LONGEST_DOORBELL_WAIT=0.01).start()
+    mock.patch.multiple(loop, _LINGER_SECONDS=0.01, _LONGEST_DOORBELL_WAIT=0.01).start()

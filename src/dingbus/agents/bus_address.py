@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from dingbus import settings
-from dingbus.names import name_key
+from dingbus.model.names import name_key
 
 # -P: a project's own `redis.py` must not stand in for the library.
 PROGRAM = (sys.executable, "-P", "-m", "dingbus")

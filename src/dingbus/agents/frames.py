@@ -7,8 +7,8 @@ end its own frame or begin another.
 import json
 from collections.abc import Sequence
 
-from dingbus.message import Message
-from dingbus.text import safe_block, safe_line
+from dingbus.model.message import Message
+from dingbus.model.text import safe_block, safe_line
 
 _BAR = "| "
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from dingbus.agents import bus_address, folders, waiter
 from dingbus.agents.frames import frames_within
-from dingbus.message import Message
-from dingbus.store import recipients, upkeep
-from dingbus.store.connection import Store
-from dingbus.store.sessions import Session
-from dingbus.text import counted
-from dingbus.workers import sentence
+from dingbus.model import sentence
+from dingbus.model.message import Message
+from dingbus.model.text import counted
+from dingbus.store.agents.sessions import Session
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
 
 _SECONDS_OF_PATIENCE = 2.5
 # Both programs take about this much from a hook, and put anything longer into a file.
@@ -92,7 +93,7 @@ class _Hook:
 
     def _hand_over_notices(self) -> None:
         is_ding = _is_ding(str(self.event.get("prompt", "")), self.session.recipient)
-        upkeep.settle(self.session.store)
+        sweep.settle(self.session.store)
         notices, more = self.session.prompt(
             self.turn,
             is_ding=is_ding,

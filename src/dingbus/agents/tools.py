@@ -12,12 +12,15 @@ from pydantic import Field
 
 from dingbus.agents.frames import frame
 from dingbus.bus import SECONDS_MAIL_WAITS
-from dingbus.envelope import Priority
 from dingbus.errors import DingbusError, Refused
-from dingbus.message import Message, Receipt
-from dingbus.store import addresses, changes, inbox, mail, sessions, upkeep
-from dingbus.store.connection import Store
-from dingbus.text import safe_line
+from dingbus.model.envelope import Priority
+from dingbus.model.message import Message, Receipt
+from dingbus.model.text import safe_line
+from dingbus.store.agents import sessions
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import changes, inbox
+from dingbus.store.mail import addresses, mail
+from dingbus.store.maintenance import sweep
 
 Key = Annotated[str | None, Field(description="Sending again with this key makes no second copy.")]
 
@@ -63,7 +66,7 @@ class _Tools:
         self, include_read: bool = False, limit: Annotated[int, Field(ge=1, le=200)] = 50
     ) -> str:
         """List your unread messages, oldest first, without their bodies."""
-        upkeep.settle(self._store)
+        sweep.settle(self._store)
         folders = ["unread", "read"] if include_read else ["unread"]
         found = inbox.messages(
             self._store, self._name, folders, limit=limit + 1, deliverable=not include_read

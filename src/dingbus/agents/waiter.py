@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from dingbus.errors import DingbusError
-from dingbus.store import upkeep, waiting
-from dingbus.store.sessions import Session, Step
-from dingbus.workers import sentence
+from dingbus.model import sentence
+from dingbus.store.agents.sessions import Session, Step
+from dingbus.store.inbox import waits
+from dingbus.store.maintenance import sweep
 
 # Claude Code kills a hook at its time-out. This is about the longest that a JavaScript timer holds.
 HOOK_SECONDS = 2_000_000
@@ -42,8 +43,8 @@ def wait(session: Session, *, opens: bool) -> int:
             if look.pause:
                 time.sleep(look.pause)
             else:
-                upkeep.settle(session.store)
-                waiting.block_on_line(
+                sweep.settle(session.store)
+                waits.block_on_line(
                     session.store, session.recipient, look.at, _SECONDS_BETWEEN_LOOKS
                 )
         except DingbusError:

@@ -7,12 +7,13 @@ from typing import Any, BinaryIO
 
 import click
 
-from dingbus.cli import json_stream, options, output
+from dingbus.cli import json_stream, options
 from dingbus.cli.emitter import Emitter, show
 from dingbus.cli.json_stream import Text
-from dingbus.envelope import ValidEnvelope, from_json
+from dingbus.cli.render import output
 from dingbus.errors import DingbusError
-from dingbus.validation import parse_json
+from dingbus.model.envelope import ValidEnvelope, from_json
+from dingbus.model.validation import parse_json
 
 
 def emit_batch(

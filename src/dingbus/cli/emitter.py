@@ -6,17 +6,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from dingbus import settings
-from dingbus.cli import output
-from dingbus.envelope import ValidEnvelope
+from dingbus.cli.render import output
 from dingbus.errors import DingbusError, RedisAway
-from dingbus.ingress.outcome import Outcome, Spooled
-from dingbus.ingress.places import SPOOL_WAITING
-from dingbus.message import Receipt
-from dingbus.store import gate, waiting
-from dingbus.store.connection import Store
+from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import Receipt
+from dingbus.spool.outcome import Outcome, Spooled
+from dingbus.spool.places import SPOOL_WAITING
+from dingbus.store.backend.store import Store
+from dingbus.store.gate import gate
+from dingbus.store.inbox import waits
 
 if TYPE_CHECKING:
-    from dingbus.ingress.spool import Spool
+    from dingbus.spool.spool import Spool
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class Emitter:
 
     @cached_property
     def _spool(self) -> "Spool":
-        from dingbus.ingress.spool import Spool  # Most calls never need it, and start sooner.
+        from dingbus.spool.spool import Spool
 
         return Spool(self._home)
 
@@ -67,7 +68,7 @@ class Emitter:
 
     def wait_for_dings(self, outcomes: Iterable[Outcome], seconds: float | None) -> None:
         if seconds is not None and (stored := [o for o in outcomes if isinstance(o, Receipt)]):
-            waiting.wait_for_dings(self._store, stored, seconds)
+            waits.wait_for_dings(self._store, stored, seconds)
 
     def _unless_away(self, action: Callable[[], T]) -> T | None:
         """None if the spool should take over.

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from dingbus.cli import output
+from dingbus.cli.render import output
 from dingbus.errors import DingbusError, InvalidInput
 
 # Each module is imported only when one of its commands runs, so `emit` stays quick to start.
@@ -57,7 +57,7 @@ class _Commands(click.Group):
 
 
 def _load(name: str) -> click.Command:
-    module = import_module(f"dingbus.cli.{_MODULES[name]}")
+    module = import_module(f"dingbus.cli.commands.{_MODULES[name]}")
     commands = (each for each in vars(module).values() if isinstance(each, click.Command))
     return next(command for command in commands if command.name == name)
 

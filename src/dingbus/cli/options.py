@@ -7,10 +7,10 @@ from typing import Any, BinaryIO, TypeVar
 
 import click
 
-from dingbus import limits
-from dingbus.envelope import body_too_large
 from dingbus.errors import InvalidInput
-from dingbus.times import parse_duration, parse_time, parse_wait
+from dingbus.model import limits
+from dingbus.model.envelope import body_too_large
+from dingbus.model.times import parse_duration, parse_time, parse_wait
 
 F = TypeVar("F", bound=Callable[..., Any])
 

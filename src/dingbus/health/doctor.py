@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
-from dingbus.health import host_checks, snapshot, troubles
+from dingbus.health import checks, host_checks, snapshot
 from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
-from dingbus.store import failures, server
-from dingbus.store.connection import Store
-from dingbus.store.disk import low_disk
-from dingbus.store.server import Server
+from dingbus.store.backend import failures, server
+from dingbus.store.backend.disk import low_disk
+from dingbus.store.backend.server import Server
+from dingbus.store.backend.store import Store
 
 _SECONDS_OF_SKEW_ALLOWED = 5
 _SET_IN_REDIS = "Put this in Redis's configuration, and apply it now with redis-cli:"
@@ -41,7 +41,7 @@ def _examine(store: Store) -> Iterator[Finding]:
     taken = snapshot.take(store)
     yield Finding("server", "ok", "Redis is a primary, and refuses no script.")
     yield from list(_clocks(store, taken)) or [Finding("clock", "ok", "The clocks agree.")]
-    for name, (check, all_is_well) in troubles.CHECKS.items():
+    for name, (check, all_is_well) in checks.CHECKS.items():
         yield from list(check(taken)) or [Finding(name, "ok", all_is_well)]
 
 

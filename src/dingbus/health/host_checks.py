@@ -9,10 +9,10 @@ from dingbus.health.finding import Finding, Outcome
 from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import troubled_sources
 from dingbus.health.stalls import stalled_roles
-from dingbus.ingress.refused import LOST_FIX
-from dingbus.store.disk import LowDisk
-from dingbus.text import counted
-from dingbus.times import format_age
+from dingbus.model.text import counted
+from dingbus.model.times import format_age
+from dingbus.spool.refused import LOST_FIX
+from dingbus.store.backend.disk import LowDisk
 
 _NAMES_LISTED = 3
 _FULL_ENOUGH_TO_FAIL = 0.9

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dingbus import settings
-from dingbus.ingress.backlog import backlog
-from dingbus.store.disk import LowDisk
-from dingbus.store.presence import Presence
-from dingbus.times import format_time, from_millis
+from dingbus.model.times import format_time, from_millis
+from dingbus.spool.backlog import backlog
+from dingbus.store.backend.disk import LowDisk
+from dingbus.store.stats.heartbeats import Presence
 
 ROLES = ("worker", "scheduler", "ingress")
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dingbus.message import Trace
-from dingbus.recipient import Recipient
-from dingbus.store import figures, recipients
-from dingbus.store.connection import Store
-from dingbus.store.figures import Progress, Tally
-from dingbus.times import from_millis
+from dingbus.model.message import Trace
+from dingbus.model.recipient import Recipient
+from dingbus.model.times import from_millis
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients import recipients
+from dingbus.store.stats import stats
+from dingbus.store.stats.stats import Progress, Tally
 
 _FAILURES_SAMPLED = 3
 
@@ -39,7 +40,7 @@ class Inbox:
 
     @property
     def needs_worker(self) -> bool:
-        # As `takes_dings` in lua/lib/line.lua.
+        # As `takes_dings` in lua/queue.lua.
         recipient = self.recipient
         return recipient.status == "active" and recipient.transport not in (None, "claude")
 
@@ -70,10 +71,10 @@ class Inbox:
 
 def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
     names = [recipient.name for recipient in declared]
-    tallies = figures.tallies(store, names)
+    tallies = stats.tallies(store, names)
     failing = [name for name, tally in zip(names, tallies, strict=True) if tally.failed]
-    failures = figures.failures(store, failing, _FAILURES_SAMPLED)
-    obstacles = figures.obstacles(store, names)
+    failures = stats.failures(store, failing, _FAILURES_SAMPLED)
+    obstacles = stats.obstacles(store, names)
     now = from_millis(store.now())
     return [
         Inbox(
@@ -85,7 +86,7 @@ def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
             progress,
         )
         for recipient, tally, obstacle, progress in zip(
-            declared, tallies, obstacles, figures.progress(store, names), strict=True
+            declared, tallies, obstacles, stats.progress(store, names), strict=True
         )
     ]
 

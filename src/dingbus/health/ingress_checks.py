@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
-from dingbus.times import format_age
+from dingbus.model.times import format_age
 
 
 def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dingbus.health.finding import Finding
 from dingbus.health.inboxes import Inbox
 from dingbus.health.snapshot import Snapshot
-from dingbus.names import POSTMASTER
-from dingbus.text import counted
-from dingbus.times import format_age, format_duration
+from dingbus.model.names import POSTMASTER
+from dingbus.model.text import counted
+from dingbus.model.times import format_age, format_duration
 
 # Longer than a dead worker's lease, and than a busy host needs to start a DING.
 _LATE_SECONDS = 10

@@ -10,12 +10,16 @@ from dingbus.errors import Refused
 from dingbus.health import hosts, inboxes
 from dingbus.health.hosts import Host
 from dingbus.health.inboxes import Inbox
-from dingbus.names import POSTMASTER
-from dingbus.store import presence, recipients, server, sources, upkeep
-from dingbus.store.connection import Store
-from dingbus.store.server import Server
-from dingbus.store.sources import Status
-from dingbus.times import format_time, from_millis
+from dingbus.model.names import POSTMASTER
+from dingbus.model.times import format_time, from_millis
+from dingbus.store.backend import server
+from dingbus.store.backend.server import Server
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
+from dingbus.store.sources import sources
+from dingbus.store.sources.sources import Status
+from dingbus.store.stats import heartbeats
 
 _AT_REST = ("paused", "stopped", "parked")
 
@@ -58,13 +62,13 @@ class Snapshot:
 
 def take(store: Store, *, with_own_disk: bool = True) -> Snapshot:
     """Without this host's own disk, it is the same from every host."""
-    upkeep.settle(store)
+    sweep.settle(store)
     declared = recipients.declared(store)
     if not any(each.key == POSTMASTER for each in declared):
         declared.append(recipients.get(store, POSTMASTER))
     all_inboxes, statuses = inboxes.gather(store, declared), sources.statuses(store)
-    heartbeats, now = presence.everyone(store), store.now()
-    known_hosts = hosts.gather(heartbeats, _dependents(all_inboxes, statuses), now)
+    everyone, now = heartbeats.everyone(store), store.now()
+    known_hosts = hosts.gather(everyone, _dependents(all_inboxes, statuses), now)
     if with_own_disk:
         hosts.add_own_backlog(known_hosts)
     return Snapshot(

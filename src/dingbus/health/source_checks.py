@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
-from dingbus.store.sources import RETIRED_FIX, Status, why_unserved
+from dingbus.store.sources.sources import RETIRED_FIX, Status, why_unserved
 
 
 def troubled_sources(snapshot: Snapshot) -> Iterator[Finding]:

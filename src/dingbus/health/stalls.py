@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dingbus.health.finding import Finding
 from dingbus.health.hosts import Host
 from dingbus.health.snapshot import Snapshot
-from dingbus.store.progress import Stall
-from dingbus.times import format_age
+from dingbus.model.times import format_age
+from dingbus.store.stats.progress import Stall
 
 _RESTART = "Look for a disk or a mount that does not answer, then restart the role."
 

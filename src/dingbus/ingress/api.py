@@ -8,17 +8,17 @@ from typing import Any
 
 from starlette.responses import Response
 
-from dingbus.envelope import ValidEnvelope, from_json
 from dingbus.errors import DingbusError, InvalidInput, Refused
 from dingbus.ingress import replies
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.outcome import Outcome
-from dingbus.ingress.routes import Token
-from dingbus.ingress.senders.request import Request, malformed
-from dingbus.ingress.senders.signatures import Unauthorized, has_token
-from dingbus.ingress.transport import Bodies
+from dingbus.ingress.protocol import Bodies
+from dingbus.ingress.providers.request import Request, malformed
+from dingbus.ingress.providers.signatures import Unauthorized, has_token
 from dingbus.ingress.webhook import log_outcomes
-from dingbus.validation import parse_json
+from dingbus.model.envelope import ValidEnvelope, from_json
+from dingbus.model.route import Token
+from dingbus.model.validation import parse_json
+from dingbus.spool.outcome import Outcome
 
 _MOST_ENVELOPES = 10_000
 

@@ -11,10 +11,10 @@ from dingbus import logs
 from dingbus.errors import DingbusError, Refused
 from dingbus.ingress import replies
 from dingbus.ingress.api import Api
-from dingbus.ingress.senders.request import Request
-from dingbus.ingress.transport import Bodies
+from dingbus.ingress.protocol import Bodies
+from dingbus.ingress.providers.request import Request
 from dingbus.ingress.webhook import Webhook
-from dingbus.text import decode, shorten
+from dingbus.model.text import decode, shorten
 
 
 class App:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 
 from dingbus.errors import InvalidInput, Refused, TryAgain
-from dingbus.ingress.routes import Route
-from dingbus.store.connection import Store
-from dingbus.store.directory import Directory
+from dingbus.model.route import Route
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients.directory import Directory
 
 
 def secrets_of(

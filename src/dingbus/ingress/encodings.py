@@ -2,9 +2,9 @@
 
 import zlib
 
-from dingbus import limits
-from dingbus.envelope import body_too_large
 from dingbus.errors import InvalidInput
+from dingbus.model import limits
+from dingbus.model.envelope import body_too_large
 
 ACCEPTED = "gzip, deflate"
 DAMAGED = "damaged_encoding"

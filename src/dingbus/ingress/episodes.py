@@ -15,12 +15,11 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
-from dingbus import logs
-from dingbus.ingress import files
+from dingbus import files, logs
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.routes import Route
-from dingbus.ingress.senders.request import Event, text_at
-from dingbus.store import episodes, gate
+from dingbus.ingress.providers.request import Event, text_at
+from dingbus.model.route import Route
+from dingbus.store.gate import episodes, gate
 
 _ENDS_REMEMBERED = 8
 _ALERTS_AT_ONCE = 500

@@ -12,19 +12,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dingbus.envelope import ValidEnvelope
 from dingbus.errors import InvalidInput, TryAgain
-from dingbus.ingress import refused
-from dingbus.ingress.drain import local_millis
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.outcome import Outcome, Spooled
-from dingbus.ingress.routes import Rate, Route
-from dingbus.ingress.shelf import SHARE_FOR_UNWANTED, Batch, Shelf, from_line, to_line, unusable
-from dingbus.ingress.spool import Spool
-from dingbus.message import Receipt
-from dingbus.store import gate
-from dingbus.store.connection import Store
-from dingbus.times import format_duration
+from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import Receipt
+from dingbus.model.route import Rate, Route
+from dingbus.model.times import format_duration
+from dingbus.spool import refused
+from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, Shelf, from_line, to_line, unusable
+from dingbus.spool.drain import local_millis
+from dingbus.spool.outcome import Outcome, Spooled
+from dingbus.spool.spool import Spool
+from dingbus.store.backend.store import Store
+from dingbus.store.gate import gate
 
 # What no rule could read is limited apart, so that it shuts out nothing that a rule wants.
 _UNREAD = "+unread"

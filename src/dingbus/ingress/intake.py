@@ -13,15 +13,15 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from dingbus import logs
-from dingbus.envelope import ValidEnvelope
 from dingbus.errors import DingbusError, RedisAway, TryAgain
-from dingbus.ingress.outcome import Outcome
-from dingbus.ingress.spool import Spool
-from dingbus.message import Receipt
-from dingbus.names import POSTMASTER
-from dingbus.store import gate
-from dingbus.store.connection import Store, connect
-from dingbus.store.directory import Directory
+from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import Receipt
+from dingbus.model.names import POSTMASTER
+from dingbus.spool.outcome import Outcome
+from dingbus.spool.spool import Spool
+from dingbus.store.backend.store import Store, connect
+from dingbus.store.gate import gate
+from dingbus.store.recipients.directory import Directory
 
 T = TypeVar("T")
 

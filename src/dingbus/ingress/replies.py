@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from dingbus.errors import Conflict, DingbusError, InvalidInput, TryAgain
 from dingbus.ingress import encodings
-from dingbus.ingress.outcome import Outcome
-from dingbus.ingress.senders.signatures import Unauthorized
+from dingbus.ingress.providers.signatures import Unauthorized
+from dingbus.spool.outcome import Outcome
 
 _SECONDS_BEFORE_RETRY = 5
 _STATUS_OF_CODE = {

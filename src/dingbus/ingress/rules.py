@@ -7,16 +7,15 @@ from fnmatch import fnmatchcase
 from hashlib import blake2b
 from typing import Any
 
-from dingbus import limits
-from dingbus.envelope import ValidEnvelope, validate
 from dingbus.errors import InvalidInput
-from dingbus.ingress import templates
-from dingbus.ingress.documents import Number
-from dingbus.ingress.routes import Route, Rule
-from dingbus.ingress.senders import SENDERS
-from dingbus.ingress.senders.request import Event, Reading, Request
-from dingbus.names import POSTMASTER, check_identifier
-from dingbus.text import safe_line, shorten
+from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.providers.request import Event, Reading, Request
+from dingbus.model import limits, templates
+from dingbus.model.documents import Number
+from dingbus.model.envelope import ValidEnvelope, validate
+from dingbus.model.names import POSTMASTER, check_identifier
+from dingbus.model.route import Route, Rule
+from dingbus.model.text import safe_line, shorten
 
 _INSTEAD = {
     "subject": "the default subject was used",

@@ -11,23 +11,25 @@ import uvicorn
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput
-from dingbus.ingress import checks, listening, shelf
+from dingbus.ingress import checks
 from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
-from dingbus.ingress.backlog import backlog
-from dingbus.ingress.drop import DropFolder
+from dingbus.ingress.drop.watcher import DropFolder
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
-from dingbus.ingress.following import FollowedFile
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.routes import Route, Token
-from dingbus.ingress.senders import SENDERS
-from dingbus.ingress.spool import Spool
-from dingbus.ingress.transport import Connection
+from dingbus.ingress.protocol import Connection
+from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.webhook import Webhook
-from dingbus.store import presence
-from dingbus.store.connection import Store, connect
-from dingbus.store.progress import Activity
+from dingbus.model.route import Route, Token
+from dingbus.runtime import http_server
+from dingbus.spool import disk
+from dingbus.spool.backlog import backlog
+from dingbus.spool.spool import Spool
+from dingbus.store.backend.store import Store, connect
+from dingbus.store.stats import heartbeats
+from dingbus.store.stats.progress import Activity
 
 _SECONDS_FOR_A_CHECK = 0.5  # A silent Redis must not hold up a change of the file.
 
@@ -57,7 +59,7 @@ def serve(
 ) -> None:
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
-    shelf.limit()  # A bad setting should not first show in an outage.
+    disk.limit()  # A bad setting should not first show in an outage.
     ingress = _Ingress(store, home)
     file = FollowedFile(path, lambda: ingress.reload(path, load(path)))
     declared = load(path)
@@ -69,8 +71,8 @@ def serve(
         ingress.exposed_at = bind
         checks.check_none_exposed(declared.routes, bind)
 
-    with listening.listen(bind, port, check_exposure=check_exposure) as listener:
-        url = listening.url_of(listener)
+    with http_server.listen(bind, port, check_exposure=check_exposure) as listener:
+        url = http_server.url_of(listener)
         put_to_use()
 
         def details() -> dict[str, Any]:
@@ -82,10 +84,10 @@ def serve(
             _repeating("rate limits", ingress.rate_limits.release, pause=0.25),
             _repeating("spool", ingress.intake.drain, pause=1),
             _repeating("drop folder", partial(drop_folder.scan, is_stopping), pause=0.25),
-            presence.announce(store, "ingress", host, lambda: {**details(), **backlog(home)}),
+            heartbeats.announce(store, "ingress", host, lambda: {**details(), **backlog(home)}),
         ):
             on_ready(url, list(declared.routes))
-            config = listening.configure(ingress.app, http=Connection, proxy_headers=False)
+            config = http_server.configure(ingress.app, http=Connection, proxy_headers=False)
             _Server(config, is_stopping).run([listener])
 
 
@@ -169,4 +171,4 @@ def _repeating(activity: str, action: Callable[[], None], *, pause: float) -> It
         yield
     finally:
         ended.set()
-        thread.join(listening.SECONDS_TO_STOP)
+        thread.join(http_server.SECONDS_TO_STOP)

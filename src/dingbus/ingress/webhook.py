@@ -11,12 +11,12 @@ from dingbus.errors import DingbusError, InvalidInput, Refused, TryAgain
 from dingbus.ingress import encodings, replies, rules
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
-from dingbus.ingress.outcome import Outcome, Spooled
-from dingbus.ingress.routes import Route
-from dingbus.ingress.senders import SENDERS, Sender
-from dingbus.ingress.senders.request import Request
-from dingbus.ingress.senders.signatures import Unauthorized
-from dingbus.ingress.transport import Bodies
+from dingbus.ingress.protocol import Bodies
+from dingbus.ingress.providers import SENDERS, Sender
+from dingbus.ingress.providers.request import Request
+from dingbus.ingress.providers.signatures import Unauthorized
+from dingbus.model.route import Route
+from dingbus.spool.outcome import Outcome, Spooled
 
 _BYTES_WORTH_A_THREAD = 256 * 1024
 

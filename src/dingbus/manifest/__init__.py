@@ -1,5 +1,5 @@
 """`dingbus.toml`: reading it, and making the bus match it."""
 
-from dingbus.manifest.reading import Manifest, load
+from dingbus.manifest.manifest import Manifest, load
 
 __all__ = ["Manifest", "load"]

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dingbus import settings
-from dingbus.manifest.reading import Mistake
-from dingbus.recipient import RecipientOptions
-from dingbus.source import SourceOptions
-from dingbus.workers import programs
+from dingbus.manifest.manifest import Mistake
+from dingbus.model.recipient import RecipientOptions
+from dingbus.model.source import SourceOptions
+from dingbus.runtime import programs
 
 
 def warnings(section: str, name: str, options: RecipientOptions | SourceOptions) -> Iterator[str]:

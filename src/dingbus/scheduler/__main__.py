@@ -5,11 +5,12 @@ from contextlib import suppress
 from functools import partial
 
 from dingbus import logs, settings
+from dingbus.runtime import rq_worker, signals
+from dingbus.runtime.supervisor import Chore, doing
 from dingbus.scheduler.runner import MOST_SOURCES, Runner
-from dingbus.store import presence, sources_leases
-from dingbus.store.connection import Store
-from dingbus.workers import lifetime, rq_worker
-from dingbus.workers.supervisor import Chore, doing
+from dingbus.store.backend.store import Store
+from dingbus.store.sources import leases
+from dingbus.store.stats import heartbeats
 
 
 def _allow_enough_open_files() -> None:
@@ -20,18 +21,18 @@ def _allow_enough_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-lifetime.watch_for_stop()
+signals.watch_for_stop()
 logs.configure()
 _allow_enough_open_files()
 store, host = Store.open(timeout=5), settings.host()
 runner = Runner(store, host)
 tick = Chore("tick", partial(runner.start_due, "recurring"))
 following = Chore("following", partial(runner.start_due, "followed"))
-with presence.announce(store, "sources", host), runner.running(), doing([following]):
+with heartbeats.announce(store, "sources", host), runner.running(), doing([following]):
     rq_worker.work(
         store,
-        sources_leases.queue_name(host),
-        sources_leases.JOB_FUNCTION,
+        leases.queue_name(host),
+        leases.JOB_FUNCTION,
         lambda *_: tick.attempt(),
         activity="tick",
     )

@@ -9,11 +9,12 @@ import time
 
 from rq_scheduler import Scheduler
 
-from dingbus.store import keys, sources_leases
-from dingbus.store.connection import Store
-from dingbus.store.sources_leases import Host
-from dingbus.times import from_millis
-from dingbus.workers.rq_worker import OwnJob
+from dingbus.model.times import from_millis
+from dingbus.runtime.rq_worker import OwnJob
+from dingbus.store import keys
+from dingbus.store.backend.store import Store
+from dingbus.store.sources import leases
+from dingbus.store.sources.leases import Host
 
 SECONDS_BETWEEN_PASSES = 0.25
 
@@ -32,7 +33,7 @@ class AlarmClock:
 
     def make_pass(self) -> None:
         """Set the alarms that are missing or too late, and ring those that are due."""
-        now, hosts = sources_leases.hosts(self._store)
+        now, hosts = leases.hosts(self._store)
         # Without a worker one tick stays in the host's queue, and no more pile up behind it.
         times = [
             self._set(host, now)
@@ -56,9 +57,9 @@ class AlarmClock:
         self._store.call(
             lambda _: self._alarms.enqueue_at(
                 from_millis(second * 1000),
-                sources_leases.JOB_FUNCTION,
-                job_id=sources_leases.alarm_id(host.name),
-                queue_name=sources_leases.queue_name(host.name),
+                leases.JOB_FUNCTION,
+                job_id=leases.alarm_id(host.name),
+                queue_name=leases.queue_name(host.name),
                 job_description="run the sources that are due",
                 job_result_ttl=-1,  # The id is used again, so the job must not expire.
                 timeout=-1,

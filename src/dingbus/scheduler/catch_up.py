@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dingbus.source import Source
-from dingbus.store.sources import ON_TIME_MILLIS
-from dingbus.store.sources_state import Record, State, skipped
+from dingbus.model.source import Source
+from dingbus.store.sources.sources import ON_TIME_MILLIS
+from dingbus.store.sources.state import Record, State, skipped
 
 
 @dataclass(frozen=True)

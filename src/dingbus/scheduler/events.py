@@ -3,14 +3,15 @@
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
-from dingbus import limits, settings
-from dingbus.envelope import ValidEnvelope
+from dingbus import settings
 from dingbus.errors import DingbusError, TryAgain
-from dingbus.ingress.spool import Spool
-from dingbus.message import Receipt
-from dingbus.scheduler.holding import Holding, Interrupted
-from dingbus.store import gate
-from dingbus.text import shorten
+from dingbus.model import limits
+from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import Receipt
+from dingbus.model.text import shorten
+from dingbus.scheduler.lease import Holding, Interrupted
+from dingbus.spool.spool import Spool
+from dingbus.store.gate import gate
 
 _CUT_MARK = f"\n[dingbus: cut at the limit of {limits.BODY_BYTES // 2**20} MiB]\n".encode()
 

@@ -4,10 +4,11 @@ import math
 import time
 from collections import defaultdict
 
-from dingbus.store import alerts, sources
-from dingbus.store.connection import Store
-from dingbus.store.sources import Status
-from dingbus.text import counted
+from dingbus.model.text import counted
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import alerts
+from dingbus.store.sources import sources
+from dingbus.store.sources.sources import Status
 
 SECONDS_BETWEEN_LOOKS = 30
 

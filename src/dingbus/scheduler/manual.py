@@ -6,12 +6,13 @@ from functools import partial
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput, TryAgain
+from dingbus.model.source import Source, manual_event_id
 from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
 from dingbus.scheduler.runner import Runner
-from dingbus.source import Source, manual_event_id
-from dingbus.store import presence, sources, sources_leases
-from dingbus.store.connection import Store
-from dingbus.store.sources_state import Record
+from dingbus.store.backend.store import Store
+from dingbus.store.sources import leases, sources
+from dingbus.store.sources.state import Record
+from dingbus.store.stats import heartbeats
 
 
 def run_now(store: Store, name: str) -> Record:
@@ -23,7 +24,7 @@ def run_now(store: Store, name: str) -> Record:
             f"{name} is long-running, so it has no single run. "
             "`dingbus source resume` starts it if it is paused or parked.",
         )
-    if source.host == settings.host() and not presence.is_alive(store, "worker", source.host):
+    if source.host == settings.host() and not heartbeats.is_alive(store, "worker", source.host):
         logs.configure()
         logs.info("no worker is alive on this host; running it here")
         runner = Runner(store, source.host)
@@ -41,8 +42,8 @@ def run_now(store: Store, name: str) -> Record:
 
 
 def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:
-    sources_leases.review(store)  # No role may be there to do it.
-    asked = sources_leases.ask(store, name)
+    leases.review(store)  # No role may be there to do it.
+    asked = leases.ask(store, name)
     has_said = False
     while (state := sources.get(store, name).state).asked == asked:
         if state.waiting and not has_said:
@@ -58,7 +59,7 @@ def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:
 
 
 def _require_worker(store: Store, source: Source) -> None:
-    if not presence.is_alive(store, "worker", source.host):
+    if not heartbeats.is_alive(store, "worker", source.host):
         raise TryAgain(
             "no_worker",
             f"No worker is alive on {source.host}, the host of {source.name}. "

@@ -4,8 +4,9 @@ import math
 import time
 
 from dingbus import logs
-from dingbus.store import presence, sources_leases
-from dingbus.store.connection import Store
+from dingbus.store.backend.store import Store
+from dingbus.store.sources import leases
+from dingbus.store.stats import heartbeats
 
 _SECONDS_BETWEEN_REVIEWS = 10
 
@@ -21,8 +22,8 @@ class Review:
     def look(self) -> None:
         now = self._store.now()
         if now < self._last_time or time.monotonic() >= self._due_at:
-            presence.everyone(self._store)  # Reading ends the heartbeats from the future.
-            for name in sources_leases.review(self._store):
+            heartbeats.everyone(self._store)  # Reading ends the heartbeats from the future.
+            for name in leases.review(self._store):
                 logs.warning("Redis's clock went back; the source goes on from now", source=name)
             self._due_at = time.monotonic() + _SECONDS_BETWEEN_REVIEWS
         self._last_time = now

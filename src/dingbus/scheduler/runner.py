@@ -7,15 +7,16 @@ from contextlib import contextmanager, suppress
 
 from dingbus import logs
 from dingbus.errors import DingbusError
-from dingbus.scheduler.follower import follow
-from dingbus.scheduler.holding import Holding, Interrupted
+from dingbus.runtime import signals
+from dingbus.runtime.supervisor import Chore, doing
+from dingbus.scheduler.follow.follower import follow
+from dingbus.scheduler.lease import Holding, Interrupted
 from dingbus.scheduler.tick import tick
-from dingbus.store import alerts, sources, sources_leases
-from dingbus.store.connection import Store
-from dingbus.store.progress import Activity
-from dingbus.store.sources_leases import RELEASED, Kind
-from dingbus.workers import lifetime
-from dingbus.workers.supervisor import Chore, doing
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import alerts
+from dingbus.store.sources import leases, sources
+from dingbus.store.sources.leases import RELEASED, Kind
+from dingbus.store.stats.progress import Activity
 
 MOST_SOURCES = 1_000
 
@@ -39,8 +40,8 @@ class Runner:
                 self._stop()
 
     def start_due(self, kind: Kind, only: str = "") -> None:
-        room = 0 if lifetime.is_stopping() else MOST_SOURCES - len(self._in_hand)
-        for lease in sources_leases.take(self._store, self._host, kind, room=room, only=only):
+        room = 0 if signals.is_stopping() else MOST_SOURCES - len(self._in_hand)
+        for lease in leases.take(self._store, self._host, kind, room=room, only=only):
             holding = Holding(self._store, lease)
             self._in_hand.add(holding)
             try:
@@ -77,7 +78,7 @@ class Runner:
 
     def _renew(self) -> None:
         if held := list(self._in_hand):
-            verdicts = sources_leases.renew(self._store, [(h.lease, h.waiting) for h in held])
+            verdicts = leases.renew(self._store, [(h.lease, h.waiting) for h in held])
             for holding, may_go_on in zip(held, verdicts, strict=True):
                 if not may_go_on:
                     holding.cancelled.set()

@@ -6,19 +6,20 @@ any point the next holder finishes it, and the gate sees to it that there is one
 
 from dataclasses import replace
 
-from dingbus import limits, logs
+from dingbus import logs
 from dingbus.errors import DingbusError, RedisAway
-from dingbus.message import Receipt
+from dingbus.model import limits
+from dingbus.model.message import Receipt
+from dingbus.model.source import manual_event_id, slot_text
+from dingbus.model.text import counted, shorten
+from dingbus.runtime import commands, signals
+from dingbus.runtime.commands import Finished
 from dingbus.scheduler import catch_up, events
 from dingbus.scheduler.catch_up import Slot
 from dingbus.scheduler.events import Emission, Event
-from dingbus.scheduler.holding import Holding, Interrupted
-from dingbus.source import manual_event_id, slot_text
-from dingbus.store import gate
-from dingbus.store.sources_state import Outcome, Record
-from dingbus.text import counted, shorten
-from dingbus.workers import commands, lifetime
-from dingbus.workers.commands import Finished
+from dingbus.scheduler.lease import Holding, Interrupted
+from dingbus.store.gate import gate
+from dingbus.store.sources.state import Outcome, Record
 
 _NO_COMMAND = Finished(0, b"", False, "")
 
@@ -48,7 +49,7 @@ def _catch_up(holding: Holding) -> None:
         passed = {"last_slot": skipped.last_slot} if skipped else {}
         holding.advance({**upcoming, **passed}, skipped, unless_revised=True)
     for slot in plan.kept:
-        if lifetime.is_stopping():
+        if signals.is_stopping():
             return
         begun = {"last_slot": slot.at, "begun": slot.at, "missed": slot.missed}
         upcoming = {"next_slot": source.schedule.next(slot.at)}

@@ -1,6 +1,6 @@
-"""Reads and writes a message's record, whose layout `lua/lib/message.lua` describes.
+"""Reads and writes a message's record, whose layout `lua/message.lua` describes.
 
-Also the value of a gate key, which `lua/lib/admit.lua` writes.
+Also the value of a gate key, which `gate/accept.lua` writes.
 """
 
 import json
@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from dingbus.message import Fact, Message, Trace
+from dingbus.model.message import Fact, Message, Trace
+from dingbus.model.times import from_millis, to_millis
 from dingbus.store.keys import CODES, SHORT_FACTS
-from dingbus.times import from_millis, to_millis
 
 ID_LENGTH = 13
 NONCE_BYTES = 7

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from dingbus.errors import DingbusError, RedisAway
-from dingbus.store.connection import Store
+from dingbus.store.backend.store import Store
 from dingbus.web import metrics, pages
 from dingbus.web.guard import Guard
 from dingbus.web.rendering import render

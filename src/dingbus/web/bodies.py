@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json
 
-from dingbus.text import decode
+from dingbus.model.text import decode
 
 BYTES_SHOWN = 64_000
 

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dingbus.ingress.senders.signatures import basic_password
+from dingbus.ingress.providers.signatures import basic_password
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 
 _HEADERS = {

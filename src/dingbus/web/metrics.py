@@ -12,11 +12,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from dingbus.errors import DingbusError
-from dingbus.health import snapshot, troubles
+from dingbus.health import checks, snapshot
 from dingbus.health.hosts import ROLES
 from dingbus.health.snapshot import Snapshot
-from dingbus.store import figures, inbox
-from dingbus.store.connection import Store
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import inbox
+from dingbus.store.stats import stats
 
 _COUNTERS = {
     "accepted": ("dingbus_events_accepted", "Events that made a new message."),
@@ -43,7 +44,7 @@ class _BusCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         try:
             taken = snapshot.take(self.store, with_own_disk=False)
-            totals = figures.traffic(self.store).totals
+            totals = stats.traffic(self.store).totals
         except DingbusError:
             # Nothing else is known, and a zero would read as "no mail waits".
             return [_up(False)]
@@ -103,8 +104,8 @@ def _about_hosts(taken: Snapshot) -> Iterator[Metric]:
 
 
 def _faults(taken: Snapshot) -> Metric:
-    found = [each.check for each in troubles.find(taken) if each.outcome == "fault"]
-    counts = {(check,): found.count(check) for check in troubles.CHECKS}
+    found = [each.check for each in checks.find(taken) if each.outcome == "fault"]
+    counts = {(check,): found.count(check) for check in checks.CHECKS}
     return _gauge("faults", "Faults that the overview shows.", ["check"], counts)
 
 

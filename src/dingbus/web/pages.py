@@ -9,20 +9,23 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from dingbus.errors import Refused
-from dingbus.health import inboxes, snapshot, troubles
-from dingbus.names import POSTMASTER, check_identifier
-from dingbus.store import browsing, figures, inbox, sources, upkeep
-from dingbus.store.connection import Store
-from dingbus.store.directory import Directory
-from dingbus.validation import checked
-from dingbus.web import bodies, plot, verdict
+from dingbus.health import checks, inboxes, snapshot
+from dingbus.model.names import POSTMASTER, check_identifier
+from dingbus.model.validation import checked
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import browse, inbox
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients.directory import Directory
+from dingbus.store.sources import sources
+from dingbus.store.stats import stats
+from dingbus.web import bodies, explanation, plot
 from dingbus.web.rendering import render
 
 _MESSAGES_ON_A_PAGE = 50
 _ROWS_ON_A_PAGE = 100
 _NEIGHBOURS_IN_THREAD = 25
 _SLOTS_IN_STRIP = 60
-_STATES = ("unread", browsing.FAILED, "held", "read", "archived", "gone")
+_STATES = ("unread", browse.FAILED, "held", "read", "archived", "gone")
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,15 @@ def overview(store: Store, request: Request) -> Response:
         "overview.html",
         is_live=True,
         snapshot=taken,
-        troubles=troubles.find(taken),
+        troubles=checks.find(taken),
         inboxes=_part(taken.inboxes, request.query_params.get("recipients", "")),
         sources=_part(taken.sources, request.query_params.get("sources", "")),
-        plot=plot.last_day(figures.traffic(store), taken.at),
+        plot=plot.last_day(stats.traffic(store), taken.at),
     )
 
 
 def recipient(store: Store, request: Request) -> Response:
-    upkeep.settle(store)
+    sweep.settle(store)
     shown = inboxes.get(store, request.path_params["name"])
     key, query = shown.recipient.key, request.query_params
     state = query["state"] if query.get("state") in _STATES else ""
@@ -61,7 +64,7 @@ def recipient(store: Store, request: Request) -> Response:
         found = _search(store, [shown.name], source, event_id, request)
     else:
         folders = [state] if state else inbox.ALL_FOLDERS
-        look = partial(browsing.page, store, key, folders, before=before, size=_MESSAGES_ON_A_PAGE)
+        look = partial(browse.page, store, key, folders, before=before, size=_MESSAGES_ON_A_PAGE)
         page = look(source=source)
         if source != source.strip() and not (page.messages or page.older):
             source = source.strip()
@@ -76,13 +79,13 @@ def recipient(store: Store, request: Request) -> Response:
         before=before,
         page=page,
         found=found,
-        sources=browsing.some_sources(store, key),
+        sources=browse.some_sources(store, key),
     )
 
 
 def search(store: Store, request: Request) -> Response:
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
-    upkeep.settle(store)
+    sweep.settle(store)
     names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
     everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
     found = _search(store, everyone, source, event_id, request) if event_id else None
@@ -93,17 +96,17 @@ def search(store: Store, request: Request) -> Response:
 
 
 def message(store: Store, request: Request) -> Response:
-    upkeep.settle(store)
+    sweep.settle(store)
     trace = inbox.trace(store, request.path_params["id"])
     shown = trace.message
     owner = inboxes.get(store, shown.recipient)
-    start = browsing.excerpt(store, shown.id, bodies.BYTES_SHOWN)
-    thread, thread_length = browsing.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
+    start = browse.excerpt(store, shown.id, bodies.BYTES_SHOWN)
+    thread, thread_length = browse.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
     return render(
         "message.html",
         message=shown,
         history=trace.history,
-        verdict=verdict.about(trace, owner),
+        verdict=explanation.about(trace, owner),
         body=None if start is None else bodies.show(start, shown.size),
         thread=thread,
         thread_length=thread_length,
@@ -112,7 +115,7 @@ def message(store: Store, request: Request) -> Response:
 
 def download(store: Store, request: Request) -> Response:
     message_id = inbox.get(store, request.path_params["id"]).id
-    if browsing.excerpt(store, message_id, 0) is None:
+    if browse.excerpt(store, message_id, 0) is None:
         raise Refused("message_held", f"Message {message_id} has not been approved.")
     if (body := inbox.body(store, message_id)) is None:
         raise inbox.unknown_message(message_id)
@@ -140,10 +143,10 @@ def _typed(request: Request, name: str) -> str:
 
 def _search(
     store: Store, names: Sequence[str], source: str, event_id: str, request: Request
-) -> browsing.Search:
+) -> browse.Search:
     """A pasted id often brings a space along, but an id may also really have one."""
     start = request.query_params.get("start", "")
-    look = partial(browsing.search, store, names, start=start, size=_MESSAGES_ON_A_PAGE)
+    look = partial(browse.search, store, names, start=start, size=_MESSAGES_ON_A_PAGE)
     found = look(source, event_id)
     if found.arrivals or (source, event_id) == (trimmed := (source.strip(), event_id.strip())):
         return found

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from dingbus.store.figures import MILLIS_IN_HOUR, Traffic
-from dingbus.times import from_millis, to_millis
+from dingbus.model.times import from_millis, to_millis
+from dingbus.store.stats.stats import MILLIS_IN_HOUR, Traffic
 
 _HOURS = 24
 

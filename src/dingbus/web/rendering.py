@@ -9,8 +9,8 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from starlette.responses import HTMLResponse
 
-from dingbus.text import counted, safe_block, shorten
-from dingbus.times import format_age, format_duration, format_time, from_millis
+from dingbus.model.text import counted, safe_block, shorten
+from dingbus.model.times import format_age, format_duration, format_time, from_millis
 
 
 def render(

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import uvicorn
 
 from dingbus.errors import InvalidInput
-from dingbus.ingress import listening
+from dingbus.runtime import http_server
 from dingbus.settings import WEB_PASSWORD_VARIABLE
-from dingbus.store.connection import Store
+from dingbus.store.backend.store import Store
 from dingbus.web import app
 
 
@@ -25,12 +25,12 @@ def serve(store: Store, bind: str, port: int, *, on_ready: Callable[[str], None]
                 f"Set {WEB_PASSWORD_VARIABLE}, or leave --bind at 127.0.0.1.",
             )
 
-    with listening.listen(bind, port, check_exposure=require_password) as listener:
+    with http_server.listen(bind, port, check_exposure=require_password) as listener:
         on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         dashboard = app.create(store, password=password, on_loopback=on_loopback)
-        server = uvicorn.Server(listening.configure(dashboard))
+        server = uvicorn.Server(http_server.configure(dashboard))
         # uvicorn raises the signal again once it has stopped, which must not end in a failure.
         signal.signal(signal.SIGTERM, server.handle_exit)
         signal.signal(signal.SIGINT, server.handle_exit)
-        on_ready(f"{listening.url_of(listener)}/")
+        on_ready(f"{http_server.url_of(listener)}/")
         server.run([listener])

@@ -8,10 +8,10 @@ from itertools import chain
 from typing import IO, Any
 
 from dingbus.errors import NotNow, RedisAway
-from dingbus.message import Message
-from dingbus.recipient import Recipient
-from dingbus.store.connection import Store
-from dingbus.text import safe_line, shorten
+from dingbus.model.message import Message
+from dingbus.model.recipient import Recipient
+from dingbus.model.text import safe_line, shorten
+from dingbus.store.backend.store import Store
 from dingbus.workers import encoding
 
 _LONGEST_REASON = 400

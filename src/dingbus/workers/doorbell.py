@@ -1,8 +1,8 @@
 """The standing RQ job of a host, whose id the gate pushes onto the host's queue."""
 
-from dingbus.store import delivery
-from dingbus.store.connection import Store
-from dingbus.workers.rq_worker import OwnJob, queue
+from dingbus.runtime.rq_worker import OwnJob, queue
+from dingbus.store.backend.store import Store
+from dingbus.store.delivery import delivery
 
 JOB_FUNCTION = "dingbus.workers.deliver"
 

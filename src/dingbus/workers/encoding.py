@@ -15,7 +15,7 @@ from functools import partial
 from typing import IO
 
 from dingbus import settings
-from dingbus.message import Message
+from dingbus.model.message import Message
 
 # A multiple of three, so that the pieces of base64 join without padding.
 PIECE_BYTES = 3 * 24_576

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from dingbus.workers import together
-from dingbus.workers.serving import Serving
+from dingbus.workers.attempt import Serving
 
 # DINGs that end close together are acknowledged in one write.
 _SECONDS_FOR_THE_NEXT = 0.001

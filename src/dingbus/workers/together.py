@@ -7,7 +7,7 @@ never will in that process, so they can leave it, and a slow one holds up no oth
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from dingbus.workers.serving import BATCH_SECONDS, Serving
+from dingbus.workers.attempt import BATCH_SECONDS, Serving
 from dingbus.workers.transports import call
 
 

@@ -13,15 +13,15 @@ from pydantic import (
     model_validator,
 )
 
-from dingbus import limits
-from dingbus.envelope import Priority
-from dingbus.message import GONE, WAITING, Fact, Message
-from dingbus.names import check_source
-from dingbus.recipient import Identifier, Name, Recipient, Variable
-from dingbus.source import Source
+from dingbus.model import limits
+from dingbus.model.envelope import Priority
+from dingbus.model.message import GONE, WAITING, Fact, Message
+from dingbus.model.names import check_source
+from dingbus.model.recipient import Identifier, Name, Recipient, Variable
+from dingbus.model.source import Source
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
 from dingbus.store.records import Record
-from dingbus.store.sources_state import Outcome
+from dingbus.store.sources.state import Outcome
 
 VERSION = 2
 
@@ -67,7 +67,7 @@ class SecretEntry(Model):
 
 
 class SourceState(Model):
-    """What lua/lib/source.lua describes, less the lease."""
+    """What sources/source.lua describes, less the lease."""
 
     since: Millis | None = None
     declared_at: Millis | None = None
@@ -102,7 +102,7 @@ class SourceEntry(Model):
 
 
 class AgentEntry(Model):
-    """What a recipient's hooks know of its sessions (lua/lib/listening.lua)."""
+    """What a recipient's hooks know of its sessions (agents/listeners.lua)."""
 
     type: Literal["agent"] = "agent"
     recipient: Name
@@ -116,7 +116,7 @@ class HistoryFact(Model):
 
 
 class Marks(Model):
-    """What the rules remember of a message (lua/lib/message.lua). Unknown ones are kept."""
+    """What the rules remember of a message (lua/message.lua). Unknown ones are kept."""
 
     model_config = ConfigDict(extra="allow")
 

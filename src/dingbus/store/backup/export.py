@@ -12,14 +12,16 @@ from contextlib import suppress
 from itertools import chain
 
 from dingbus.errors import RedisAway, Refused
-from dingbus.names import POSTMASTER
-from dingbus.store import inbox, keys, recipients, records
+from dingbus.model.names import POSTMASTER
+from dingbus.model.times import from_millis, to_millis
+from dingbus.store import keys, records
+from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced
 from dingbus.store.backup.rewind import Cut, rewind
-from dingbus.store.connection import Store
-from dingbus.store.sources_state import Record, State, parse_source
-from dingbus.times import from_millis, to_millis
+from dingbus.store.inbox import inbox
+from dingbus.store.recipients import recipients
+from dingbus.store.sources.state import Record, State, parse_source
 
 # One page holds Redis for no more than a few milliseconds.
 _PAGE = 100
@@ -29,7 +31,7 @@ _GATE_KEYS = keys.GATE + "?" * 16
 def export(store: Store) -> Iterator[Entry]:
     """Every line of an export. If it fails on the way, the last line never comes."""
     # A blocked bus, or a user who may not scan, is refused before the first line.
-    store.run("export_receipts", 0, _GATE_KEYS, 1)
+    store.run("backup/export_receipts", 0, _GATE_KEYS, 1)
     run = _server_run(store)
     yield entries.Header(version=entries.VERSION, exported_at=from_millis(store.now()))
     counts: Counter[str] = Counter()
@@ -42,7 +44,7 @@ def export(store: Store) -> Iterator[Entry]:
     yield from counted(_sources(store))
     started_at = from_millis(store.now())
     troubles = list(_troubles(store))
-    cut = Cut(started_at, store.run("export_cut").decode())
+    cut = Cut(started_at, store.run("backup/export_cut").decode())
     yield from counted(chain(troubles, _up_to(store, cut)))
 
     if _server_run(store) != run:
@@ -77,7 +79,7 @@ def _pairs(store: Store, key: str) -> list[tuple[str, bytes]]:
 
 def _sources(store: Store) -> Iterator[Entry]:
     for name, _ in _pairs(store, keys.SOURCES):
-        if found := store.run("export_source", name):
+        if found := store.run("backup/export_source", name):
             declaration, flat_state, history = found
             state = vars(State.parse(flat_state))
             yield entries.SourceEntry.model_construct(
@@ -102,7 +104,7 @@ def _troubles(store: Store) -> Iterator[Entry]:
 
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:
     cursor = b""
-    while page := store.run("export_messages", recipient, cursor, cut.last_id):
+    while page := store.run("backup/export_messages", recipient, cursor, cut.last_id):
         for row in page:
             if entry := _message(store, cut, *row):
                 yield entry
@@ -140,7 +142,7 @@ def _receipts(store: Store, cut: Cut) -> Iterator[Entry]:
     """Gate keys are never deleted, so SCAN returns each that is inside the cut, some twice."""
     cursor = b"0"
     while True:
-        cursor, found, values = store.run("export_receipts", cursor, _GATE_KEYS, 10 * _PAGE)
+        cursor, found, values = store.run("backup/export_receipts", cursor, _GATE_KEYS, 10 * _PAGE)
         for key, value in zip(found, values, strict=True):
             message_id, accepted_at, digest = records.receipt_from(value)
             if message_id <= cut.last_id:

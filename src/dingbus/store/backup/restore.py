@@ -9,13 +9,15 @@ from itertools import count
 import redis
 
 from dingbus.errors import InvalidInput, TryAgain
-from dingbus.recipient import AGENT_TRANSPORTS
-from dingbus.store import keys, recipients, records, server
+from dingbus.model.recipient import AGENT_TRANSPORTS
+from dingbus.model.times import to_millis
+from dingbus.store import keys, records
+from dingbus.store.backend import server
+from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry
-from dingbus.store.connection import Store
-from dingbus.store.sources_state import Record, encode_source
-from dingbus.times import to_millis
+from dingbus.store.recipients import recipients
+from dingbus.store.sources.state import Record, encode_source
 
 Words = Sequence[str | bytes | int]
 
@@ -30,7 +32,7 @@ def restore(store: Store, export: Iterable[Entry]) -> None:
     """`export` must raise rather than stop short, as `reading.read` does."""
     server.prepare(store)
     steps = _Steps(store)
-    found = store.run("import_begin", steps.token)
+    found = store.run("backup/import_begin", steps.token)
     if found == b"not_empty":
         raise InvalidInput(
             "bus_not_empty",
@@ -41,17 +43,17 @@ def restore(store: Store, export: Iterable[Entry]) -> None:
         _clear(store, steps)
     for entry in export:
         if isinstance(entry, MessageEntry):
-            steps.add("import_messages", _message_arguments(entry))
+            steps.add("backup/import_messages", _message_arguments(entry))
         else:
             for command in _commands(store, entry):
-                steps.add("import_commands", (len(command), *command))
+                steps.add("backup/import_commands", (len(command), *command))
     steps.flush()
-    while steps.run("import_finish") == b"more":
+    while steps.run("backup/import_finish") == b"more":
         pass
 
 
 class _Steps:
-    """Gathers arguments into numbered steps; see lua/lib/importing.lua."""
+    """Gathers arguments into numbered steps; see backup/import_step.lua."""
 
     def __init__(self, store: Store) -> None:
         self.token = os.urandom(8).hex()
@@ -104,7 +106,7 @@ def _clear_matching(pattern: str, steps: _Steps, client: redis.Redis) -> None:
     # One repeatable action, so that a lost connection starts the scan from its beginning.
     for key in client.scan_iter(pattern, count=1000):
         if key not in _NEVER_CLEARED:
-            steps.add("import_clear", [key])
+            steps.add("backup/import_clear", [key])
     steps.flush()
 
 

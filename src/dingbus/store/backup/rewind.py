@@ -8,7 +8,7 @@ cause is taken back too, and the restored bus will do both again when it has rea
 from dataclasses import dataclass
 from datetime import datetime
 
-from dingbus.message import GONE, Fact
+from dingbus.model.message import GONE, Fact
 from dingbus.store.records import Record
 
 _LINKS = ("superseded", "forwarded")

@@ -14,7 +14,7 @@ from pydantic import (
     TypeAdapter,
 )
 
-from dingbus.times import format_time, from_millis, to_millis
+from dingbus.model.times import format_time, from_millis, to_millis
 
 
 def _check_year(instant: datetime) -> datetime:

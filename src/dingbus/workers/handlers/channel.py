@@ -11,7 +11,7 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from dingbus.message import Message
+from dingbus.model.message import Message
 
 _LONGEST_POLL_SECONDS = 86_400  # Its milliseconds must fit in a C int.
 

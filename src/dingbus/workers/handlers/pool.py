@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dingbus.errors import NotNow
-from dingbus.workers import lifetime
+from dingbus.runtime import signals
 from dingbus.workers.ding import Failed
 from dingbus.workers.handlers.fork_server import ForkServer
 from dingbus.workers.handlers.process import HandlerProcess
@@ -75,7 +75,7 @@ class Pool:
         with self._lock:
             while not (process := self._pop_idle(function)):
                 now = time.monotonic()
-                if lifetime.is_stopping():
+                if signals.is_stopping():
                     raise NotNow("its worker was stopped")
                 if now > deadline:
                     raise Failed(f"{function} did not load: timed out")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dingbus.errors import NotNow
-from dingbus.message import Message
+from dingbus.model.message import Message
 from dingbus.workers.ding import Failed, worded
 from dingbus.workers.handlers.channel import Batch, Channel
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from dingbus.message import Message
-from dingbus.recipient import Recipient
+from dingbus.model.message import Message
+from dingbus.model.recipient import Recipient
 from dingbus.workers.ding import Ding, worded
 from dingbus.workers.handlers.channel import Batch, row_of
 from dingbus.workers.handlers.pool import Pool

@@ -1,7 +1,8 @@
 """A turn in a Codex thread. Codex keeps what is queued for a closed one until it is resumed."""
 
-from dingbus.store import wakes
-from dingbus.workers import commands, sentence
+from dingbus.model import sentence
+from dingbus.runtime import commands
+from dingbus.store.agents import wakes
 from dingbus.workers.ding import Ding, Failed
 
 

@@ -3,7 +3,7 @@
 import os
 
 from dingbus.errors import NotNow
-from dingbus.workers import commands
+from dingbus.runtime import commands
 from dingbus.workers.ding import Ding, Failed
 
 

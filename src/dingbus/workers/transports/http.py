@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import urllib3
 
 from dingbus.errors import NotNow
-from dingbus.ingress.standard_webhooks import key_of, sign
-from dingbus.store.alerts import raise_alert
-from dingbus.text import decode
+from dingbus.model.standard_webhooks import key_of, sign
+from dingbus.model.text import decode
+from dingbus.store.maintenance.alerts import raise_alert
 from dingbus.workers.ding import Ding, Failed
 from dingbus.workers.transports import http_connections
 

@@ -3,11 +3,13 @@
 import time
 
 from dingbus.errors import NotNow
-from dingbus.store import wakes
-from dingbus.workers import commands, pane_address, sentence
+from dingbus.model import sentence
+from dingbus.runtime import commands
+from dingbus.store.agents import wakes
 from dingbus.workers.ding import Ding, Failed
-from dingbus.workers.pane import Pane, Tmux
-from dingbus.workers.screen import Screen
+from dingbus.workers.terminal import pane_address
+from dingbus.workers.terminal.pane import Pane, Tmux
+from dingbus.workers.terminal.screen import Screen
 
 # An Enter that follows a paste at once is taken for part of it.
 _SECONDS_BEFORE_ENTER = 0.5

@@ -1,0 +1,111 @@
+"""Connecting coding agents: their hooks, and the MCP server."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dingbus.cli import options
+from dingbus.cli.render import output
+from dingbus.errors import InvalidInput, RedisAway
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients.directory import Directory
+
+_acting_as = click.option(
+    "--as", "name", metavar="NAME", envvar="DINGBUS_AS", required=True, help="The recipient."
+)
+
+
+@click.command()
+@click.argument("program", type=options.choice("claude", "codex"))
+@_acting_as
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    default=".",
+    help="The folder in which the agent is started.  [default: this one]",
+)
+@click.option(
+    "--on-resume",
+    type=options.choice("wake", "stage"),
+    help="Whether waiting mail starts its first turn, or waits for a prompt.  [default: wake]",
+)
+@click.option("--print", "prints", is_flag=True, help="Print the hooks, and change nothing.")
+@click.option("--remove", is_flag=True, help="Take the hooks out. The inbox stays.")
+@options.json_flag
+def connect(
+    program: str,
+    name: str,
+    folder: Path,
+    on_resume: str | None,
+    prints: bool,
+    remove: bool,
+    as_json: bool,
+) -> None:
+    """Make Claude Code or Codex a recipient that wakes on mail.
+
+    The hooks go into .claude/settings.local.json in the folder, or into Codex's hooks.json.
+    Everything else in that file is kept.
+    """
+    from dingbus.agents.links import Link
+
+    if prints and remove:
+        raise click.UsageError("Choose one of --print and --remove.")
+    link = Link(program, name, folder)
+    if prints:
+        hooks = {"hooks": link.hooks()}
+        print(json.dumps(hooks, indent=None if as_json else 2))
+        output.note(f"Nothing was changed. Without --print, these go into {link.file}.")
+        return
+    store = Store.open()
+    warnings: list[str] = []
+    if remove:
+        outcome = "removed" if link.remove(store) else "unchanged"
+    else:
+        outcome = "connected" if link.make(store, on_resume, warnings.append) else "unchanged"
+    document = {"outcome": outcome, "recipient": name, "settings": str(link.file)}
+    output.report(document, f"{outcome} {name} in {link.file}", as_json=as_json)
+    for warning in warnings:
+        output.warn(warning)
+    if not remove:
+        for step in link.next_steps(store):
+            output.note(step)
+
+
+@click.command()
+@_acting_as
+def mcp(name: str) -> None:
+    """Serve one recipient's inbox to an agent, over MCP."""
+    try:
+        from dingbus.agents.tools import server_for
+    except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] != "mcp":
+            raise
+        raise InvalidInput(
+            "extra_missing", "`dingbus mcp` needs the MCP SDK: pip install 'dingbus[mcp]'."
+        ) from None
+    store = Store.open()
+    # A wrong name fails at once, but a Redis that is away must not cost the agent its tools.
+    with suppress(RedisAway):
+        Directory(store).require_live(name)
+    server_for(store, name).run()
+
+
+# To both programs, the exit status 2 of a usage error means "block the prompt" or "wake up".
+@click.command(
+    hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
+)
+@click.argument("program", default="")
+@click.option("--as", "name", default="")
+@click.option("--home")
+@click.option("--dir", "folder")
+@click.option("--wait", "waits", is_flag=True)
+def hook(**given: Any) -> int:
+    """Handle the event on standard input. `dingbus connect` writes the calls to this."""
+    from dingbus.agents import hooks
+
+    return hooks.run(sys.stdin.buffer.read(), **given)

@@ -1,0 +1,147 @@
+"""`emit`: one event, for one recipient or several."""
+
+import os
+import stat
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import click
+
+from dingbus.cli import options
+from dingbus.cli.emitter import Emitter, show
+from dingbus.errors import DingbusError
+from dingbus.model import limits
+from dingbus.model.envelope import ValidEnvelope, body_too_large, validate
+from dingbus.model.message import Receipt
+from dingbus.spool.outcome import Spooled
+
+
+class _Emit(options.TakesCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A forgotten `--` before `df -h` would print the help, store nothing and exit 0.
+        if "-h" in args and "--" not in args and not ctx.resilient_parsing:
+            given, _, _ = self.make_parser(ctx).parse_args(list(args))
+            names, help_flag = given.get("recipients"), self.get_help_option(ctx)
+            asks_for_help = help_flag and help_flag.name in given
+            if asks_for_help and "event_id" in given and isinstance(names, tuple) and names[1:]:
+                ctx.fail("-h is not expected here. Put `--` before a command.")
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Emit)
+@click.argument("recipients", nargs=-1)
+@click.option("--source", help="The producer's name, as systemd:nightly-backup.")
+@click.option("--event-id", help="What names this event within the source; the same on a retry.")
+@options.content
+@click.option("--supersede", metavar="KEY", help="Replace the source's unread messages with KEY.")
+@click.option(
+    "--on-conflict",
+    type=options.choice("refuse", "keep-first"),
+    help="If the event was stored with other content: refuse (the default), or keep the first.",
+)
+@click.option("--wait", type=options.WAIT, help="Wait this long for the DING, as 1.5s.")
+@click.option("--batch", is_flag=True, help="Read JSON Lines or an array; flags give defaults.")
+@click.option("--spool", is_flag=True, help="If Redis is away, keep the event on disk for later.")
+@options.json_flag
+def emit(
+    recipients: tuple[str, ...],
+    command: list[str],
+    body: str | None,
+    file: BinaryIO | None,
+    wait: float | None,
+    batch: bool,
+    spool: bool,
+    as_json: bool,
+    **fields: Any,
+) -> int:
+    """Put one event into each recipient's inbox, exactly once.
+
+    The body is standard input. With `-- CMD`, it is the output of CMD, which runs only if the
+    event is new; if CMD fails, nothing is stored.
+    """
+    fields = options.given(fields)
+    if command and (batch or body is not None or file):
+        raise click.UsageError("`-- CMD` makes the body: leave out --body, --file and --batch.")
+    if batch:
+        from dingbus.cli.batch import emit_batch
+
+        if body is not None:
+            fields["body"] = options.read_body(body, None)
+        return emit_batch(recipients, fields, file, wait=wait, spool=spool, as_json=as_json)
+
+    envelopes = _envelopes(recipients, fields)
+    emitter = Emitter(may_spool=spool)
+    if command:
+        receipts = _emit_output_of(command, emitter, envelopes)
+    else:
+        content = options.read_body(body, file)
+        receipts = emitter.admit_all([{**each, "body": content} for each in envelopes])
+    emitter.wait_for_dings(receipts, wait)
+    for receipt in receipts:
+        show(receipt, as_json=as_json)
+    return 0
+
+
+def _envelopes(recipients: tuple[str, ...], fields: dict[str, Any]) -> list[ValidEnvelope]:
+    if not recipients:
+        raise click.UsageError("Name at least one recipient.")
+    if not {"source", "event_id"} <= fields.keys():
+        raise click.UsageError(
+            "Give --source and --event-id: together they name the event, so that a retry makes "
+            "no second message."
+        )
+    distinct = {name.lower(): name for name in recipients}
+    return [validate({**fields, "recipient": name}) for name in distinct.values()]
+
+
+def _emit_output_of(
+    command: list[str], emitter: Emitter, envelopes: list[ValidEnvelope]
+) -> Sequence[Receipt | Spooled]:
+    known = emitter.peek(envelopes)
+    if all(known):
+        return list(filter(None, known))
+    content = _output_of(command)
+    # A command's output differs from run to run, so the first to arrive stands.
+    return emitter.admit_all(
+        [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
+    )
+
+
+def _output_of(command: list[str]) -> bytes:
+    from dingbus.runtime import pipes, programs
+
+    # Whoever reads our standard error would wait for all who inherit it.
+    kind = os.fstat(sys.stderr.fileno()).st_mode
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=options.piped_input() or subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if stat.S_ISFIFO(kind) or stat.S_ISSOCK(kind) else None,
+        )
+    except OSError as error:
+        cause = programs.obstacle(command) or error.strerror
+        raise _command_failed(f"{command[0]} could not be run ({cause})") from None
+    content = bytearray()
+    with process:
+        for pipe, chunk in pipes.exchange(process):
+            if pipe is process.stdout:
+                content += chunk
+            else:
+                with suppress(OSError):
+                    os.write(sys.stderr.fileno(), chunk)
+            if len(content) > limits.BODY_BYTES:
+                process.kill()
+                raise body_too_large()
+    if (status := process.returncode) == 0:
+        return bytes(content)
+    ending = f"ended with status {status}" if status > 0 else f"was killed by signal {-status}"
+    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    raise _command_failed(f"{command[0]} {ending}" + (f" ({damage})" if damage else ""))
+
+
+def _command_failed(cause: str) -> DingbusError:
+    return DingbusError("command_failed", f"{cause}, so nothing was stored. Fix it and emit again.")

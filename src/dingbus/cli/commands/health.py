@@ -1,0 +1,165 @@
+"""`dingbus status` and `dingbus doctor`"""
+
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from dingbus.cli import options
+from dingbus.cli.render import output, tables
+from dingbus.health.finding import Finding, Outcome
+from dingbus.model.text import counted, safe_line
+from dingbus.model.times import format_age
+from dingbus.store.backend.store import Store
+
+if TYPE_CHECKING:
+    from dingbus.health.snapshot import Snapshot
+
+_INBOXES_ON_A_SCREEN = 20
+_SOURCES_ON_A_SCREEN = 6
+_TROUBLES_ON_A_SCREEN = 6
+_FINDINGS_OF_A_KIND = 10
+
+
+@click.command()
+@options.json_flag
+def status(as_json: bool) -> None:
+    """Show the hosts, inboxes and sources, and any trouble."""
+    from dingbus.health import checks, snapshot
+
+    taken = snapshot.take(Store.open())
+    found = checks.find(taken)
+    if as_json:
+        output.json_line({**taken.to_json(), "troubles": [each.to_json() for each in found]})
+        return
+    _show_hosts(taken)
+    _show_inboxes(taken)
+    _show_sources(taken)
+    for finding in found[:_TROUBLES_ON_A_SCREEN]:
+        _labelled(finding.outcome, finding.message)
+    output.line(f"{_summary(found)}: `dingbus doctor` has the fixes." if found else "No trouble.")
+
+
+@click.command()
+@options.json_flag
+def doctor(as_json: bool) -> int:
+    """Check the server and the bus, and give a fix for each fault.
+
+    It exits 1 if there is a fault. A warning alone does not make it fail.
+    """
+    from dingbus.health.doctor import examine
+
+    findings = list(examine(Store.open()))
+    if as_json:
+        for finding in findings:
+            output.json_line(finding.to_json())
+    else:
+        findings.sort(key=lambda finding: get_args(Outcome).index(finding.outcome))  # Worst last.
+        for _, alike in groupby(findings, key=lambda finding: finding.check):
+            _show_findings(list(alike))
+        output.line()
+        output.line(f"{_summary(findings) or 'No trouble'}.")
+    return int(any(finding.outcome == "fault" for finding in findings))
+
+
+def _show_hosts(taken: "Snapshot") -> None:
+    rows = []
+    for host in taken.hosts.values():
+        seen = host.last_seen()
+        since = f" for {format_age(taken.age(seen))}" if seen and not host.alive else ""
+        roles = [host.count(role) or "-" for role in ("worker", "scheduler", "ingress")]
+        rows.append([host.name, host.state + since, *roles, host.backlog.in_words or "-"])
+    if rows:
+        tables.show(
+            ["HOST", "STATE", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG"], rows, wrap=["HOST"]
+        )
+    else:
+        output.line("No worker or scheduler is running. `dingbus up` starts them.")
+    output.line()
+
+
+def _show_inboxes(taken: "Snapshot") -> None:
+    inboxes = [
+        inbox
+        for inbox in taken.inboxes
+        if inbox.recipient.status != "retired" or inbox.oldest_age is not None
+    ]
+    shown, rest = inboxes[:_INBOXES_ON_A_SCREEN], inboxes[_INBOXES_ON_A_SCREEN:]
+    tables.show(
+        ["RECIPIENT", "HOST", "LISTENING", "UNREAD", "HELD", "FAILED", "OLDEST"],
+        [
+            [
+                inbox.name,
+                inbox.recipient.host if inbox.recipient.transport else "-",
+                inbox.listener,
+                f"{inbox.tally.unread:,}",
+                inbox.tally.held or "-",
+                inbox.tally.failed or "-",
+                "-" if inbox.oldest_age is None else format_age(inbox.oldest_age),
+            ]
+            for inbox in shown
+        ],
+        wrap=["RECIPIENT", "HOST"],
+    )
+    if rest:
+        unread = sum(inbox.tally.unread for inbox in rest)
+        output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
+    output.line()
+
+
+def _show_sources(taken: "Snapshot") -> None:
+    if not taken.sources:
+        return
+    tables.show(
+        ["SOURCE", "HOST", "STATE", "NEXT SLOT"],
+        [
+            [
+                status.source.name,
+                status.source.host,
+                status.state,
+                output.local_time(status.next_slot) if status.next_slot else "-",
+            ]
+            for status in taken.sources[:_SOURCES_ON_A_SCREEN]
+        ],
+        wrap=["SOURCE", "HOST"],
+    )
+    if rest := Counter(status.state for status in taken.sources[_SOURCES_ON_A_SCREEN:]):
+        states = ", ".join(f"{count:,} {state}" for state, count in rest.items())
+        output.line(f"and {states}: `dingbus source ls`")
+    output.line()
+
+
+def _show_findings(alike: Sequence[Finding]) -> None:
+    for finding in alike[:_FINDINGS_OF_A_KIND]:
+        _labelled(finding.outcome, finding.message)
+        if finding.fix:
+            _labelled("", finding.fix)
+        if finding.command:
+            output.line(f"{'':<11}{finding.command}")  # Never wrapped, so that it can be pasted.
+    if rest := len(alike[_FINDINGS_OF_A_KIND:]):
+        _labelled("", f"And {rest:,} more like these; --json lists them all.")
+
+
+def _labelled(label: str, text: str) -> None:
+    head = f"{label.upper() if label == 'fault' else label:<9}"
+    width = max(40, shutil.get_terminal_size().columns)
+    output.block(
+        textwrap.fill(
+            safe_line(text),
+            width,
+            initial_indent=head,
+            subsequent_indent=" " * len(head),
+            break_on_hyphens=False,
+        )
+    )
+
+
+def _summary(findings: Iterable[Finding]) -> str:
+    outcomes = [finding.outcome for finding in findings]
+    return " and ".join(
+        counted(outcomes.count(kind), kind) for kind in ("fault", "warning") if kind in outcomes
+    )

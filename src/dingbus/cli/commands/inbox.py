@@ -1,0 +1,216 @@
+"""The commands that look at an inbox and tidy it."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+import click
+
+from dingbus.agents import turns
+from dingbus.cli import options
+from dingbus.cli.render import frames, messages, output
+from dingbus.errors import Refused
+from dingbus.model.message import Message
+from dingbus.model.text import counted
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import changes, inbox, waits
+from dingbus.store.maintenance import sweep
+
+_ROWS_FOR_PEOPLE = 100
+
+message_id = click.argument("message_id", metavar="ID")
+message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+
+
+def settled_store() -> Store:
+    store = Store.open()
+    sweep.settle(store)
+    return store
+
+
+@click.command()
+@options.inbox_name
+@click.option("--unread", is_flag=True, help="Only what is unread.")
+@click.option("--archive", is_flag=True, help="Only what is archived.")
+@click.option("--all", "everything", is_flag=True, help="Also what is archived or gone.")
+@click.option("--source", help="Only from this source.")
+@click.option("--event-id", help="Only with this event id.")
+@click.option(
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"At most N.  [default: {_ROWS_FOR_PEOPLE}; with --json, all]",
+)
+@options.json_flag
+def ls(
+    name: str,
+    source: str | None,
+    event_id: str | None,
+    limit: int | None,
+    as_json: bool,
+    **which: bool,
+) -> None:
+    """List what is neither archived nor gone, oldest first."""
+    folders = inbox.choose_folders(**which)
+    if as_json or limit is not None:
+        fetched = limit
+    else:
+        limit, fetched = _ROWS_FOR_PEOPLE, _ROWS_FOR_PEOPLE + 1
+    found = inbox.messages(
+        settled_store(), name, folders, source=source, event_id=event_id, limit=fetched
+    )
+    if as_json:
+        print_json(found)
+        return
+    rows = list(found)
+    messages.show_table(rows[:limit])
+    if len(rows) > len(rows[:limit]):
+        output.note(f"These are the oldest {limit}. For more, use --limit or --json.")
+
+
+@click.command()
+@message_ids
+@click.option("--raw", is_flag=True, help="Write exactly the body's bytes, and nothing else.")
+@click.option("--review", is_flag=True, help="Mark nothing, and show even a held message.")
+@options.json_flag
+def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
+    """Show messages, and mark them read."""
+    if raw and as_json:
+        raise click.UsageError("Choose one of --raw and --json.")
+    show_whole = frames.printer()
+
+    def show(message: Message) -> None:
+        if raw:
+            sys.stdout.buffer.write(message.body or b"")
+        elif as_json:
+            output.json_line(message.to_json())
+        else:
+            show_whole(message)
+            if len(ids) > 1:
+                output.line()
+        if message.state == "unread" and not review:
+            output.note(f"Message {message.id} counts as read when this turn ends.")
+
+    return change_each("review" if review else "read", ids, as_json, show)
+
+
+@click.command()
+@message_ids
+@options.json_flag
+def archive(ids: Sequence[str], as_json: bool) -> int:
+    """Put messages away, read or not."""
+    return change_each("archive", ids, as_json)
+
+
+@click.command()
+@message_ids
+@options.json_flag
+def withdraw(ids: Sequence[str], as_json: bool) -> int:
+    """Take back messages that nobody has read."""
+    return change_each("withdraw", ids, as_json)
+
+
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1)
+@click.option("--failed", "name", metavar="NAME", help="All of NAME's whose DING failed.")
+@options.json_flag
+def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
+    """Put unread messages in line for another DING."""
+    if bool(ids) == (name is not None):
+        raise click.UsageError("Give the messages' ids, or --failed NAME.")
+
+    def show(message: Message) -> None:
+        output.report(message.to_json(), f"queued {message.id}", as_json=as_json)
+
+    if name is None:
+        return change_each("retry", ids, as_json, show)
+    retried = changes.retry_failed(Store.open(), name)
+    if as_json:
+        print_json(retried)
+    else:
+        output.line(f"queued {counted(sum(1 for _ in retried), 'message')}")
+    return 0
+
+
+@click.command()
+@message_id
+@options.json_flag
+def thread(message_id: str, as_json: bool) -> None:
+    """List the conversation that a message is part of."""
+    found = inbox.thread(settled_store(), message_id)
+    if as_json:
+        print_json(found)
+    else:
+        messages.show_table(found, with_recipient=True)
+
+
+@click.command()
+@message_id
+@options.json_flag
+def trace(message_id: str, as_json: bool) -> None:
+    """Show what became of a message, step by step."""
+    found = inbox.trace(settled_store(), message_id)
+    if as_json:
+        output.json_line(found.to_json())
+    else:
+        messages.show_trace(found)
+
+
+@click.command()
+@options.inbox_name
+@click.option(
+    "--older-than", type=options.DURATION, required=True, help="Counted from storing; 0s for all."
+)
+@options.json_flag
+def purge(name: str, older_than: float, as_json: bool) -> None:
+    """Delete archived and gone messages. Their receipts stay."""
+    count = changes.purge(settled_store(), name, older_than)
+    text = f"purged {counted(count, 'message')}"
+    output.report({"recipient": name, "purged": count}, text, as_json=as_json)
+
+
+@click.command()
+@options.inbox_name
+@click.option("--timeout", type=options.WAIT, help="Then exit 1.  [default: wait for ever]")
+@options.json_flag
+def wait(name: str, timeout: float | None, as_json: bool) -> int:
+    """Print what is unread as soon as there is any. Marks nothing."""
+    status, show_whole = 1, frames.printer()
+    store = Store.open(timeout=2)  # A Redis that hangs must not stretch --timeout by much.
+    for message in waits.wait_for_unread(store, name, timeout):
+        status = 0
+        if as_json:
+            output.json_line(message.to_json())
+        else:
+            show_whole(message)
+            output.line()
+    return status
+
+
+def print_json(listed: Iterable[Message]) -> None:
+    for message in listed:
+        output.json_line(message.to_json())
+
+
+def change_each(
+    action: changes.Action,
+    ids: Sequence[str],
+    as_json: bool,
+    show: Callable[[Message], None] | None = None,
+) -> int:
+    """A refusal of one id stops no other. Returns the exit status."""
+    store, status = Store.open(), 0
+    for each in ids:
+        try:
+            is_read = action == "read"
+            message = turns.read(store, each) if is_read else changes.change(store, action, each)
+        except Refused as refusal:
+            output.refusal(refusal, as_json=as_json)
+            status = refusal.exit_status
+            continue
+        if show:
+            show(message)
+        else:
+            output.report(message.to_json(), f"{message.state} {message.id}", as_json=as_json)
+    if status == 0:
+        sweep.settle(store)
+    return status

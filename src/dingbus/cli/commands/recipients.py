@@ -1,0 +1,184 @@
+"""`dingbus recipient …`"""
+
+from typing import Any
+
+import click
+
+from dingbus.cli import options
+from dingbus.cli.render import output, tables
+from dingbus.model.recipient import Recipient, RecipientOptions, transport_warnings
+from dingbus.model.text import counted
+from dingbus.model.times import format_duration
+from dingbus.settings import host
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
+from dingbus.store.recipients.directory import Directory
+from dingbus.store.stats import stats
+
+
+@click.group()
+def recipient() -> None:
+    """Add, list, pause and retire inboxes."""
+
+
+@recipient.command()
+@click.argument("name")
+@click.option("--exec", metavar="CMD", help="DING by running CMD in sh, with JSON on its input.")
+@click.option("--http", metavar="URL", help="DING by posting JSON to URL.")
+@click.option("--secret-env", metavar="VAR", help="Sign those posts with the worker's $VAR.")
+@click.option("--call", metavar="MODULE:FUNCTION", help="DING by calling this Python function.")
+@click.option("--tmux", metavar="PANE", help="DING by typing a fixed sentence into a tmux pane.")
+@click.option("--codex", metavar="THREAD", help="DING by starting a turn in this Codex thread.")
+@click.option("--host", help="The host whose worker DINGs it.  [default: this one]")
+@click.option(
+    "--mode", type=options.choice("each", "coalesced"), help="A DING per message, or one for all."
+)
+@click.option("--timeout", type=options.WAIT, help="For one DING.  [default: 30s]")
+@click.option("--max-attempts", type=int, help="Before a DING counts as failed.  [default: 8]")
+@click.option("--auto-archive/--no-auto-archive", help="Archive a message once it is delivered.")
+@click.option("--supervisor", metavar="NAME", help="Who gets its alerts.  [default: postmaster]")
+@click.option("--dir", metavar="PATH", help="A folder by which `send` can address it.")
+@click.option("--allow", metavar="GLOB", multiple=True, help="Accept only such sources or senders.")
+@click.option(
+    "--inbound", type=options.choice("accept", "ask", "refuse"), help="With ask, messages are held."
+)
+@click.option(
+    "--on-resume",
+    type=options.choice("wake", "stage"),
+    help="Whether waiting mail starts an agent's first turn.",
+)
+@click.option("--remind-after", type=options.WAIT, help="DING an agent again.  [default: 5m]")
+@click.option("--alert-after", type=options.DURATION, help="Alert on unread mail.  [default: 1d]")
+@click.option("--max-unread", type=int, help="Then refuse, for now.  [default: 100000]")
+@click.option("--max-mail-burst", type=int, help="From one sender in 30s.  [default: 8]")
+@click.option("--max-mail-unread", type=int, help="From one sender.  [default: 50]")
+@click.option("--mail-repeat-gap", type=options.WAIT, help="For equal mail.  [default: 10s]")
+@click.option("--max-thread-replies", type=int, help="With no 10m pause.  [default: 50]")
+@options.json_flag
+def add(name: str, as_json: bool, **settings: Any) -> None:
+    """Create a recipient, or change the options given.
+
+    An empty value, as in --exec '', takes away a transport, --supervisor, --dir or --allow. A
+    recipient with no transport pulls its messages with `dingbus wait` or `dingbus next`.
+    """
+    settings = options.given(settings)
+    if "allow" in settings:
+        settings["allow"] = list(filter(None, settings["allow"]))
+    store = Store.open()
+    before, after = recipients.add(store, name, settings)
+    is_same = before and before.model_dump() == after.model_dump()
+    outcome = "unchanged" if is_same else "changed" if before else "created"
+    _report(after, outcome, as_json)
+    warnings = transport_warnings(before, after)
+    if settings.get("tmux") and after.host == host():
+        from dingbus.workers.terminal import pane_address
+
+        warnings += pane_address.declare(after)
+    if settings.keys() & {"exec", "call"}:
+        from dingbus.manifest import runnable
+
+        warnings += runnable.warnings("recipients", after.name, after)
+    for warning in warnings:
+        output.warn(warning)
+    if after.supervisor and not Directory(store).is_live(after.supervisor):
+        output.warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")
+
+
+@recipient.command()
+@options.json_flag
+def ls(as_json: bool) -> None:
+    """List the recipients."""
+    store = Store.open()
+    sweep.settle(store)
+    declared = recipients.declared(store)
+    listed = list(zip(declared, stats.tallies(store, [each.key for each in declared]), strict=True))
+    if as_json:
+        for each, tally in listed:
+            output.json_line({**each.to_json(), **tally.to_json()})
+        return
+    tables.show(
+        ["NAME", "STATUS", "HOST", "DING", "UNREAD"],
+        [
+            [each.name, _status(each), each.host, each.transport or "none", f"{tally.unread:,}"]
+            for each, tally in listed
+        ],
+        wrap=["NAME", "STATUS", "HOST"],
+    )
+
+
+@recipient.command()
+@options.inbox_name
+@options.json_flag
+def show(name: str, as_json: bool) -> None:
+    """Show a recipient's options and counts."""
+    store = Store.open()
+    sweep.settle(store)
+    found = recipients.get(store, name)
+    [tally] = stats.tallies(store, [found.key])
+    document = {**found.to_json(), **tally.to_json()}
+    if as_json:
+        output.json_line(document)
+    else:
+        output.fields((key, _for_people(key, value)) for key, value in document.items())
+
+
+@recipient.command()
+@click.argument("name")
+@options.json_flag
+def pause(name: str, as_json: bool) -> None:
+    """Stop its DINGs. Messages are still accepted."""
+    _report(recipients.set_status(Store.open(), name, "paused"), "paused", as_json)
+
+
+@recipient.command()
+@click.argument("name")
+@options.json_flag
+def resume(name: str, as_json: bool) -> None:
+    """Let its DINGs go on."""
+    _report(recipients.set_status(Store.open(), name, "active"), "resumed", as_json)
+
+
+@recipient.command()
+@click.argument("name")
+@click.option("--successor", metavar="NAME", help="Forward its unread messages to this recipient.")
+@options.json_flag
+def retire(name: str, successor: str | None, as_json: bool) -> None:
+    """Refuse new messages for it, and pass on the unread.
+
+    Without a successor they become unavailable, and an alert is raised.
+    """
+    store = Store.open()
+    retired = recipients.retire(store, name, successor)
+    sweep.sweep(store)
+    _report(retired, "retired", as_json)
+    [tally] = stats.tallies(store, [retired.key])
+    if left := tally.held + tally.unread:
+        output.warn(f"{counted(left, 'message')} will be forwarded once the successor has room.")
+
+
+@recipient.command()
+@click.argument("name")
+@options.json_flag
+def restore(name: str, as_json: bool) -> None:
+    """Bring a retired recipient back, with its receipts."""
+    _report(recipients.restore(Store.open(), name), "restored", as_json)
+
+
+def _report(changed: Recipient, outcome: str, as_json: bool) -> None:
+    successor = f"; its successor is {changed.successor}" if changed.successor else ""
+    text = f"{outcome} {changed.name}{successor}"
+    output.report({"outcome": outcome, **changed.to_json()}, text, as_json=as_json)
+
+
+def _status(shown: Recipient) -> str:
+    return f"{shown.status}, see {shown.successor}" if shown.successor else shown.status
+
+
+def _for_people(key: str, value: Any) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else None
+    if isinstance(value, list):
+        return " ".join(value)
+    option = RecipientOptions.model_fields.get(key)
+    return format_duration(value) if option and option.annotation is float else value

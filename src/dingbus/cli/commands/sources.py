@@ -1,0 +1,221 @@
+"""`dingbus source …`"""
+
+import json
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import click
+
+from dingbus import settings
+from dingbus.cli import options
+from dingbus.cli.render import output, tables
+from dingbus.cli.source_arguments import DeclaresSource
+from dingbus.model.declaration import Differences, differences
+from dingbus.model.schedule import Cron, check_cron, check_zone
+from dingbus.model.source import check_start, slot_text
+from dingbus.model.times import from_millis, to_millis
+from dingbus.model.validation import checked
+from dingbus.runtime import programs
+from dingbus.store.backend.store import Store
+from dingbus.store.sources import declarations, sources
+from dingbus.store.sources.state import Record
+
+
+@click.group()
+def source() -> None:
+    """Declare commands that dingbus runs on a schedule, or keeps running."""
+
+
+@source.command(cls=DeclaresSource)
+@click.argument("name")
+@click.option("--to", metavar="R...", multiple=True, help="The recipients of its events.")
+@click.option("--cron", metavar="EXPR", help="Five cron fields, or @daily and its kin.")
+@click.option("--tz", metavar="ZONE", help="For --cron and {date}.  [default: UTC]")
+@click.option("--every", metavar="DURATION", help="As 5m, counted from the Unix epoch.")
+@click.option("--follow", is_flag=True, help="Keep CMD running; each line is an event.")
+@click.option("--host", help="The host whose worker runs CMD.  [default: this one]")
+@click.option(
+    "--catch-up",
+    type=options.choice("latest", "all", "none"),
+    help="Which missed slots make an event.  [default: latest]",
+)
+@click.option("--max-catch-up", type=int, help="With all, the newest so many.  [default: 100]")
+@click.option("--since", metavar="TIME", help="At creation: the slots after TIME count as missed.")
+@click.option("--event-id", metavar="TEMPLATE", help="With {slot} or {date}.  [default: {slot}]")
+@click.option("--subject", help="The events' subject.  [default: NAME]")
+@click.option("--timeout", metavar="DURATION", help="For one run of CMD.  [default: 10m]")
+@click.option("--skip-empty", is_flag=True, help="No event when CMD succeeds without output.")
+@options.json_flag
+def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
+    """Declare a source. CMD's output is the body; with no CMD the event is a reminder.
+
+    Give the whole declaration each time: an option left out goes back to its default, with a
+    warning. Declaring it again never fires it or postpones it.
+    """
+    store, declared = Store.open(), {**options.given(chosen), "command": command or None}
+    warnings: list[str] = []
+    before, after = declarations.add(store, name, declared, warn=warnings.append)
+    changes = differences(before, after) if before else {}
+    outcome = "changed" if changes else "unchanged" if before else "created"
+    _report(store, name, outcome, as_json, changes=changes)
+    if not as_json:
+        describe_differences(changes)
+    if before and after.since:
+        warnings.append("--since counts only when a source is created.")
+    if command and after.host == settings.host() and (cause := programs.obstacle(command)):
+        warnings.append(f"The command cannot start here: {cause}.")
+    for warning in warnings:
+        output.warn(warning)
+
+
+@source.command()
+@options.json_flag
+def ls(as_json: bool) -> None:
+    """List the sources, with their state and their last and next slot in local time."""
+    listed = sources.statuses(Store.open())
+    if as_json:
+        for each in listed:
+            output.json_line(each.to_json())
+        return
+    tables.show(
+        ["SOURCE", "STATE", "SLOTS"],
+        [
+            [
+                [each.source.name, f"  {each.source.timing} on {each.source.host}"],
+                [each.state, *(["last failed"] if _last_failed(each) else [])],
+                _last_and_next(each),
+            ]
+            for each in listed
+        ],
+        wrap=["SOURCE"],
+    )
+    names_by_detail: dict[str, list[str]] = {}
+    for each in listed:
+        if each.detail:
+            names_by_detail.setdefault(each.detail, []).append(each.source.name)
+    for detail, names in names_by_detail.items():
+        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        output.warn(f"{names[0]}{more}: {detail}")
+
+
+@source.command()
+@click.argument("name")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N records.")
+@options.json_flag
+def history(name: str, limit: int | None, as_json: bool) -> None:
+    """Show what became of each slot, oldest first."""
+    records = sources.history(Store.open(), name, limit)
+    if as_json:
+        for record in records:
+            output.json_line({"source": name, **record.to_json()})
+        return
+    tables.show(
+        ["SLOT", "OUTCOME", "MESSAGE", "DETAIL"],
+        [
+            [_local(each.slot), each.outcome.replace("_", " "), each.message_ids, _detail(each)]
+            for each in records
+        ],
+        wrap=["DETAIL"],
+    )
+
+
+@source.command()
+@click.argument("name")
+@options.json_flag
+def run(name: str, as_json: bool) -> int:
+    """Run it once now, on its host, and wait for the event. Its slots stay as they are."""
+    from dingbus.scheduler.manual import run_now
+
+    record = run_now(Store.open(), name)
+    text = " ".join(["ran", f"{name}:", *(record.message_ids or ["no message"])])
+    output.report({"source": name, **record.to_json()}, text, as_json=as_json)
+    if record.detail:
+        has_more = record.outcome == "failed" and record.message_ids
+        hint = f". See `dingbus read {record.message_ids[0]}`." if has_more else ""
+        output.warn(record.detail + hint)
+    return {"failed": 1, "refused": 3}.get(record.outcome, 0)
+
+
+@source.command()
+@click.argument("name")
+@options.json_flag
+def pause(name: str, as_json: bool) -> None:
+    """Stop it. The slots that pass meanwhile are skipped, not caught up."""
+    store = Store.open()
+    declarations.set_paused(store, name, True)
+    _report(store, name, "paused", as_json)
+
+
+@source.command()
+@click.argument("name")
+@options.json_flag
+def resume(name: str, as_json: bool) -> None:
+    """Start a paused or parked source again."""
+    store = Store.open()
+    declarations.set_paused(store, name, False)
+    _report(store, name, "resumed", as_json)
+
+
+@source.command()
+@click.argument("name")
+@options.json_flag
+def remove(name: str, as_json: bool) -> None:
+    """Stop it and forget it. Its messages stay."""
+    removed = declarations.remove(Store.open(), name)
+    output.report({"outcome": "removed", **removed.to_json()}, f"removed {name}", as_json=as_json)
+
+
+@source.command()
+@click.option("--cron", metavar="EXPR", required=True, help="Five fields, or @daily and its kin.")
+@click.option("--tz", metavar="ZONE", default="UTC", help="For --cron.  [default: UTC]")
+@click.option("--after", type=options.TIME, help="Start after this.  [default: now]")
+@click.option(
+    "-n", "count", type=click.IntRange(1, 100_000), default=5, help="How many.  [default: 5]"
+)
+@options.json_flag
+def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool) -> None:
+    """Show when a cron expression fires. Needs no bus."""
+    schedule = Cron(ZoneInfo(checked("--tz", check_zone, tz)), checked("--cron", check_cron, cron))
+    start = to_millis(checked("--after", check_start, after or datetime.now(UTC)))
+    try:
+        for slot in islice(schedule.after(start), count):
+            text = schedule.local(slot).isoformat()
+            output.report({"slot": slot_text(slot), "local": text}, text, as_json=as_json)
+    except OverflowError:
+        output.warn("The calendar ends with the year 9999.")
+
+
+def describe_differences(found: Differences) -> None:
+    for key, change in found.items():
+        old, new = (json.dumps(change[side], ensure_ascii=False) for side in ("from", "to"))
+        output.line(f"  {key}: {old} -> {new}")
+
+
+def _report(store: Store, name: str, outcome: str, as_json: bool, **more: Any) -> None:
+    [status] = sources.statuses(store, name)
+    upcoming = f"; next slot {output.local_time(status.next_slot)}" if status.next_slot else ""
+    text = f"{outcome} {name} ({status.source.timing}){upcoming}"
+    output.report({"outcome": outcome, **status.to_json(), **more}, text, as_json=as_json)
+    if status.detail and not as_json:
+        output.warn(status.detail)
+
+
+def _last_failed(status: sources.Status) -> bool:
+    return bool(status.last and status.last.outcome in ("failed", "refused") and status.next_slot)
+
+
+def _last_and_next(status: sources.Status) -> list[str]:
+    both = {"last": status.last_slot, "next": status.next_slot}
+    return [f"{which} {output.local_time(slot)}" for which, slot in both.items() if slot]
+
+
+def _local(slot: int) -> str:
+    return output.local_time(from_millis(slot))
+
+
+def _detail(record: Record) -> str:
+    if record.count == 1:
+        return record.detail
+    return f"{record.count:,} slots, to {_local(record.last_slot or 0)}: {record.detail}"

@@ -1,0 +1,62 @@
+"""How messages and their histories look in a terminal."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from dingbus.cli.render import output, tables
+from dingbus.model.message import Message, Trace
+from dingbus.model.text import shorten
+from dingbus.model.times import format_age
+
+
+def origin(message: Message) -> str:
+    if message.sender:
+        return f"mail from {message.sender}"
+    return f"{message.kind} from {message.source}"
+
+
+def show_table(listed: Iterable[Message], *, with_recipient: bool = False) -> None:
+    now = datetime.now(UTC)
+    rows = []
+    for message in listed:
+        to = f" to {message.recipient}" if with_recipient else ""
+        about = [shorten(message.subject, 200) or "(no subject)"]
+        about.append(f"{origin(message)}{to}, id {message.event_id}")
+        age = format_age((now - message.created_at).total_seconds())
+        rows.append([message.id, [message.state, message.delivery], age, about])
+    tables.show(["ID", "STATE", "AGE", "MESSAGE"], rows, wrap=["MESSAGE"])
+
+
+def show_whole(message: Message) -> None:
+    _show_head(message)
+    if message.body:
+        output.line()
+        output.block(message.text.replace("\r\n", "\n").removesuffix("\n"))
+
+
+def show_trace(trace: Trace) -> None:
+    _show_head(trace.message)
+    output.line()
+    tables.show(
+        ["TIME", "WHAT HAPPENED"],
+        [[output.local_time(fact.at, "milliseconds"), fact.in_words] for fact in trace.history],
+        wrap=["WHAT HAPPENED"],
+    )
+
+
+def _show_head(message: Message) -> None:
+    output.fields(
+        [
+            ("Message", message.id),
+            ("To", message.recipient),
+            ("Kind", f"mail from {message.sender}" if message.sender else message.kind),
+            ("Source", message.source),
+            ("Event id", message.event_id),
+            ("Stored", output.local_time(message.created_at)),
+            ("Expires", message.expires_at and output.local_time(message.expires_at)),
+            ("Priority", None if message.priority == "normal" else message.priority),
+            ("Thread", None if message.thread == message.id else message.thread),
+            ("State", f"{message.state}; delivery {message.delivery}"),
+            ("Subject", message.subject),
+        ]
+    )

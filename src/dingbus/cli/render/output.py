@@ -1,0 +1,69 @@
+"""Printing for programs (JSON Lines) and for people (text that a terminal only displays)."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from dingbus.errors import DingbusError
+from dingbus.model.message import Receipt
+from dingbus.model.text import safe_block, safe_line
+
+
+def json_line(document: Mapping[str, Any]) -> None:
+    # ASCII only, so no control code gets through here either.
+    sys.stdout.write(json.dumps(document) + "\n")
+
+
+def line(text: str = "") -> None:
+    block(safe_line(text))
+
+
+def block(text: str) -> None:
+    encoding = sys.stdout.encoding
+    sys.stdout.write(safe_block(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def report(document: Mapping[str, Any], text: str, *, as_json: bool) -> None:
+    if as_json:
+        json_line(document)
+    else:
+        line(text)
+
+
+def fields(pairs: Iterable[tuple[str, object]]) -> None:
+    """Labels and values in two columns, leaving out the empty values."""
+    shown = [(label, value) for label, value in pairs if value not in (None, "")]
+    width = max(len(label) for label, _ in shown)
+    for label, value in shown:
+        line(f"{label:<{width}}  {value}")
+
+
+def local_time(instant: datetime, timespec: str = "seconds") -> str:
+    return instant.astimezone().isoformat(timespec=timespec)
+
+
+def note(text: str) -> None:
+    sys.stdout.flush()
+    print(safe_block(text), file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {safe_line(text)}")
+
+
+def refusal(error: DingbusError, *, as_json: bool) -> None:
+    if as_json:
+        json_line(error.to_json())
+    note(f"error: {error.message}")
+
+
+def receipt(given: Receipt, *, as_json: bool) -> None:
+    if as_json:
+        json_line(given.to_json())
+        return
+    waited = f" ({given.state}, {given.delivery})" if given.delivery else ""
+    line(f"{given.outcome} {given.message_id} for {given.recipient}{waited}")
+    for warning in given.warnings:
+        warn(warning)

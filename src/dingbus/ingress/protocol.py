@@ -1,0 +1,177 @@
+"""The limits on what a client can make the server hold or wait for."""
+
+import asyncio
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from dingbus import logs
+from dingbus.errors import InvalidInput, TryAgain
+from dingbus.ingress import encodings
+from dingbus.ingress.providers.request import Request
+from dingbus.model import limits
+from dingbus.model.envelope import body_too_large
+
+_BYTES_IN_ALL_REQUESTS = 8 * limits.BODY_BYTES
+_HEAD_BYTES = 64 * 1024
+_SLOWEST_BYTES_A_SECOND = 64 * 1024
+_SECONDS_OF_SILENCE = 5
+_SECONDS_FOR_HEAD = 10
+_SECONDS_TO_LINGER = 2
+_NO_LIMIT = float("inf")
+
+_TOO_SLOW = InvalidInput(
+    "request_too_slow",
+    f"The body must arrive at {_SLOWEST_BYTES_A_SECOND // 1024} KiB a second, with no pause of "
+    f"{_SECONDS_OF_SILENCE} s. Have it ready before you connect.",
+)
+_HEAD_TOO_LARGE = InvalidInput(
+    "headers_too_large", f"The headers are over {_HEAD_BYTES // 1024} KiB. Send fewer."
+)
+_NOT_HTTP = InvalidInput(
+    "malformed_request", "This is not well-formed, plain HTTP/1.1. For https://, use a proxy."
+)
+
+
+class Bodies:
+    """Reads requests' bodies, within a limit on each and a limit on all that are held at once."""
+
+    def __init__(self) -> None:
+        self._held = 0
+        self._unpackers = asyncio.Semaphore(2)
+
+    async def read(self, receive: Receive, headers: dict[str, str]) -> bytes:
+        """The body counts as held until it is given to `release`."""
+        if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
+            raise body_too_large()
+        body = bytearray()
+        try:
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise ClientDisconnect
+                body += message["body"]
+                self._held += len(message["body"])
+                if len(body) > limits.BODY_BYTES:
+                    raise body_too_large()
+                if not message["more_body"]:
+                    return bytes(body)
+                if self._held > _BYTES_IN_ALL_REQUESTS:
+                    raise _busy()
+        except BaseException:
+            self.release(body)
+            raise
+
+    async def unpack(self, request: Request) -> None:
+        """Replace a held body by what its Content-Encoding hides, which is then held instead."""
+        if layers := encodings.layers(request.headers):
+            async with self._unpackers:
+                if self._held > _BYTES_IN_ALL_REQUESTS:
+                    raise _busy()
+                body = await asyncio.to_thread(encodings.unpack, request.body, layers)
+                self._held += len(body) - len(request.body)
+                request.body = body
+
+    def release(self, body: bytes | bytearray) -> None:
+        self._held -= len(body)
+
+
+def _busy() -> TryAgain:
+    return TryAgain("server_busy", "Too many large requests are under way.")
+
+
+class Connection(HttpToolsProtocol):
+    """Bounds what uvicorn would read or await without end: heads, bodies, and refused bodies.
+
+    The client has a credit of seconds, which a timer counts down and its progress fills up. That
+    costs a request no timer of its own, and the server's own delays are not charged to the client.
+    """
+
+    _seconds_left: float = _SECONDS_FOR_HEAD
+    _unused_bytes = 0  # Received since the parser last had anything for the application.
+    _in_body = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(1, self._count_down)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._unused_bytes += len(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
+        if self._unused_bytes > _HEAD_BYTES:
+            self._hang_up("431 Request Header Fields Too Large", _HEAD_TOO_LARGE)
+
+    def _parse(self, data: bytes) -> None:
+        """Java's client and `curl --http2` offer an upgrade, and the parser then skips the body.
+
+        uvicorn would pass such a request on as empty, so it is parsed again without the offer.
+        """
+        while True:
+            try:
+                self.parser.feed_data(data)
+                return
+            except HttpParserUpgrade as offer:
+                if self.parser.get_method() == b"CONNECT":
+                    break
+                data = self._head_without_upgrade() + data[offer.args[0] :]
+                self.parser = HttpRequestParser(self)
+            except HttpParserError:
+                break
+        self._hang_up("400 Bad Request", _NOT_HTTP)
+
+    def _head_without_upgrade(self) -> bytes:
+        start = b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)
+        headers = (b"%s: %s" % header for header in self.headers if header[0] != b"upgrade")
+        return b"\r\n".join([start, *headers, b"", b""])
+
+    def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
+        self._seconds_left, self._unused_bytes, self._in_body = _SECONDS_OF_SILENCE, 0, True
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unused_bytes = 0
+        if not self.cycle.response_complete:
+            earned = len(body) / _SLOWEST_BYTES_A_SECOND
+            self._seconds_left = min(self._seconds_left + earned, _SECONDS_OF_SILENCE)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
+        self._in_body = False
+        self._seconds_left = _SECONDS_FOR_HEAD if self.cycle.response_complete else _NO_LIMIT
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if not self.pipeline:
+            # Closing on unread bytes would reset the connection before the refusal is read.
+            self._seconds_left = _SECONDS_TO_LINGER if self._in_body else _SECONDS_FOR_HEAD
+        super().on_response_complete()
+
+    def _count_down(self) -> None:
+        self._seconds_left -= 1
+        self._timer = self.loop.call_later(1, self._count_down)
+        if self._seconds_left < 0:
+            if self._in_body and not self.cycle.response_started:
+                self._hang_up("408 Request Timeout", _TOO_SLOW)
+                self._in_body = False  # So the next tick ends it, if the reply is never read.
+            else:
+                self.transport.abort()
+
+    def _hang_up(self, status: str, error: InvalidInput) -> None:
+        if not self.transport.is_closing():
+            logs.warning("refused", error=error.code)
+            body = to_json(error.to_json())
+            head = f"HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close\r\n"
+            self.transport.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
+            self.transport.close()

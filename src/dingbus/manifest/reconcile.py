@@ -1,0 +1,154 @@
+"""Making the bus match a file. Each change is one write, so applying again finishes the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from dingbus import settings
+from dingbus.errors import Refused
+from dingbus.manifest import runnable
+from dingbus.manifest.manifest import Reading
+from dingbus.manifest.references import check_against
+from dingbus.model.declaration import Differences, differences
+from dingbus.model.names import POSTMASTER
+from dingbus.model.recipient import Recipient, RecipientOptions, transport_warnings
+from dingbus.model.source import Source
+from dingbus.store.backend import server
+from dingbus.store.backend.store import Store
+from dingbus.store.delivery import delivery
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
+from dingbus.store.sources import declarations, sources
+
+
+@dataclass(frozen=True)
+class Change:
+    """`adopted`: it matches already, and is this file's to prune from now on."""
+
+    outcome: Literal["created", "changed", "adopted", "retired", "removed"]
+    kind: Literal["recipient", "source"]
+    name: str
+    make: Callable[[], object]
+    differences: Differences = field(default_factory=dict)
+    after: Recipient | Source | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        identity = {"outcome": self.outcome, "kind": self.kind, "name": self.name}
+        return {**identity, "changes": self.differences}
+
+
+class Plan:
+    """What it takes to make the bus match a file. Working that out changes nothing."""
+
+    def __init__(self, store: Store, path: Path, *, prune: bool = False) -> None:
+        reading = Reading(path)
+        self._store = store
+        # The same path on another host may be another file.
+        self._file = f"{settings.host()}:{path.parent.resolve() / path.name}"
+        exists = not store.private or store.private.folder.exists()
+        self._recipients = {each.key: each for each in recipients.declared(store)} if exists else {}
+        self._sources = {each.name: each for each in sources.declared(store)} if exists else {}
+
+        named = set(map(str.lower, reading.recipient_names))
+        dropped = [
+            each.name
+            for key, each in self._recipients.items()
+            if each.declared_in == self._file
+            and key not in {*named, POSTMASTER}
+            and each.status != "retired"
+        ]
+        staying = {each.name for each in self._recipients.values()} - set(dropped if prune else ())
+        retired = {key: r.name for key, r in self._recipients.items() if r.status == "retired"}
+        self.manifest, self.warnings = check_against(reading, staying, retired)
+        named |= {each.name.lower() for each in reading.references if not each.is_supervisor}
+        self.retired = [name for key, name in retired.items() if key in named]
+        self.changes = [*self._recipient_changes(), *self._source_changes()]
+        self.warnings += self._not_runnable()
+        removals = list(self._removals(dropped))
+        if prune:
+            self.changes += removals
+        else:
+            self.warnings += [
+                f"{each.kind} {each.name} is no longer in {path}; see `dingbus apply --prune`."
+                for each in removals
+            ]
+
+    def refuse_retired(self) -> None:
+        if self.retired:
+            raise Refused("recipient_retired", self.retirement_notice(), recipients=self.retired)
+
+    def retirement_notice(self) -> str:
+        return (
+            f"{self.manifest.path} names retired recipients: {', '.join(self.retired)}. "
+            "Take them out of it, or bring each back with `dingbus recipient restore NAME`."
+        )
+
+    def carry_out(self, on_change: Callable[[Change], None]) -> None:
+        server.prepare(self._store)
+        # First, so that no command of this file ever inherits one.
+        delivery.declare_secret_variables(self._store, sorted(self.manifest.secret_variables))
+        for change in self.changes:
+            change.make()
+            on_change(change)
+        sweep.sweep(self._store)
+
+    def _not_runnable(self) -> Iterator[str]:
+        """Only of what changes, since the worker may well run in another folder."""
+        for change in self.changes:
+            if change.after:
+                yield from runnable.warnings(f"{change.kind}s", change.name, change.after)
+
+    def _recipient_changes(self) -> Iterator[Change]:
+        for name, declared in self.manifest.recipients.items():
+            before = self._recipients.get(name.lower())
+            if before and before.status == "retired":
+                continue
+            options = declared.model_dump(exclude=_left_alone(before, declared))
+            after = (before or Recipient(name=name, host=settings.host())).changed(options)
+            if before and before.connected_program:
+                self.warnings += transport_warnings(before, after)
+            make = partial(recipients.add, self._store, name, options, declared_in=self._file)
+            yield from self._change("recipient", before, after, make)
+
+    def _source_changes(self) -> Iterator[Change]:
+        for name, options in self.manifest.sources.items():
+            before = self._sources.get(name)
+            after = declarations.redeclared(before, name, options, self._file)
+            make = partial(declarations.declare, self._store, name, options, declared_in=self._file)
+            yield from self._change("source", before, after, make)
+
+    def _change(
+        self,
+        kind: Literal["recipient", "source"],
+        before: Recipient | Source | None,
+        after: Recipient | Source,
+        make: Callable[[], object],
+    ) -> Iterator[Change]:
+        if not before:
+            yield Change("created", kind, after.name, make, after=after)
+        elif found := differences(before, after):
+            yield Change("changed", kind, after.name, make, found, after)
+        elif before.declared_in != self._file:
+            yield Change("adopted", kind, after.name, make)
+
+    def _removals(self, dropped: list[str]) -> Iterator[Change]:
+        # Sources go first, or one could still fire at a retired recipient.
+        for name, source in self._sources.items():
+            if source.declared_in == self._file and name not in self.manifest.sources:
+                remove = partial(declarations.remove, self._store, name)
+                yield Change("removed", "source", name, remove)
+        for name in dropped:
+            yield Change(
+                "retired", "recipient", name, partial(recipients.retire, self._store, name)
+            )
+
+
+def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[str]:
+    """The options that keep their value, and not their default, when a file leaves them out."""
+    kept = {"host"}
+    if current and current.connected_program:
+        # `dingbus connect` set these, and the next `up` must not cut the agent off.
+        kept |= {"dir", "on_resume"} | (set() if declared.transport else {"claude", "codex"})
+    return kept - declared.model_fields_set

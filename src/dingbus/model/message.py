@@ -1,0 +1,150 @@
+"""What the bus hands back: receipts, messages and their histories."""
+
+import binascii
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from dingbus.model.envelope import Priority
+from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
+from dingbus.model.text import decode
+from dingbus.model.times import format_time
+
+WAITING = ("held", "unread")
+GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
+
+_FACTS = {
+    "no-wake": "waits for the next turn, with no DING",
+    "held": "held until it is approved",
+    "inherited": "forwarded here from message {}",
+    "attempted": "DING started on {}",
+    "deferred": "DING put off: {}",
+    "error": "DING did not arrive: {}",
+    "delivered": "DING sent",
+    "confirmed": "wake confirmed",
+    "failed": "no attempts left; `dingbus retry` starts again",
+    "replayed": "the event came again and made no new message; replays so far: {}",
+    "admitted": "admitted to invocation {}",
+    "reminded": "still unread, so a reminder is due",
+    "ignored": "unread after every reminder, so an alert was raised",
+    "stranded": "waited longer than alert_after, so an alert was raised",
+    "superseded": "superseded by message {}",
+    "forwarded": "forwarded as message {}",
+}
+
+
+@dataclass(slots=True)
+class Receipt:
+    """The gate's answer: which message stands for an event, and whether this call made it."""
+
+    outcome: Literal["created", "deduplicated"]
+    recipient: str
+    message_id: str
+    source: str
+    event_id: str
+    accepted_at: datetime
+    warnings: list[str]
+    # Known only after waiting for the DING.
+    state: str | None = None
+    delivery: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        waited = {"state": self.state, "delivery": self.delivery} if self.state else {}
+        return {
+            "outcome": self.outcome,
+            "recipient": self.recipient,
+            "message_id": self.message_id,
+            "source": self.source,
+            "event_id": self.event_id,
+            "accepted_at": format_time(self.accepted_at),
+            "warnings": self.warnings,
+            **waited,
+        }
+
+
+@dataclass(slots=True)
+class Message:
+    """A stored envelope. Listings leave `body` as None."""
+
+    id: str
+    recipient: str
+    source: str
+    event_id: str
+    subject: str
+    state: str
+    delivery: str
+    attempts: int
+    priority: Priority
+    thread: str
+    created_at: datetime
+    expires_at: datetime | None
+    size: int
+    body: bytes | None = None
+
+    @property
+    def kind(self) -> Literal["event", "mail", "alert"]:
+        if self.source.startswith(MAIL_PREFIX):
+            return "mail"
+        return "alert" if self.source.startswith(ALERT_PREFIX) else "event"
+
+    @property
+    def sender(self) -> str | None:
+        return self.source.removeprefix(MAIL_PREFIX) if self.kind == "mail" else None
+
+    @property
+    def text(self) -> str:
+        """The body as UTF-8, with any other bytes spelled out."""
+        return decode(self.body or b"")
+
+    def to_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = {
+            "id": self.id,
+            "recipient": self.recipient,
+            "kind": self.kind,
+            "source": self.source,
+            "event_id": self.event_id,
+            "sender": self.sender,
+            "subject": self.subject,
+            "state": self.state,
+            "delivery": self.delivery,
+            "attempts": self.attempts,
+            "priority": self.priority,
+            "thread": self.thread,
+            "created_at": format_time(self.created_at),
+            "expires_at": self.expires_at and format_time(self.expires_at),
+            "size": self.size,
+        }
+        if self.body is not None:
+            document["body"] = text = self.text
+            if text.encode() != self.body:
+                document["body_base64"] = binascii.b2a_base64(self.body, newline=False).decode()
+        return document
+
+
+@dataclass(slots=True)
+class Fact:
+    """One thing that was seen to happen to a message."""
+
+    what: str
+    at: datetime
+    detail: str = ""
+
+    @property
+    def in_words(self) -> str:
+        if self.what in _FACTS:
+            return _FACTS[self.what].format(self.detail)
+        return f"{self.what}: {self.detail}" if self.detail else self.what
+
+    def to_json(self) -> dict[str, Any]:
+        return {"what": self.what, "at": format_time(self.at), "detail": self.detail}
+
+
+@dataclass(slots=True)
+class Trace:
+    """A message and what became of it, oldest fact first."""
+
+    message: Message
+    history: list[Fact]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.message.to_json(), "history": [fact.to_json() for fact in self.history]}

@@ -1,0 +1,205 @@
+"""A recipient's declaration: its options, their rules, and how a change applies."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from dingbus.model.names import check_identifier, check_name
+from dingbus.model.times import parse_positive_duration, parse_timeout, parse_wait
+from dingbus.model.validation import invalid, listed, lowered
+
+AGENT_TRANSPORTS = ("tmux", "codex", "claude")
+TRANSPORTS = ("exec", "http", "call", *AGENT_TRANSPORTS)
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if re.search(r"\s", url):
+        raise ValueError("must not hold spaces or line breaks; percent-encode them")
+    try:
+        port = parts.port
+    except ValueError:  # Its own words would quote a piece of the password.
+        raise ValueError(
+            "has a port that is not a number up to 65535; in a password, percent-encode /, ? and #"
+        ) from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
+        raise ValueError("must be a URL that begins with http:// or https://")
+    return url
+
+
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable, not the secret itself")
+    return name
+
+
+def _check_function(path: str) -> str:
+    module, _, function = path.partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
+        raise ValueError("must look like package.module:function")
+    return path
+
+
+def _check_command(command: str) -> str:
+    if not command.strip() or "\0" in command:
+        raise ValueError("must be a shell command")
+    return command
+
+
+def _absolute(path: str) -> str:
+    try:
+        return str(Path(path).expanduser().resolve())
+    except RuntimeError as error:  # An unknown ~user, or a loop of links.
+        raise ValueError(str(error).rstrip(".")) from None
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Host = Annotated[Name, AfterValidator(str.lower)]
+Identifier = Annotated[str, AfterValidator(check_identifier)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+Seconds = Annotated[float, BeforeValidator(parse_positive_duration)]
+Timeout = Annotated[float, BeforeValidator(parse_timeout)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+AnyCase = BeforeValidator(lowered)
+Options = TypeVar("Options", bound="RecipientOptions")
+
+
+class RecipientOptions(BaseModel):
+    """What a user can set, under the same names in flags, in `dingbus.toml` and in Python."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    host: Host | None = None
+    exec: Annotated[str, AfterValidator(_check_command)] | None = None
+    http: Annotated[str, AfterValidator(_check_url)] | None = None
+    call: Annotated[str, AfterValidator(_check_function)] | None = None
+    tmux: Identifier | None = None
+    codex: Identifier | None = None
+    claude: bool = False
+    secret_env: Variable | None = None
+    mode: Annotated[Literal["each", "coalesced"], AnyCase] | None = None
+    timeout: Timeout = 30
+    max_attempts: Count = 8
+    auto_archive: bool = False
+    supervisor: Name | None = None
+    dir: Annotated[str, AfterValidator(_absolute)] | None = None
+    allow: Annotated[tuple[Identifier, ...], BeforeValidator(listed)] = ()
+    inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
+    on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"
+    remind_after: Timeout = 300
+    alert_after: Seconds = 86_400
+    max_unread: Count = 100_000
+    max_mail_burst: Count = 8
+    max_mail_unread: Count = 50
+    mail_repeat_gap: Annotated[float, BeforeValidator(parse_wait)] = 10
+    max_thread_replies: Count = 50
+
+    @property
+    def transport(self) -> str | None:
+        return next((name for name in TRANSPORTS if getattr(self, name)), None)
+
+    @property
+    def coalesced(self) -> bool:
+        return self.mode == "coalesced" if self.mode else self.transport in AGENT_TRANSPORTS
+
+    @property
+    def connected_program(self) -> str | None:
+        """The agent program, if `dingbus connect` set the transport."""
+        return "claude" if self.claude else "codex" if self.codex == "auto" else None
+
+    @field_validator("exec", "http", "dir")
+    @classmethod
+    def _is_text(cls, value: str | None) -> str | None:
+        if value and re.search("[\ud800-\udfff]", value):
+            raise ValueError("must be UTF-8 text")
+        return value
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        given = [name for name in TRANSPORTS if getattr(self, name)]
+        if len(given) > 1:
+            raise ValueError(f"A recipient has one transport: choose among {', '.join(given)}")
+        if self.secret_env and not self.http:
+            raise ValueError("secret_env signs HTTP DINGs: set http too, or leave it out")
+        if self.auto_archive and self.coalesced:
+            raise ValueError("auto_archive needs one DING per message: set mode to each")
+        return self
+
+
+class Recipient(RecipientOptions):
+    """A named inbox. Durations are seconds."""
+
+    name: Name
+    host: Host
+    status: Literal["active", "paused", "retired"] = "active"
+    successor: Name | None = None
+    declared_in: str | None = None  # The file that `apply --prune` may retire it for.
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+    def changed(self, options: Mapping[str, Any]) -> "Recipient":
+        """A copy with `options` applied. None or an empty string restores an option's default."""
+        fields = self.model_dump()
+        if unknown := options.keys() - RecipientOptions.model_fields.keys():
+            _validated(RecipientOptions, dict.fromkeys(unknown))
+        if any(options.get(name) for name in TRANSPORTS):
+            fields = {key: value for key, value in fields.items() if key not in TRANSPORTS}
+        fields.update(options)
+        if not fields.get("http") and "secret_env" not in options:
+            del fields["secret_env"]
+        return _validated(
+            Recipient, {key: value for key, value in fields.items() if value not in (None, "")}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        document = self.model_dump(mode="json")
+        if self.http and (password := urlsplit(self.http).password):
+            document["http"] = self.http.replace(f":{password}@", ":***@", 1)
+        return {
+            "name": self.name,
+            "status": self.status,
+            "transport": self.transport,
+            **document,
+            "mode": "coalesced" if self.coalesced else "each",
+        }
+
+
+def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
+    """A recipient has one transport, so giving it another silently ends the first."""
+    if before is None or before.transport is None:
+        return []
+    program = before.connected_program
+    if program and program != after.connected_program:
+        folder = f" --dir {shlex.quote(before.dir)}" if before.dir else ""
+        heir = f": {after.transport} replaces that transport" if after.transport else ""
+        return [
+            f"{after.name} was connected to {program}, which is no longer woken{heir}. "
+            f"`dingbus connect {program} --as {after.name}{folder}` brings it back, and with "
+            "--remove takes out the hooks that it left."
+        ]
+    if after.transport in (None, before.transport):
+        return []
+    return [f"{after.name} has one transport, so {after.transport} replaces {before.transport}."]
+
+
+def _validated(model: type[Options], fields: Mapping[str, Any]) -> Options:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(error, RecipientOptions.model_fields) from None

@@ -1,0 +1,208 @@
+"""A declared source: its options, their rules, and the ids of its events."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from dingbus.model import limits
+from dingbus.model.names import check_identifier, check_source
+from dingbus.model.recipient import AnyCase, Host, Identifier, Name
+from dingbus.model.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
+from dingbus.model.times import (
+    format_duration,
+    format_time,
+    from_millis,
+    parse_duration,
+    parse_time,
+    parse_timeout,
+    to_millis,
+)
+from dingbus.model.validation import checked, invalid, listed
+
+_PLACEHOLDER = re.compile(r"\{(slot|date)\}")
+_RECURRING_ONLY = ("tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty")
+
+
+def _whole_seconds(value: object) -> float:
+    seconds = parse_duration(value)
+    if seconds < 1 or not seconds.is_integer():
+        raise ValueError("must be a whole number of seconds, 1s or longer")
+    return seconds
+
+
+def _check_command(command: object) -> object:
+    words = listed(command)
+    if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
+        raise ValueError("must be a string for sh -c, or a list of strings to run as it is")
+    if not words or not words[0].strip() or any(b"\0" in word.encode() for word in words):
+        raise ValueError("must name a program; leave it out for a reminder")
+    return command
+
+
+def _check_template(template: str) -> str:
+    if re.search("[{}]", _PLACEHOLDER.sub("", template)):
+        raise ValueError(f"{template!r} has an unknown placeholder: use {{slot}} or {{date}}")
+    check_identifier(_PLACEHOLDER.sub(slot_text(0), template))
+    return template
+
+
+def check_start(value: object) -> datetime:
+    if not 1970 <= (instant := parse_time(value)).year < 3000:
+        raise ValueError("must lie between the years 1970 and 2999")
+    return instant
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        raise ValueError("must name at least one recipient")
+    return tuple({name.lower(): name for name in names}.values())
+
+
+class SourceOptions(BaseModel):
+    """What a user can set, under the same names in flags, in `dingbus.toml` and in Python.
+
+    A rule about several options belongs to the last of them, so one pass finds every mistake.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    to: Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_distinct)]
+    host: Host | None = None
+    follow: bool = False
+    every: Annotated[float, BeforeValidator(_whole_seconds)] | None = None
+    cron: Annotated[str, AfterValidator(check_cron)] | None = Field(None, validate_default=True)
+    tz: Annotated[str, AfterValidator(check_zone)] = "UTC"
+    command: Annotated[str | tuple[str, ...], BeforeValidator(_check_command)] | None = Field(
+        None, validate_default=True
+    )
+    subject: Annotated[str, Field(max_length=limits.SUBJECT_CHARACTERS)] = ""
+    event_id: Annotated[Identifier, AfterValidator(_check_template)] = "{slot}"
+    catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
+    max_catch_up: Annotated[int, Field(ge=1, le=10_000)] = 100
+    since: Annotated[datetime, BeforeValidator(check_start)] | None = None
+    timeout: Annotated[float, BeforeValidator(parse_timeout)] = 600
+    skip_empty: bool = False
+
+    @field_validator("cron")
+    @classmethod
+    def _has_one_schedule(cls, cron: str | None, info: ValidationInfo) -> str | None:
+        # An option that is missing from `info.data` was given, and has its own mistake.
+        given = [cron, info.data.get("every", True), info.data.get("follow", True)]
+        if sum(map(bool, given)) != 1:
+            raise ValueError("give exactly one of cron, every and follow")
+        return cron
+
+    @field_validator("command")
+    @classmethod
+    def _has_something_to_follow(cls, command: object, info: ValidationInfo) -> object:
+        if info.data.get("follow") and not command:
+            raise ValueError("is required with follow, whose events are its lines")
+        return command
+
+    @field_validator(*_RECURRING_ONLY)
+    @classmethod
+    def _applies(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("follow") and value != cls.model_fields[str(info.field_name)].default:
+            raise ValueError("is for recurring sources; leave it out with follow")
+        return value
+
+    @field_validator("skip_empty")
+    @classmethod
+    def _has_output_to_judge(cls, skip_empty: bool, info: ValidationInfo) -> bool:
+        if skip_empty and not info.data.get("command", True):
+            raise ValueError("would skip every slot of a source with no command; leave it out")
+        return skip_empty
+
+    @field_validator("event_id")
+    @classmethod
+    def _tells_slots_apart(cls, template: str, info: ValidationInfo) -> str:
+        cron, every, zone = map(info.data.get, ("cron", "every", "tz"))
+        if "{slot}" in template:
+            return template
+        if "{date}" not in template:
+            raise ValueError(f"{template!r} gives every slot the same id: add {{slot}} or {{date}}")
+        if (cron or every) and _has_two_slots_a_day(_schedule(cron, every, zone or "UTC")):
+            raise ValueError(
+                f"{template!r} gives two slots of one day the same id, so the second would make "
+                "no event: use {slot}"
+            )
+        return template
+
+
+class Source(SourceOptions):
+    """A producer that dingbus runs itself. Durations are seconds."""
+
+    name: str
+    host: Host
+    paused: bool = False
+    declared_in: str | None = None  # The file that `apply --prune` may remove it for.
+
+    @property
+    def schedule(self) -> Schedule:
+        return _schedule(self.cron, self.every, self.tz)
+
+    @property
+    def timing(self) -> str:
+        """The schedule in words. Sources with the same timing have the same slots."""
+        if self.every:
+            return f"every {format_duration(self.every)}"
+        return f"{self.cron} {self.tz}" if self.cron else "follow"
+
+    def event_id_for(self, slot: int) -> str:
+        values = {"slot": slot_text(slot), "date": str(self.schedule.local(slot).date())}
+        return _PLACEHOLDER.sub(lambda match: values[match[1]], self.event_id)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, **self.model_dump(mode="json", exclude={"since"})}
+
+
+def validate_options(name: str, options: Mapping[str, Any]) -> SourceOptions:
+    checked("name", check_source, name)
+    try:
+        given = {key: value for key, value in options.items() if value is not None}
+        return SourceOptions.model_validate(given)
+    except ValidationError as error:
+        raise invalid(error, SourceOptions.model_fields) from None
+
+
+def slot_text(slot: int) -> str:
+    return from_millis(slot).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def manual_event_id(asked_at: int) -> str:
+    return f"run:{format_time(from_millis(asked_at))}"
+
+
+def _schedule(cron: str | None, every: float | None, zone: str) -> Schedule:
+    if cron:
+        return Cron(ZoneInfo(zone), cron)
+    assert every, "a long-running source has no schedule"
+    return Interval(ZoneInfo(zone), round(every * 1000))
+
+
+@lru_cache(maxsize=1024)
+def _has_two_slots_a_day(schedule: Schedule) -> bool:
+    if isinstance(schedule, Interval) and schedule.period < DAY:
+        return True
+    # A year from the first slot takes in both clock changes.
+    first = schedule.next(to_millis(datetime.now(schedule.zone)))
+    days = set()
+    for slot in schedule.between(first - DAY, first + 370 * DAY):
+        if (day := schedule.local(slot).date()) in days:
+            return True
+        days.add(day)
+    return False

@@ -1,0 +1,66 @@
+"""Parsing input, and wording pydantic's complaints so that each names its key and its fix."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from pydantic_core import ValidationError, from_json
+
+from dingbus.errors import InvalidInput
+from dingbus.model.names import nearest
+from dingbus.model.text import spell_out_half_pairs
+
+T = TypeVar("T")
+
+
+def parse_json(data: bytes) -> Any:
+    """UTF-8 JSON, nested no deeper than the parser's own limit of 200 levels."""
+    try:
+        return from_json(spell_out_half_pairs(data.decode("utf-8-sig")), allow_inf_nan=False)
+    except UnicodeDecodeError:
+        raise InvalidInput("invalid_json", "The JSON is not UTF-8. Save it as UTF-8.") from None
+    except ValueError as error:
+        cause = str(error).replace("recursion limit exceeded", "nested deeper than 200 levels")
+        raise InvalidInput("invalid_json", f"Not valid JSON: {cause}.") from None
+
+
+def checked(key: str, rule: Callable[[Any], T], value: object) -> T:
+    """Apply one rule that raises ValueError to one named value."""
+    try:
+        return rule(value)
+    except ValueError as error:
+        raise InvalidInput("invalid_input", _sentence(key, str(error))) from None
+
+
+def mistakes(error: ValidationError, known_keys: Iterable[str]) -> list[tuple[str, str]]:
+    """Each mistake as its dotted key and what is wrong there."""
+    found = []
+    for detail in error.errors(include_url=False, include_input=False):
+        path = [str(step) for step in detail["loc"]]
+        if detail["type"] == "extra_forbidden":
+            near = nearest(path[-1], known_keys, 1)
+            cause = "is not a known key" + (f"; did you mean {near[0]}?" if near else "; remove it")
+        elif detail["type"] == "missing":
+            cause = "is required"
+        else:
+            cause = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        found.append((".".join(path), cause))
+    return found
+
+
+def invalid(error: ValidationError, known_keys: Iterable[str]) -> InvalidInput:
+    sentences = (_sentence(key, cause) for key, cause in mistakes(error, known_keys))
+    return InvalidInput("invalid_input", " ".join(sentences))
+
+
+def _sentence(key: str, cause: str) -> str:
+    return (f"{key}: {cause}" if key else cause) + ("" if cause.endswith("?") else ".")
+
+
+def lowered(value: object) -> object:
+    """For choices, which are accepted in any letter case."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def listed(value: object) -> object:
+    """Where a list is expected, one value will do."""
+    return [value] if isinstance(value, str) else value

@@ -1,0 +1,144 @@
+"""What the roles of one host consist of."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+from dingbus import logs, settings
+from dingbus.errors import DingbusError, InvalidInput, RedisAway
+from dingbus.runtime import signals
+from dingbus.runtime.supervisor import Child, Chore, Supervisor
+from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
+from dingbus.scheduler.review import Review
+from dingbus.spool.backlog import backlog
+from dingbus.spool.spool import Spool
+from dingbus.spool.steady_drain import SteadyDrain
+from dingbus.store.backend import server
+from dingbus.store.backend.store import Store
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import host_name
+from dingbus.store.sources import leases
+from dingbus.store.stats import heartbeats
+from dingbus.workers import doorbell
+
+_SECONDS_BETWEEN_ROLL_CALLS = 2
+# One sweep may move a whole inbox.
+_SECONDS_TO_SWEEP = 600
+
+
+@dataclass
+class Roles:
+    """The roles that one process supervises."""
+
+    store: Store
+    host: str
+    children: list[Child] = field(default_factory=list)
+    chores: list[Chore] = field(default_factory=list)
+    _heartbeats: list[AbstractContextManager[None]] = field(default_factory=list)
+    _is_ready: Callable[[], bool] = lambda: True
+
+    @classmethod
+    def once_fit(cls, store: Store, *, allow_eviction: bool) -> Self:
+        settings.host()  # A bad name should not first show when Redis is back.
+        await_fit_server(store, allow_eviction=allow_eviction)
+        return cls(store, host_name.keep(store))
+
+    def add_worker(self, concurrency: int) -> None:
+        store, host, home = self.store, self.host, settings.usable_home()
+        has_sources = threading.Event()
+
+        def look_for_sources() -> None:
+            if host in (each.name for each in leases.hosts(store)[1]):
+                has_sources.set()
+
+        self.children += [
+            *(self._child("worker", "dingbus.workers") for _ in range(concurrency)),
+            # A host with no sources does not pay for this process.
+            replace(self._child("sources", "dingbus.scheduler"), is_wanted=has_sources.is_set),
+        ]
+        self.chores += [
+            Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
+            Chore("sources", look_for_sources),
+            Chore("spool", SteadyDrain(Spool(home), store).make_pass),
+        ]
+        self._heartbeats.append(heartbeats.announce(store, "spool", host, partial(backlog, home)))
+
+    def add_scheduler(self) -> None:
+        """It is light, so it is a thread here and not a process."""
+        from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
+
+        clock = AlarmClock(self.store)
+        self.chores.append(Chore("scheduler", clock.make_pass, SECONDS_BETWEEN_PASSES))
+        self._heartbeats.append(heartbeats.announce(self.store, "scheduler", self.host))
+        self._is_ready = partial(
+            heartbeats.is_alive, self.store, "scheduler", self.host, os.getpid()
+        )
+
+    def add_ingress(self, flags: list[str]) -> None:
+        self.children.append(self._child("ingress", "dingbus", "serve", *flags))
+
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        def report_ready() -> None:
+            on_ready()
+            logs.info("ready", host=self.host)
+
+        # Every role does the upkeep, so that alerts are raised even when all workers are dead.
+        chores = [
+            *self.chores,
+            Chore("upkeep", partial(sweep.sweep, self.store), patience=_SECONDS_TO_SWEEP),
+            Chore("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
+            Chore("review", Review(self.store).look),
+            Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
+        ]
+        with ExitStack() as stack:
+            for heartbeat in self._heartbeats:
+                stack.enter_context(heartbeat)
+            Supervisor(self.children, chores).run(report_ready, once=self._is_ready)
+
+    def _call_roll(self) -> None:
+        try:
+            alive = heartbeats.alive_on(self.store, self.host) if self.children else set()
+        except DingbusError:
+            alive = None
+        for child in self.children:
+            child.answer_roll(alive)
+
+    def _child(self, role: str, module: str, *arguments: str) -> Child:
+        return Child(
+            role, module, arguments, partial(heartbeats.is_alive, self.store, role, self.host)
+        )
+
+
+def await_fit_server(store: Store, *, allow_eviction: bool) -> None:
+    """Wait for Redis, however long, and refuse one that would break the promises."""
+    signals.watch_for_stop()
+    trouble = logs.Trouble("start")
+    while not signals.is_stopping():
+        try:
+            check_server(store, allow_eviction=allow_eviction)
+            return
+        except RedisAway as error:
+            trouble.seen(error)
+            signals.pause(0.5)
+
+
+def check_server(store: Store, *, allow_eviction: bool) -> None:
+    found = server.describe(store)
+    server.require_supported(found)
+    server.require_writable(store, found)
+    store.run("recipients/get", "postmaster")  # Any script refuses a newer format.
+    store.call(lambda client: client.exists("rq:workers"))  # The client user is refused here.
+    if found.may_evict and not allow_eviction:
+        raise InvalidInput(
+            "redis_may_evict",
+            f"This Redis has maxmemory-policy {found.eviction_policy}, so it may silently drop "
+            "messages and receipts. Set it to noeviction, or accept that with --allow-eviction.",
+        )
+    if found.possible_loss:
+        logs.warning(found.possible_loss, fix="set appendonly yes and appendfsync always")
+    if server.may_fail_replay(store):
+        logs.warning(server.REPLAY_LOSS, fix=server.REPLAY_FIX)

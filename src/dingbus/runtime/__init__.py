@@ -1,0 +1,1 @@
+"""What every role needs: processes, signals, periodic tasks, RQ and HTTP."""

@@ -1,0 +1,172 @@
+"""Running users' commands: in their own process group, with bounded output and no secrets."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from dingbus.model.text import decode
+from dingbus.runtime import pipes, programs
+from dingbus.settings import WEB_PASSWORD_VARIABLE
+from dingbus.store.backend.store import Store
+from dingbus.store.delivery.delivery import secret_variables
+
+CLIENT_URL_VARIABLE = "DINGBUS_CLIENT_URL"
+
+ERROR_TAIL_BYTES = 2_000
+CHUNK_BYTES = pipes.CHUNK_BYTES
+
+
+@dataclass
+class Finished:
+    status: int | None  # None after a time-out; negative after a signal.
+    output: bytes
+    is_cut: bool
+    error_tail: str
+
+    def describe(self) -> str:
+        if self.status is None:
+            return "timed out"
+        return f"exit {self.status}" if self.status >= 0 else f"killed by signal {-self.status}"
+
+
+def not_started(error: OSError) -> Finished:
+    """A program that cannot be started ends as it would in a shell."""
+    status = 127 if isinstance(error, FileNotFoundError) else 126
+    return Finished(status, b"", False, ": ".join(filter(None, [error.filename, error.strerror])))
+
+
+def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
+    """This process's environment without the admin's URL and the declared secrets."""
+    hidden = secret_variables(store) | {"DINGBUS_URL", CLIENT_URL_VARIABLE, WEB_PASSWORD_VARIABLE}
+    password = unquote(urlsplit(store.url or "").password or "")
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in hidden
+        and not (password and (value == password or f":{password}@" in unquote(value)))
+    }
+    if client_url := os.environ.get(CLIENT_URL_VARIABLE):
+        kept["DINGBUS_URL"] = client_url
+    return {**kept, **extra}
+
+
+def run(
+    command: str | Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes | Iterable[bytes] = b"",
+    output_limit: int = 0,
+    is_cancelled: Callable[[], bool] = lambda: False,
+) -> Finished:
+    """Run to the end or the time-out, keeping at most `output_limit` bytes of output."""
+    deadline = time.monotonic() + timeout
+
+    def has_time() -> bool:
+        return time.monotonic() < deadline and not is_cancelled()
+
+    stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
+    pieces = [stdin] if isinstance(stdin, bytes) else stdin
+    output, errors = bytearray(), b""
+    with started(command, env=env, stdout=stdout) as process:
+        for pipe, chunk in pipes.exchange(process, pieces, has_time):
+            if pipe is process.stderr:
+                errors = (errors + chunk)[-ERROR_TAIL_BYTES:]
+            elif len(output) <= output_limit:
+                output += chunk
+        while process.poll() is None and has_time():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
+        status = process.returncode
+    is_cut = len(output) > output_limit
+    del output[output_limit:]
+    return Finished(status, bytes(output), is_cut, error_tail(command, status, errors))
+
+
+def error_tail(command: str | Sequence[str], status: int | None, errors: bytes) -> str:
+    """The end of its standard error and, if a shell could not start a script, the real cause."""
+    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    return "\n".join(filter(None, [decode(errors).strip(), damage]))
+
+
+@contextmanager
+def started(
+    command: str | Sequence[str], *, env: Mapping[str, str], stdout: int = subprocess.PIPE
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A string runs through `sh -c`. Its group is killed if it outlasts the block, or us."""
+    try:
+        process = subprocess.Popen(
+            ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+    except OSError as error:
+        is_there = error.filename and shutil.which(error.filename, os.F_OK)
+        if is_there and (cause := programs.obstacle(command)):
+            raise OSError(error.errno, cause) from None
+        raise
+    with process:
+        try:
+            _guardian.watch(process.pid)
+            yield process
+        finally:
+            if process.returncode is None:
+                signal_group(process, signal.SIGKILL)
+            _guardian.forget(process.pid)
+
+
+def signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+class _Guardian:
+    """A shell that kills the running commands when this process dies, even by SIGKILL.
+
+    Otherwise an orphan could finish after its replacement, out of order or twice at once.
+    """
+
+    _SCRIPT = 'while read -r line; do all=$line; done; for one in $all; do kill -9 "-$one"; done'
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._groups: set[int] = set()
+        self._shell: subprocess.Popen[bytes] | None = None
+
+    def watch(self, group: int) -> None:
+        with self._lock:
+            self._groups.add(group)
+            self._tell()
+
+    def forget(self, group: int) -> None:
+        with self._lock:
+            self._groups.discard(group)
+            self._tell()
+
+    def _tell(self) -> None:
+        if self._shell is None or self._shell.poll() is not None:
+            self._shell = subprocess.Popen(
+                ["/bin/sh", "-c", self._SCRIPT],
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,
+            )
+        assert self._shell.stdin
+        self._shell.stdin.write(" ".join(map(str, self._groups)).encode() + b"\n")
+
+
+_guardian = _Guardian()

@@ -1,0 +1,103 @@
+"""Why a user's command cannot start, where the system says only "No such file or directory"."""
+
+import codecs
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dingbus.model.text import decode
+
+NOT_STARTED = (126, 127)  # The exit statuses by which sh and env say so.
+
+_LONGEST_FIRST_LINE = 256
+
+
+def obstacle(command: str | Sequence[str]) -> str | None:
+    """What keeps it from starting in this folder and with this PATH. It is not run."""
+    if not isinstance(command, str):
+        return _obstacle_to(command[0], has_shell=False)
+    # Only the first program, and only if no expansion, redirection or new PATH decides which it is.
+    words = _words(command)
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if re.search(r"[][$`*?(){}<>;&|]|^PATH=|^\d+$", word) or following.startswith("("):
+            break
+        if not re.match(r"\w+=", word):
+            program = os.path.expanduser(word)  # noqa: PTH111 (it never raises)
+            cause = _obstacle_to(program, has_shell=True)
+            return cause if cause and not _is_built_in(word) else None
+    return None
+
+
+def damaged_script(command: str | Sequence[str]) -> str | None:
+    """What is wrong with the `#!` line of any script that a failed command names."""
+    arguments = [command] if isinstance(command, str) else command
+    for word in (word for each in arguments for word in (each, *_words(each))):
+        path = shutil.which(os.path.expanduser(word))  # noqa: PTH111
+        if path and (damage := _damage(word, path)):
+            return damage
+    return None
+
+
+def _obstacle_to(program: str, *, has_shell: bool) -> str | None:
+    if path := shutil.which(program):
+        if not has_shell and _lacks_interpreter(path):
+            return f"{program} does not begin with #!; add a first line such as #!/bin/sh"
+        return _damage(program, path)
+    if "/" in program and os.path.isdir(program):  # noqa: PTH112
+        return f"{program} is a folder"
+    is_file = os.path.isfile(program)  # noqa: PTH113 (it never raises)
+    if is_file and "/" in program:
+        return f"{program} is not executable; run chmod +x on it"
+    if is_file:
+        return f"{program} is not on PATH; for the one in this folder, write ./{program}"
+    if not has_shell and re.search(r"\s|^~", program):
+        return f"there is no program {program!r}; a shell line needs sh -c before it"
+    return f"there is no program {program!r}" + ("" if "/" in program else " on PATH")
+
+
+def _damage(program: str, path: str) -> str | None:
+    line = _first_line(path)
+    if line.startswith(codecs.BOM_UTF8 + b"#!"):
+        return f"{program} has a byte order mark before #!; save it without one, with LF line ends"
+    if not line.startswith(b"#!"):
+        return None
+    if line.endswith(b"\r\n"):
+        return f"{program} has Windows (CRLF) line ends; save it with LF line ends"
+    words = decode(line[2:]).split()
+    is_looked_up = len(words) == 2 and words[0].endswith("/env") and not words[1].startswith("-")
+    for interpreter in words[: 2 if is_looked_up else 1]:
+        if not shutil.which(interpreter):
+            return f"{program} asks for {interpreter} in its #! line, which is not installed"
+    return None
+
+
+def _lacks_interpreter(path: str) -> bool:
+    line = _first_line(path).removeprefix(codecs.BOM_UTF8)
+    return bool(line) and not line.startswith(b"#!") and decode(line.strip()).isprintable()
+
+
+def _first_line(path: str) -> bytes:
+    if os.path.isfile(path):  # noqa: PTH113
+        with suppress(OSError), Path(path).open("rb") as file:
+            return file.readline(_LONGEST_FIRST_LINE)
+    return b""
+
+
+def _words(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return []
+
+
+def _is_built_in(word: str) -> bool:
+    asked = ["/bin/sh", "-c", 'command -v -- "$0"', word]
+    answer = subprocess.run(asked, env={"PATH": os.devnull}, capture_output=True, check=False)
+    return "/" not in word and answer.returncode == 0

@@ -1,0 +1,143 @@
+"""One run of a long-running source, and what follows its end: a restart, or parking."""
+
+import os
+import selectors
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from dingbus import logs
+from dingbus.model.source import slot_text
+from dingbus.model.text import safe_line, shorten
+from dingbus.runtime import commands
+from dingbus.runtime.commands import CHUNK_BYTES, ERROR_TAIL_BYTES, Finished
+from dingbus.scheduler.follow.lines import Lines
+from dingbus.scheduler.follow.output import Outlet
+from dingbus.scheduler.lease import Holding
+from dingbus.store.maintenance import alerts
+from dingbus.store.sources.state import Record
+
+_SECONDS_TO_COUNT_AS_STABLE = 30
+_CRASHES_TO_PARK = 5
+_FIRST_BACK_OFF_MILLIS = 1_000
+_SECONDS_TO_TERMINATE = 3
+
+
+def follow(holding: Holding) -> None:
+    source, started_at = holding.source, holding.lease.taken_at
+    env = holding.persist(lambda: commands.environment(holding.store, {}))
+    logs.info("source started", source=source.name)
+    finished, seconds = _run(holding, env)
+    if holding.cancelled.is_set():
+        logs.info("source stopped", source=source.name)
+        calm = dict.fromkeys(["crashes", "crashing_since", "restart_at"])
+        holding.advance(calm, Record(started_at, "stopped", holding.now()))
+    else:
+        _back_off(holding, finished, was_stable=seconds >= _SECONDS_TO_COUNT_AS_STABLE)
+
+
+def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
+    """How the command ended, and for how many seconds it is known to have run."""
+    lease, outlet = holding.lease, Outlet(holding)
+    lines = Lines(lease.source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
+    with ExitStack() as stack:
+        try:
+            process = stack.enter_context(commands.started(lease.source.command or "", env=env))
+        except OSError as error:
+            return commands.not_started(error), 0
+        pipes = stack.enter_context(_Pipes(process))
+        for chunk in pipes.read(until=holding.cancelled.is_set):
+            outlet.emit(lines.feed(chunk))
+        # The group ends first, so that a recipient that takes nothing cannot keep it alive.
+        last_words = list(pipes.end_group())
+    for chunk in last_words:
+        outlet.emit(lines.feed(chunk))
+    outlet.emit(lines.finish())
+    errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
+    return Finished(process.returncode, b"", False, errors), pipes.seconds
+
+
+class _Pipes:
+    """A running command's output. While nobody reads on, it waits in the pipe."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self.errors = b""
+        self.seconds = 0.0
+        self._started = time.monotonic()
+        self._process = process
+        self._selector = selectors.PollSelector()
+        process.stdin.close()
+        for pipe in (process.stdout, process.stderr):
+            self._selector.register(pipe, selectors.EVENT_READ)
+
+    def __enter__(self) -> "_Pipes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        commands.signal_group(self._process, signal.SIGKILL)
+        self._selector.close()
+
+    def read(self, until: Callable[[], bool]) -> Iterator[bytes]:
+        """Output for as long as the command itself runs."""
+        while not until() and self._process.poll() is None:
+            self.seconds = time.monotonic() - self._started
+            yield from self._available(0.25)
+
+    def end_group(self) -> Iterator[bytes]:
+        """Ask the whole group to end, and give what it has written or still writes."""
+        commands.signal_group(self._process, signal.SIGTERM)
+        deadline, room = time.monotonic() + _SECONDS_TO_TERMINATE, 64 * CHUNK_BYTES
+        while (self._selector.get_map() or self._process.poll() is None) and (
+            time.monotonic() < deadline and room > 0
+        ):
+            for chunk in self._available(0.05):
+                room -= len(chunk)
+                yield chunk
+
+    def _available(self, timeout: float) -> Iterator[bytes]:
+        for key, _ in self._selector.select(timeout):
+            if not (chunk := os.read(key.fd, CHUNK_BYTES)):
+                self._selector.unregister(key.fileobj)
+            elif key.fileobj is self._process.stderr:
+                self.errors = (self.errors + chunk)[-ERROR_TAIL_BYTES:]
+            else:
+                yield chunk
+
+
+def _back_off(holding: Holding, finished: Finished, *, was_stable: bool) -> None:
+    state, started_at, now = holding.lease.state, holding.lease.taken_at, holding.now()
+    crashes = 1 if was_stable else state.crashes + 1
+    since = state.crashing_since if crashes > 1 else started_at
+    last_error = shorten(safe_line(finished.error_tail.rpartition("\n")[2]), 200)
+    ending = ": ".join(filter(None, [finished.describe(), last_error]))
+    fields = {"crashes": crashes, "crashing_since": since}
+    if crashes < _CRASHES_TO_PARK:
+        fields["restart_at"] = now + (_FIRST_BACK_OFF_MILLIS << crashes - 1)
+    else:
+        # Before parking, and named after the first crash: a kill in between loses no alert
+        # and makes no second one.
+        holding.persist(lambda: _raise_alert(holding, finished, since))
+        fields["parked"] = now
+    fact = "source parked" if "parked" in fields else "source ended; restarting it"
+    logs.warning(fact, source=holding.source.name, ending=ending)
+    holding.advance(fields, Record(started_at, "failed", now, ending), unless_revised=True)
+
+
+def _raise_alert(holding: Holding, finished: Finished, since: int) -> None:
+    source = holding.source
+    errors = f"The end of its standard error:\n{finished.error_tail}\n"
+    alerts.raise_alert(
+        holding.store,
+        about=source.to[0],
+        kind="parked",
+        cause=f"{source.name}:{since}",
+        subject=f"Source {source.name} is parked",
+        body=f"Its command on {source.host} ended {_CRASHES_TO_PARK} times in a row, the last time "
+        f"with {finished.describe()}. It makes no events now.\n"
+        f"Once the cause is fixed: dingbus source resume {shlex.quote(source.name)}\n"
+        + (errors if finished.error_tail else ""),
+    )

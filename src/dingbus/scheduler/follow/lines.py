@@ -1,0 +1,79 @@
+"""Turning the output of a long-running command into events, one for each line."""
+
+from contextlib import suppress
+from typing import Any
+
+from dingbus import logs
+from dingbus.errors import InvalidInput
+from dingbus.model import documents, limits
+from dingbus.model.names import check_identifier
+from dingbus.model.source import Source
+from dingbus.scheduler.events import Event, fitted
+
+_OWN_KEYS = {"event_id", "subject", "supersede", "body"}
+
+
+class Lines:
+    """Holds one unfinished line at most, and no more of it than a body can take."""
+
+    def __init__(self, source: Source, run_id: str) -> None:
+        self._source = source
+        self._run_id = run_id
+        self._number = 0
+        self._unfinished = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        *ends, rest = chunk.split(b"\n")
+        finished = []
+        for end in ends:
+            self._keep(end)
+            finished += self.finish()
+        self._keep(rest)
+        return finished
+
+    def finish(self) -> list[Event]:
+        """The event of the line in hand. A blank line has a number, but makes none."""
+        line = bytes(self._unfinished).removesuffix(b"\r")
+        self._unfinished.clear()
+        self._number += 1
+        return [self._event(line)] if line.strip() else []
+
+    def _keep(self, part: bytes) -> None:
+        if len(self._unfinished) <= limits.BODY_BYTES + 1:
+            self._unfinished += part
+
+    def _event(self, line: bytes) -> Event:
+        fields = _json_object(line) if len(line) <= limits.BODY_BYTES else {}
+        # Any other key would be lost, so then the whole line stays the body.
+        if "body" in fields and fields.keys() <= _OWN_KEYS:
+            body = fields["body"]
+            with suppress(InvalidInput):
+                line = body.encode() if type(body) is str else documents.as_json(body)
+        return Event(
+            self._identifier(fields, "event_id") or f"{self._run_id}:{self._number}",
+            _text(fields.get("subject")) or self._source.subject or self._source.name,
+            fitted(line, is_cut=False),
+            self._identifier(fields, "supersede"),
+        )
+
+    def _identifier(self, fields: dict[str, Any], key: str) -> str | None:
+        if fields.get(key) is None:
+            return None
+        try:
+            return check_identifier(_text(fields[key]))
+        except ValueError:
+            # The line is still news.
+            logs.warning(f"ignored a line's bad {key}", source=self._source.name, line=self._number)
+            return None
+
+
+def _json_object(line: bytes) -> dict[str, Any]:
+    try:
+        document = documents.parse(line) if line.rstrip().endswith(b"}") else None
+    except InvalidInput:
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def _text(value: object) -> str:
+    return documents.as_text(value) if type(value) in (str, int, documents.Number) else ""

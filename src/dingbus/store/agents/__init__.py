@@ -1,0 +1,1 @@
+"""Agents' sessions, turns and wakes."""

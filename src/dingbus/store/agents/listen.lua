@@ -1,0 +1,56 @@
+#!lua flags=allow-oom
+-- One look by Claude Code's waiting hook: its heartbeat, and the DING if one is due.
+--
+-- ARGV: recipient, session, the waiter's token, and 'opens' (the session has just begun),
+--       'takes_over' (from the session's earlier waiter) or 'goes_on'.
+-- Returns {'ring', unread}, {'wait', milliseconds or 0 for "until more arrives", now} or {'leave'}.
+--include agents/turns
+--include agents/burst
+--include delivery/watermark
+
+local HEARTBEAT_MILLIS, LIFETIME_MILLIS = 4000, 12000
+
+local to, id, token, step = recipient(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
+if not (to and to.claude) then return {'leave'} end
+local agent, session = agent_of(to), session_of(to, id)
+local unanswered = agent.unanswered
+
+if unanswered and unanswered.waiter == token then return {'ring', unanswered.unread} end
+if step == 'goes_on' and session.waiter ~= token then return {'leave'} end
+
+local is_new = session.waiter ~= token
+if is_new or session.open_until < now + LIFETIME_MILLIS - HEARTBEAT_MILLIS then
+  session.waiter, session.open_until = token, now + LIFETIME_MILLIS
+  if is_new and step == 'opens' then
+    session.active_at, agent.unanswered, unanswered = now, nil, nil
+    drop_turn(to, session)
+    wake_again(to)
+  end
+  recover_lost_turns(to)
+  if is_new and step == 'opens' and to.on_resume == 'stage' then
+    session.staged_at = end_of_line(to) and time_of(end_of_line(to))
+  end
+  save_agent(to)
+end
+
+if catch_up_with_watermark(to) then return {'wait', 1, now} end
+local last = end_of_line(to)
+local is_rung = unanswered and unanswered.session == id and now - unanswered.since < ANSWER_MILLIS
+if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status ~= 'active'
+  or listener_of(to) ~= id then
+  return {'wait', 0, now}
+end
+local wait = burst_wait(to, last)
+if wait > 0 then return {'wait', wait, now} end
+
+if mark_entries(to, call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
+  return {'wait', 1, now}
+end
+if start_of_line(to) then call('HSET', K.WATERMARKS, to.key, last[1]) end
+
+local unread = call('ZCARD', folder_key('unread', to.key))
+agent.rung_at, agent.unanswered = now, {session = id, since = now, waiter = token, unread = unread}
+session.open_until = now + LONGEST_OPEN_MILLIS
+save_agent(to)
+plan_reminder(to)
+return {'ring', unread}

@@ -1,0 +1,70 @@
+"""One session of an agent, as its hooks report it, and the turn that it is in."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from dingbus.model.message import Message
+from dingbus.model.names import name_key
+from dingbus.store import records
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import inbox
+
+Report = Literal["shown", "finished", "failed", "closed"]
+Step = Literal["opens", "takes_over", "goes_on"]
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a waiting hook does next. With no `unread` and no `pause`, it waits for more mail."""
+
+    unread: int = 0
+    pause: float = 0
+    at: int = 0
+
+
+def add_to_turn(store: Store, message_id: str, session_id: str = "") -> bool:
+    """Have a running turn of its recipient mark it read on finishing. Says whether there is one."""
+    return bool(store.run("agents/add_to_turn", inbox.check_id(message_id), session_id))
+
+
+@dataclass(frozen=True)
+class Session:
+    store: Store
+    recipient: str
+    id: str
+    program: str = ""
+
+    def prompt(
+        self, turn: str, *, is_ding: bool, is_one_shot: bool, room: int, overhead: int
+    ) -> tuple[list[Message], int]:
+        """The notices for a prompt, and how many more are waiting."""
+        reply = self._run(
+            "prompt", turn, is_ding=is_ding, is_one_shot=is_one_shot, room=room, overhead=overhead
+        )
+        stored, more = reply or ([], 0)
+        return list(inbox.with_bodies(self.store, map(records.message_from, stored))), more
+
+    def report(self, what: Report, turn: str = "") -> None:
+        self._run(what, turn)
+
+    def leave(self, token: str) -> None:
+        """Close the session, unless it has been resumed and has another waiter by now."""
+        self._run("closed", "", waiter=token)
+
+    def listen(self, token: str, step: Step) -> Look | None:
+        """None once this waiter is no longer needed."""
+        verdict, *values = self.store.run(
+            "agents/listen", name_key(self.recipient), self.id, token, step
+        )
+        if verdict == b"leave":
+            return None
+        if verdict == b"ring":
+            return Look(unread=values[0])
+        return Look(pause=values[0] / 1000, at=values[1])
+
+    def _run(self, what: str, turn: str, **details: Any) -> Any:
+        if self.program:
+            details["program"] = self.program
+        report = json.dumps({"what": what, "turn": turn, **details})
+        return self.store.run("agents/session", name_key(self.recipient), self.id, report)

@@ -1,0 +1,1 @@
+"""The way to Redis: connections, scripts, errors and the private server."""

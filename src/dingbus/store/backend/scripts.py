@@ -1,0 +1,47 @@
+"""Loads the Lua scripts, in which `K.NAME` is a constant of keys.py.
+
+`--include name` pastes `lua/name.lua` once, and `--include subject/name` that subject's file. After
+`--without name`, nothing pastes it.
+"""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from dingbus.store import keys
+
+_FOLDER = Path(__file__).parent.parent
+
+
+class Script(NamedTuple):
+    text: str
+    sha: str
+
+
+@cache
+def load(name: str, *, flags: bool = True) -> Script:
+    """`flags=False` drops the `#!lua` line, which fakeredis rejects."""
+    text = _with_includes(_FOLDER / f"{name}.lua", set())
+    text = re.sub(r"\bK\.([A-Z0-9_]+)", lambda match: _literal(getattr(keys, match[1])), text)
+    if not flags:
+        text = re.sub(r"\A#!.*", "", text)
+    return Script(text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest())
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name} = {each!r}" for name, each in value.items()) + "}"
+    return repr(value)
+
+
+def _with_includes(path: Path, included: set[str]) -> str:
+    def paste(match: re.Match[str]) -> str:
+        directive, name = match.groups()
+        is_wanted = directive == "include" and name not in included
+        included.add(name)
+        path = _FOLDER / ("" if "/" in name else "lua") / f"{name}.lua"
+        return _with_includes(path, included) if is_wanted else ""
+
+    return re.sub(r"(?m)^--(include|without) ([\w/]+)$", paste, path.read_text("utf-8"))

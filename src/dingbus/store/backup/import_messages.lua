@@ -1,0 +1,23 @@
+#!lua
+-- Store and index messages. Each recipient's come in the order of their ids.
+--
+-- ARGV after the token and the step, for each message: id, state, content, body, when it was
+--       handed in, its place in line or '', when a turn took it or '', and 1 if it has no marks.
+--include backup/import_step
+--include gate/accept
+--include migrations/format_1
+
+for index = 3, #ARGV, 8 do
+  local id, state, content, body, handed_in, place, taken, lacks_marks = unpack(ARGV, index, index + 7)
+  local m = parse(id, state, content)
+  if lacks_marks == '1' then m.marks = marks_from_history(m) end
+  call('HSET', K.BODIES, id, body)
+  file_message(m)
+  if is_waiting(m) then
+    if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end
+    if m.delivery == 'failed' then call('ZADD', K.FAILED .. m.to, 0, id) end
+    if taken ~= '' then call('HSET', K.TAKEN .. m.to, id, taken) end
+    if place ~= '' then call('ZADD', K.IMPORT_LINE, place, id) end
+  end
+end
+return answer('done')

@@ -1,0 +1,85 @@
+-- Recording how a lease's DINGs ended, and giving the lease back.
+--include delivery/failing
+--include delivery/watermark
+
+-- The message stays unread, and the line goes on without it.
+local function give_up(m, to)
+  leave_line(m)
+  m.delivery = 'failed'
+  note(m, 'failed')
+  call('ZADD', K.FAILED .. m.to, 0, m.id)
+  count('failed', 1)
+  note_given_up(to, m)
+end
+
+-- Only a lease's first DING is marked when it is taken. The rest are marked here, once they
+-- are known to have started.
+local function each_started(to, report, ids, first_place, action)
+  for index, m in ipairs(look_up_all(ids)) do
+    if m then
+      if first_place + index > report.marked then begin_attempt(m, to.host) end
+      action(m)
+    end
+  end
+end
+
+local function record_delivered(to, report)
+  local entries, states = {}, {}
+  each_started(to, report, report.delivered, 0, function(m)
+    if m.entry ~= '' then entries[#entries + 1] = m.entry end
+    -- An agent's hook may have seen this DING, and said so, already.
+    if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
+    m.entry, m.delivery, m.marks.deferred_at = '', 'delivered', nil
+    local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
+    if archives then return move(m, 'archived') end
+    states[#states + 1] = m.id
+    states[#states + 1] = state_of(m)
+  end)
+  if #states > 0 then call('HSET', K.STATES, unpack(states)) end
+  drop_entries(to.key, entries)
+  if report.watermark then call('HSET', K.WATERMARKS, to.key, report.watermark) end
+end
+
+-- "Not now" is no attempt, and a long wait is one fact for as long as its reason is the same.
+local function defer(m, reason)
+  m.attempts = math.max(m.attempts - 1, 0)
+  if m.attempts == 0 and m.delivery == 'attempted' then m.delivery = 'queued' end
+  if last_fact(m) == 'attempted' then m.history = m.history:match('^(.*)\30') or '' end
+  local what, _, detail = last_fact(m)
+  if what ~= 'deferred' or detail ~= reason then note(m, 'deferred', reason) end
+  m.marks.deferred_at = m.marks.deferred_at or now
+end
+
+-- Returns whether a message is still in line, and so must wait before it is tried again.
+local function record_undelivered(to, report)
+  if not report.deferred then note_failure(to, report.reason, now + report.wait) end
+  local must_wait = false
+  each_started(to, report, report.undelivered, #report.delivered, function(m)
+    if report.deferred then
+      defer(m, report.reason)
+    else
+      m.marks.deferred_at = nil
+      note(m, 'error', report.reason)
+      local is_last = report.is_final or m.attempts >= to.max_attempts
+      if m.state == 'unread' and is_last then give_up(m, to) end
+    end
+    must_wait = must_wait or m.entry ~= ''
+    save(m)
+  end)
+  return must_wait
+end
+
+local function acknowledge(to, report)
+  record_delivered(to, report)
+  local must_wait = report.undelivered and record_undelivered(to, report)
+  local is_caught_up = call('XLEN', K.LINE .. to.key) == 0
+  if #report.delivered > 0 and (report.deferred or not report.undelivered) then
+    note_success(to, is_caught_up or report.watermark)
+  end
+  call('HDEL', K.LEASES, to.key)
+  if is_caught_up then
+    call('ZREM', K.DUE .. to.host, to.key)
+  else
+    call('ZADD', K.DUE .. to.host, must_wait and now + report.wait or now, to.key)
+  end
+end

@@ -1,0 +1,156 @@
+"""A delivery job's one conversation with Redis: `delivery/cycle.lua`."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dingbus.model.message import Message
+from dingbus.model.recipient import Recipient
+from dingbus.store import keys, records
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients import recipients
+
+LEASE_SECONDS = 4
+LONGEST_WAIT_SECONDS = 3600
+
+
+@dataclass(slots=True)
+class Lease:
+    """The sole right to DING one recipient, with the messages at the head of its line."""
+
+    recipient: Recipient
+    token: str
+    batch: int  # How many messages it could have held.
+    messages: list[Message]
+    # For a coalesced DING: how many are unread, and the oldest of them.
+    unread: int = 0
+    oldest: Sequence[Message] = ()
+    watermark: str = ""  # If the DING stands for more than `messages`: the line's last entry.
+
+
+@dataclass(slots=True)
+class Report:
+    """How a lease ended. Messages in neither list were not started, and stay in line."""
+
+    lease: Lease
+    delivered: list[str] = field(default_factory=list)
+    undelivered: list[str] = field(default_factory=list)
+    reason: str = ""
+    deferred: bool = False
+    is_final: bool = False  # No further attempt could succeed.
+    wait: float = 0
+    next_batch: int = 1
+
+    def to_json(self) -> dict[str, Any]:
+        recipient = self.lease.recipient
+        document = {
+            "recipient": recipient.key,
+            "token": self.lease.token,
+            "marked": len(self.lease.messages) if recipient.coalesced else 1,
+            "delivered": self.delivered,
+            "next_batch": self.next_batch,
+        }
+        if self.delivered and self.lease.watermark:
+            document["watermark"] = self.lease.watermark
+        if self.undelivered:
+            document["undelivered"] = self.undelivered
+            document["reason"] = self.reason
+            document["deferred"] = self.deferred
+            document["is_final"] = self.is_final
+            document["wait"] = round(self.wait * 1000)
+        return document
+
+
+@dataclass(slots=True)
+class Turn:
+    leases: list[Lease]
+    lost: list[str]  # Recipients that another job has taken over.
+    next_due_in: float | None
+
+
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
+def turn(
+    store: Store,
+    host: str,
+    *,
+    room: int,
+    reports: Sequence[Report] = (),
+    renew: Mapping[str, str] | None = None,
+    doorbell_seconds: float = 0,
+    token: str = "",
+    unanswered: Sequence[str] = (),
+) -> Turn:
+    """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
+
+    With `doorbell_seconds`, Redis first waits that long for a ring. The turn is already queued
+    behind that wait, so it shares one fsync with the write that rang. What was leased under an
+    `unanswered` token is freed first.
+    """
+    token = token or new_token()
+    if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_TURN:
+        half = len(reports) // 2
+        lost = turn(store, host, room=0, reports=reports[:half]).lost
+        rest = reports[half:]
+        last = turn(
+            store, host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
+        )
+        return Turn(last.leases, lost + last.lost, last.next_due_in)
+    arguments = (
+        host,
+        token,
+        room,
+        LEASE_SECONDS * 1000,
+        json.dumps([report.to_json() for report in reports]),
+        json.dumps(renew or {}),
+        *unanswered,
+    )
+    ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01))
+    leases, lost, wait = store.begin(
+        "delivery/cycle", arguments, behind=ring if doorbell_seconds else ()
+    )()
+    return Turn(
+        [_lease(token, taken) for taken in leases],
+        [key.decode() for key in lost],
+        wait / 1000 if wait >= 0 else None,
+    )
+
+
+def ring_if_due(store: Store, host: str) -> None:
+    store.run("delivery/ring", host, LEASE_SECONDS * 1000)
+
+
+def queue_name(host: str) -> str:
+    return keys.QUEUE_NAME + host
+
+
+def standing_job_id(host: str) -> str:
+    # As in lua/queue.lua. RQ allows no dot in an id.
+    return queue_name(host).replace(".", "_")
+
+
+def secret_variables(store: Store) -> set[str]:
+    return store.members(keys.SECRETS)
+
+
+def declare_secret_variables(store: Store, names: Sequence[str]) -> None:
+    if names:
+        store.call(lambda client: client.sadd(keys.SECRETS, *names))
+
+
+def _size_of(report: Report) -> int:
+    return len(report.delivered) + len(report.undelivered)
+
+
+def _lease(token: str, taken: list[Any]) -> Lease:
+    declaration, batch, stored, bodies, summary = taken
+    recipient = recipients.parse(declaration)
+    if not summary:
+        return Lease(recipient, token, batch, list(map(records.message_from, stored, bodies)))
+    unread, listed, watermark = summary
+    messages, oldest = (list(map(records.message_from, each)) for each in (stored, listed))
+    return Lease(recipient, token, batch, messages, unread, oldest, (watermark or b"").decode())

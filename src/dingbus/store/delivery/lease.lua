@@ -1,0 +1,86 @@
+-- Leasing a due recipient together with the head of its line.
+--include delivery/acknowledge
+
+-- A crash is not the handler's failure, but a message that keeps killing workers must end.
+local CRASHES_FORGIVEN = 3
+local CRASHED = 'its worker stopped in the middle of the DING'
+
+local function read_line(to, from, limit)
+  local line = K.LINE .. to.key
+  local command = {'XREADGROUP', 'GROUP', K.GROUP, 'host', 'COUNT', limit, 'STREAMS', line, from}
+  local reply = redis.pcall(unpack(command))
+  if reply and reply.err then
+    -- A line that was deleted comes back without its group.
+    if reply.err:find('NOGROUP') then call('XGROUP', 'CREATE', line, K.GROUP, '0', 'MKSTREAM') end
+    reply = call(unpack(command))
+  end
+  return reply and reply[1] and reply[1][2] or {}
+end
+
+-- Pending entries first: they are older than any new one.
+local function head_of_line(to, limit)
+  local entries = read_line(to, '0', limit)
+  if #entries < limit then
+    for _, entry in ipairs(read_line(to, '>', limit - #entries)) do entries[#entries + 1] = entry end
+  end
+  return entries
+end
+
+-- Adds those of the entries' messages that may have a DING to `messages`.
+local function add_deliverable(messages, to, entries)
+  local ids = {}
+  for index, entry in ipairs(entries) do ids[index] = entry[2] and entry[2][2] or '' end
+  for index, m in ipairs(look_up_all(ids)) do
+    local entry = entries[index][1]
+    if not (apply_deadline(m) and m.entry == entry and still_deliverable(m, to)) then
+      drop_entries(to.key, {entry})
+    elseif m.attempts >= to.max_attempts + CRASHES_FORGIVEN then
+      note_failure(to, CRASHED, now)
+      note(m, 'error', CRASHED)
+      give_up(m, to)
+      save(m)
+    else
+      messages[#messages + 1] = m
+    end
+  end
+  return messages
+end
+
+-- {unread count, {records of the oldest}, watermark or false}
+local function summary_of(to, watermark)
+  local listed = {}
+  for _, id in ipairs(ids_in(to.key, {'unread'}, '', LISTED_WHEN_COALESCED)) do
+    local m = load(id)
+    if still_deliverable(m, to) then listed[#listed + 1] = record_of(m) end
+  end
+  return {call('ZCARD', folder_key('unread', to.key)), listed, watermark or false}
+end
+
+-- Returns {declaration, limit, {records}, {body, or false if large}, summary if coalesced},
+-- or nil if nothing at the head of the line may be delivered.
+local function lease(to, limit, token, lease_end)
+  if catch_up_with_watermark(to) then return nil end
+  local entries = head_of_line(to, to.coalesced and LISTED_WHEN_COALESCED or limit)
+  local messages, watermark = add_deliverable({}, to, entries), nil
+  if #messages == 0 then return nil end
+  if to.coalesced and #entries == LISTED_WHEN_COALESCED then
+    local last = call('XREVRANGE', K.LINE .. to.key, '+', '(' .. entries[#entries][1], 'COUNT', 1)
+    watermark = last[1] and last[1][1]
+    add_deliverable(messages, to, last)
+  end
+  call('HSET', K.LEASES, to.key, token)
+  call('ZADD', K.DUE .. to.host, lease_end, to.key)
+
+  local records, bodies = {}, {}
+  for index, m in ipairs(messages) do
+    if index == 1 or to.coalesced then
+      begin_attempt(m, to.host)
+      save(m)
+    elseif not has_budget() then
+      break
+    end
+    records[index] = record_of(m)
+    if not to.coalesced then bodies[index] = small_body_of(m) end
+  end
+  return {to.json, limit, records, bodies, to.coalesced and summary_of(to, watermark) or false}
+end

@@ -1,0 +1,89 @@
+-- The gate's writes, for an envelope that has passed every check.
+--include by_source
+--include state
+--include mail/limits
+
+local BURST_OF_HELD_MILLIS = 600000
+
+local last_number
+
+-- Microseconds on Redis's clock, forced upwards: unique on the bus, and in order of arrival.
+local function new_id()
+  last_number = last_number or tonumber(call('GET', K.LAST_ID) or 0)
+  last_number = math.max(last_number + 1, now_micros)
+  return string.format('%013x', last_number)
+end
+
+local function keep_last_id()
+  if last_number then redis.pcall('SET', K.LAST_ID, string.format('%d', last_number)) end
+end
+
+-- Write a message that is new to this store, and enter it in the indexes. Import does this too.
+-- The record comes last, so that an index which fails leaves no half of a message to be found.
+local function file_message(m)
+  index_by_source(m)
+  local folder, member = place_of(m)
+  call('ZADD', folder, 0, member)
+  call('HSET', K.CONTENTS, m.id, m.content)
+  save(m)
+  if m.thread ~= '' then call('ZADD', K.THREAD .. m.thread, 0, m.id) end
+  if not is_waiting(m) then return end
+  if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
+  if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
+end
+
+-- Whoever has decided on all that was held is asked again at once.
+local function ask_for_approval(m, to)
+  if to.has_asked then return end
+  to.has_asked = true
+  local is_alone = call('EXISTS', folder_key('held', to.key)) == 0
+  if begins_burst('held', to.key, BURST_OF_HELD_MILLIS) or is_alone then owe_alert('held', m) end
+end
+
+-- Returns the new message's id and lag, or nil if Redis is full.
+local function admit(e)
+  local to, options, id = e.to, e.options, new_id()
+  -- Redis refuses only a script's first write for lack of memory, so this is all or nothing.
+  local written = redis.pcall('HSET', K.BODIES, id, e.body)
+  if type(written) == 'table' then
+    if written.err:find('OOM') then return nil end
+    error(written)
+  end
+  e.id = id
+
+  local lag = math.floor(last_number / 1000) - now
+  if lag == 0 then lag = '' end
+  local born = math.min(options.born or now, now)
+  local deadline = options.expires and born + options.expires
+  local m = {
+    id = id, to = to.key, at = now, state = 'unread', delivery = 'queued', attempts = 0,
+    entry = '', marks = {}, history = '', deadline = deadline, priority = e.priority,
+    source = e.source, supersede = e.supersede, thread = options.thread or '',
+    content = lag .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
+      .. (deadline or '') .. '\31\31' .. e.content,
+  }
+  if e.was_held or (to.inbound == 'ask' and not is_alert(e.source)) then
+    m.state, m.marks.withheld = 'held', true
+    note(m, 'held')
+    ask_for_approval(m, to)
+  end
+  if options.forward_of then note(m, 'inherited', options.forward_of) end
+  if options.no_wake then
+    m.marks.no_wake = true
+    note(m, 'no-wake')
+  elseif m.state == 'unread' then
+    join_line(m)
+  end
+  file_message(m)
+  call('SET', e.key, id .. e.stamp .. lag, 'NX')
+  e.id = nil
+
+  if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
+  if to.waiting then to.waiting = to.waiting + 1 end
+  if m.supersede ~= '' then
+    supersede(m, born)
+    to.waiting = nil
+  end
+  if m.entry ~= '' then mark_due(to) end
+  return id, lag
+end

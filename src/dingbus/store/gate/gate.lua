@@ -1,0 +1,155 @@
+-- The gate: one (recipient, source, event id) makes one message.
+--
+-- ARGV: the mode, then six values for each envelope: gate key, stamp (digest and nonce),
+--       recipient, content (the record's tail), body, options (JSON, or empty).
+-- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' stores nothing.
+-- Returns a verdict for each envelope, or in mode 'each' for as many as the budget allows:
+--   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
+--   {'new'}: it would be accepted, but nothing was written
+--   {the code of a refusal, detail}
+--
+-- Lua does not roll back, so whatever can refuse comes before the first write. There is no
+-- `#!lua` line: with one, a full Redis would refuse replays too.
+--include gate/accept
+--include guard
+--include gate/warnings
+
+local NO_OPTIONS = {}
+
+local function envelope_at(index)
+  local content, options = ARGV[index + 3], ARGV[index + 5]
+  local priority, source, supersede = content:match('^(.)\31%d+\31([^\31]+)\31([^\31]*)')
+  return {
+    key = ARGV[index], stamp = ARGV[index + 1], to_key = ARGV[index + 2],
+    content = content, body = ARGV[index + 4], priority = WORD[priority], source = source,
+    supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
+  }
+end
+
+local function receipt(outcome, id, lag, to)
+  return {outcome, id, lag, to.name, unpack(warnings_for(to))}
+end
+
+local function replay(e, known)
+  local id, stamp, lag = known:sub(1, 13), known:sub(14, 28), known:sub(29)
+  local outcome = 'deduplicated'
+  if stamp == e.stamp then
+    outcome = 'created' -- This very call wrote it, and the reply was lost.
+  elseif stamp:sub(1, 8) ~= e.stamp:sub(1, 8) then
+    outcome = e.options.keep_first and 'differs' or 'conflict'
+  end
+  return receipt(outcome, id, lag, e.to)
+end
+
+local function count_waiting(to)
+  to.waiting = call('ZCARD', folder_key('unread', to.key))
+  if to.inbound == 'ask' then to.waiting = to.waiting + call('ZCARD', folder_key('held', to.key)) end
+  return to.waiting
+end
+
+local function is_full(e)
+  local to = e.to
+  if not to.max_unread or (to.waiting or count_waiting(to)) < to.max_unread then return false end
+  for _, state in ipairs(e.supersede ~= '' and {'unread', 'held'} or {}) do
+    if call('HEXISTS', K.SUPERSEDE .. to.key, supersede_field(e, state)) == 1 then return false end
+  end
+  each_due(K.EXPIRY, expire)
+  return count_waiting(to) >= to.max_unread
+end
+
+-- The verdict, or nil for an envelope that is new and welcome.
+local function check(e)
+  local to = recipient(e.to_key)
+  e.to = to
+  if not to then return {'unknown_recipient'} end
+  local known = call('GET', e.key)
+  if known then return replay(e, known) end
+  if to.status == 'retired' then return {'recipient_retired'} end
+  if is_alert(e.source) then return nil end
+  if to.inbound == 'refuse' then return {'inbound_refused'} end
+  if not allows(to, e.source) then return {'source_not_allowed'} end
+  if is_full(e) then return {'inbox_full', to.max_unread} end
+  if is_mail(e.source) and not e.options.forward_of then
+    local limit, value = broken_mail_limit(e)
+    if limit then return {limit, value} end
+  end
+end
+
+local created, replayed = 0, {}
+local IS_REPLAY = {deduplicated = true, differs = true}
+
+local function write(e)
+  local id, lag = admit(e)
+  if not id then return {'redis_full'} end
+  created = created + 1
+  local verdict = receipt('created', id, lag, e.to)
+  if e.to.inbound == 'ask' and not is_alert(e.source) then verdict[#verdict + 1] = 'held' end
+  return verdict
+end
+
+-- The original is closed in the same write that makes its copy.
+local function forward(e)
+  local original = load(e.options.forward_of)
+  if not (original and is_waiting(original) and recipient(original.to).status == 'retired') then
+    return {'not_waiting'}
+  end
+  e.was_held = original.state == 'held' -- Retiring approves nothing.
+  local verdict = check(e) or write(e)
+  if verdict[1] == 'deduplicated' then
+    -- Linking to a copy that nobody will read would lose the message without a word.
+    local copy = load(verdict[2])
+    if not copy or (folder_of(copy.state) == 'gone' and copy.state ~= 'superseded') then
+      return {'copy_is_gone'}
+    end
+  elseif verdict[1] ~= 'created' then
+    return verdict
+  end
+  move(original, 'forwarded', verdict[2])
+  return verdict
+end
+
+local function pass(e) return e.options.forward_of and forward(e) or check(e) or write(e) end
+
+-- As a counter, this must not fail a replay at maxmemory.
+local function note_replay(id)
+  local m = look_up(id)
+  if not m then return end
+  m.marks.replays, m.marks.replayed_at = (m.marks.replays or 0) + 1, now
+  redis.pcall('HSET', K.STATES, id, state_of(m))
+end
+
+local mode, verdicts = ARGV[1], {}
+
+if mode == 'each' then
+  for index = 2, #ARGV, 6 do
+    local e = envelope_at(index)
+    local is_done, verdict = guarded(e.to_key, pass, e)
+    if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
+    verdicts[#verdicts + 1] = is_done and verdict or {'recipient_broken', verdict}
+    if not has_budget() then break end
+  end
+else
+  local envelopes, may_write = {}, mode == 'all'
+  for index = 2, #ARGV, 6 do
+    local e = envelope_at(index)
+    local verdict = check(e) or {'new'}
+    local outcome = verdict[1]
+    may_write = may_write and (outcome == 'new' or outcome == 'created' or IS_REPLAY[outcome])
+    envelopes[#envelopes + 1], verdicts[#verdicts + 1] = e, verdict
+  end
+  for index, e in ipairs(envelopes) do
+    if may_write and verdicts[index][1] == 'new' then verdicts[index] = write(e) end
+  end
+end
+
+for _, verdict in ipairs(verdicts) do
+  if IS_REPLAY[verdict[1]] then replayed[#replayed + 1] = verdict[2] end
+end
+-- After a peek that finds anything new, the caller comes again.
+if mode ~= 'peek' or #replayed == #verdicts then
+  for _, id in ipairs(replayed) do pcall(note_replay, id) end
+  keep_last_id()
+  count('accepted', created)
+  count('deduplicated', #replayed)
+end
+return verdicts

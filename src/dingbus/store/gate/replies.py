@@ -1,0 +1,137 @@
+"""Turns the gate's terse verdicts into receipts, warnings and refusals."""
+
+from typing import Any
+
+from dingbus.errors import Conflict, DingbusError, Refused, TryAgain
+from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import Receipt
+from dingbus.model.times import format_time, from_millis
+from dingbus.store import records
+from dingbus.store.backend.failures import redis_full
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients.directory import Directory
+
+_WARNINGS = {
+    "paused": "{name} is paused: the message waits until `dingbus recipient resume {name}`.",
+    "no_worker": "No worker is alive on {detail}, the host of {name}{since}: "
+    "the DING waits until `dingbus up` or `dingbus worker` runs there.",
+    "no_listener": "Nobody is listening for {name}{since}: "
+    "the message waits until its {detail} session runs.",
+    "failing": "The last DING to {name} failed: `dingbus doctor` says why.",
+    "stranded": "{name} has left mail waiting for longer than its alert_after{since}: "
+    "nobody may be reading it.",
+    "held": "{name} holds new messages: this one waits for `dingbus approve {id}`.",
+    "differs": "This event was already stored with different content; the first was kept.",
+}
+
+_REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
+    "inbound_refused": (
+        Refused,
+        "{name} refuses new messages. Its owner can run "
+        "`dingbus recipient add {name} --inbound accept`.",
+    ),
+    "source_not_allowed": (
+        Refused,
+        "{name} does not accept messages from {source}. Its owner can add an --allow pattern.",
+    ),
+    "inbox_full": (
+        TryAgain,
+        "{name} has {detail} unread messages, its limit. "
+        "Try again once some are read, or raise its --max-unread.",
+    ),
+    "mail_repeated": (
+        TryAgain,
+        "The same text went to {name} less than {detail} s ago (--mail-repeat-gap). "
+        "It need not be sent again.",
+    ),
+    "mail_rate": (
+        TryAgain,
+        "{name} takes {detail} messages from one sender in 30 s (--max-mail-burst). "
+        "Wait, and say the rest in one message.",
+    ),
+    "mail_backlog": (
+        TryAgain,
+        "{name} has {detail} unread messages from this sender (--max-mail-unread). "
+        "Wait until it has read some.",
+    ),
+    "thread_too_long": (
+        TryAgain,
+        "This thread has had {detail} replies without a pause (--max-thread-replies). "
+        "Stop replying, or wait 10 minutes.",
+    ),
+    "recipient_broken": (
+        TryAgain,
+        "The store cannot work on the inbox of {name} ({detail}). `dingbus doctor` has the fix.",
+    ),
+    "not_waiting": (Refused, "The message no longer waits to be forwarded."),
+    "copy_is_gone": (Refused, "{name} already had this event, and its copy is gone."),
+}
+
+
+class Verdicts:
+    """Reads the verdicts of one call, looking the recipients up at most once."""
+
+    def __init__(self, store: Store, *, compares_content: bool = True) -> None:
+        self._directory = Directory(store)
+        self._compares_content = compares_content
+
+    def read(self, envelope: ValidEnvelope, verdict: list[Any]) -> Receipt | DingbusError | None:
+        code = verdict[0]
+        if code in (b"created", b"deduplicated", b"differs"):
+            return self._receipt(envelope, verdict)
+        if code == b"new":
+            return None
+        refusal = self._refusal(envelope, verdict)
+        identity = {key: envelope.get(key) for key in ("recipient", "source", "event_id")}
+        refusal.details = {**identity, **refusal.details}
+        return refusal
+
+    def _receipt(self, envelope: ValidEnvelope, verdict: list[Any]) -> Receipt:
+        code, stored_id, lag, stored_name, *notes = verdict
+        message_id, name = stored_id.decode(), stored_name.decode()
+        if code == b"differs" and self._compares_content:
+            notes.append(code)
+        warnings = [word_warning(note, name, message_id) for note in notes]
+        return Receipt(
+            "created" if code == b"created" else "deduplicated",
+            name,
+            message_id,
+            envelope["source"],
+            envelope["event_id"],
+            records.time_of(message_id, lag),
+            warnings,
+        )
+
+    def _refusal(self, envelope: ValidEnvelope, verdict: list[Any]) -> DingbusError:
+        code, name = verdict[0].decode(), envelope["recipient"]
+        if code == "conflict":
+            return _conflict(self._receipt(envelope, verdict))
+        if code == "unknown_recipient":
+            return self._directory.unknown(name)
+        if code == "recipient_retired":
+            return self._directory.retired(name)
+        if code == "redis_full":
+            return redis_full()
+        kind, wording = _REFUSALS[code]
+        detail = verdict[-1].decode() if isinstance(verdict[-1], bytes) else f"{verdict[-1]:,}"
+        return kind(code, wording.format(name=name, source=envelope["source"], detail=detail))
+
+
+def word_warning(note: bytes, name: str, message_id: str = "") -> str:
+    """`note` is a kind, or a kind, a time (0 if there is none) and a detail."""
+    kind, millis, detail, *_ = [*note.decode().split(" "), "", ""]
+    since = f", since {format_time(from_millis(int(millis)))}" if int(millis or 0) else ""
+    return _WARNINGS[kind].format(name=name, id=message_id, since=since, detail=detail)
+
+
+def _conflict(first: Receipt) -> Conflict:
+    receipt = first.to_json()
+    return Conflict(
+        "conflict",
+        f"{first.recipient} already has event {first.event_id} from {first.source} with different "
+        f"content: message {first.message_id}, accepted at {receipt['accepted_at']}. Use a new "
+        "event id for a new event, or --on-conflict keep-first to count this as a repeat.",
+        message_id=first.message_id,
+        accepted_at=receipt["accepted_at"],
+        receipt=receipt,
+    )

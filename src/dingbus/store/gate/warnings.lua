@@ -1,0 +1,21 @@
+-- What a sender should know about a recipient. Each warning is "kind since detail".
+--include delivery/failing
+--include folders
+--include agents/listeners
+
+local function stranded_since(to)
+  local id = to.alert_after and oldest_waiting(to.key)
+  if not id or now - time_in(id) < to.alert_after * 1000 then return nil end
+  local m = look_up(id)
+  return not is_past_deadline(m) and m.at or nil
+end
+
+local function warnings_for(to)
+  if not to.warnings then
+    local found, episode, since = {warning_about(to)}, takes_dings(to) and episode_of(to), stranded_since(to)
+    if episode and episode.reason then found[#found + 1] = 'failing' end
+    if since then found[#found + 1] = string.format('stranded %d', since) end
+    to.warnings = found
+  end
+  return to.warnings
+end

@@ -1,0 +1,69 @@
+"""What readers and producers do to stored messages."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from dingbus.errors import Refused
+from dingbus.model.message import Message
+from dingbus.model.names import name_key
+from dingbus.store import records
+from dingbus.store.backend.store import Store
+from dingbus.store.inbox import inbox
+from dingbus.store.recipients.directory import Directory
+
+Action = Literal["read", "review", "archive", "withdraw", "retry", "approve", "decline"]
+
+_NEEDS = {
+    "archive": "Approve or decline it first.",
+    "withdraw": "Only a message that nobody has read can be withdrawn.",
+    "retry": "Only an unread message gets a DING.",
+    "approve": "Only a held message can be approved.",
+    "decline": "Only a held message can be declined.",
+}
+
+
+def change(store: Store, action: Action, message_id: str) -> Message:
+    """Returns the message as it is afterwards; `read` and `review` include its body."""
+    verdict, *found = store.run("inbox/change", action, inbox.check_id(message_id))
+    if verdict == b"unknown_message":
+        raise inbox.unknown_message(message_id)
+    message = records.message_from(*found)
+    if verdict == b"withheld":
+        raise Refused(
+            "message_held",
+            f"Message {message.id} has not been approved, so its body is withheld. "
+            "The owner of the inbox decides with `dingbus approve` or `dingbus decline`.",
+            message_id=message.id,
+            state=message.state,
+        )
+    if verdict == b"wrong_state":
+        raise Refused(
+            "wrong_state",
+            f"Message {message.id} is {message.state}. {_NEEDS[action]}",
+            message_id=message.id,
+            state=message.state,
+        )
+    return message
+
+
+def retry_failed(store: Store, name: str) -> Iterator[Message]:
+    """Put each unread message whose DING failed back in line, oldest first."""
+    cursor = b""
+    while reply := store.run("inbox/retry_failed", name_key(name), cursor):
+        cursor, retried = reply
+        yield from map(records.message_from, retried)
+        if not cursor:
+            return
+    raise Directory(store).unknown(name)
+
+
+def purge(store: Store, name: str, older_than: float) -> int:
+    """Delete archived and gone messages stored at least `older_than` seconds ago."""
+    total = 0
+    while True:
+        purged = store.run("inbox/purge", name_key(name), round(older_than * 1000))
+        if purged is None:
+            raise Directory(store).unknown(name)
+        total += int(purged)
+        if not purged:
+            return total

@@ -1,0 +1,86 @@
+-- Changes of state, with all the bookkeeping that follows from them.
+--include alerts
+--include folders
+--include queue
+--include supersede
+
+local function stop_waiting(m)
+  leave_line(m)
+  if m.deadline then call('ZREM', K.EXPIRY, m.id) end
+  if m.delivery == 'failed' then call('ZREM', K.FAILED .. m.to, m.id) end
+  if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
+  m.marks.taken = nil
+  if is_mail(m.source) and call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, -1) <= 0 then
+    call('HDEL', K.MAIL_UNREAD .. m.to, m.source)
+  end
+end
+
+-- `fact` is what the history calls the change, where that is not the state's own name.
+local function move(m, state, detail, fact)
+  if is_waiting(m) and m.supersede ~= '' then drop_key(m) end
+  if is_waiting(m) and state ~= 'unread' then stop_waiting(m) end
+  call('ZREM', place_of(m))
+  m.state = state
+  local folder, member = place_of(m)
+  call('ZADD', folder, 0, member)
+  note(m, fact or state, detail)
+  save(m)
+end
+
+local function make_unavailable(m, reason)
+  move(m, 'unavailable', reason)
+  report_loss('unavailable', m)
+end
+
+local function apply_deadline(m)
+  if m and is_past_deadline(m) then
+    move(m, 'expired')
+    if is_mail(m.source) then report_loss('expired', m) end
+  end
+  return m
+end
+
+-- Every script loads through here, so nothing acts on a message whose time has passed.
+local function load(id) return apply_deadline(look_up(id)) end
+
+local function expire(id)
+  call('ZREM', K.EXPIRY, id)
+  load(id)
+end
+
+-- Of the waiting messages with one key, the one that was handed in last stays. What may yet be
+-- declined displaces nothing that was approved.
+local function supersede(m, born)
+  for _, state in ipairs({'unread', 'held'}) do
+    local id, rival_born = holder_of(m, state)
+    local rival = id and load(id)
+    if rival and is_waiting(rival) then
+      if rival_born > born then return move(m, 'superseded', rival.id) end
+      if m.state == 'unread' or state == 'held' then move(rival, 'superseded', m.id) end
+    end
+  end
+  hold_key(m, born)
+end
+
+-- Whether an unread message may be handed to its recipient now.
+local function still_deliverable(m, to)
+  if m.state ~= 'unread' then return false end
+  if allows(to, m.source) then return true end
+  make_unavailable(m, to.name .. ' no longer accepts its source')
+  return false
+end
+
+-- Put an unread message at the end of the line, with all its attempts.
+local function rejoin_line(m, to)
+  m.attempts, m.marks.deferred_at = 0, nil
+  join_line(m)
+  save(m)
+  mark_due(to)
+end
+
+local function retry(m, to)
+  call('ZREM', K.FAILED .. m.to, m.id)
+  m.delivery, m.marks.no_wake = 'queued', nil
+  note(m, 'retried')
+  rejoin_line(m, to)
+end

@@ -1,0 +1,94 @@
+"""Mail: messages from one recipient to another, through the same gate as events."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from dingbus.errors import RedisAway, Refused
+from dingbus.model import limits
+from dingbus.model.envelope import ValidEnvelope, validate
+from dingbus.model.message import GONE, Receipt, Trace
+from dingbus.model.names import MAIL_PREFIX, check_identifier
+from dingbus.model.text import shorten
+from dingbus.model.times import format_time
+from dingbus.model.validation import checked
+from dingbus.store.backend.store import Store
+from dingbus.store.gate import gate
+from dingbus.store.inbox import inbox, waits
+from dingbus.store.mail import addresses
+from dingbus.store.recipients.directory import Directory
+from dingbus.store.stats import stats
+
+
+def send(
+    store: Store, to: str, sender: str, key: str | None, content: Mapping[str, Any]
+) -> Receipt:
+    """`to` is a name or a folder. `content` holds an envelope's subject, body and options."""
+    to = addresses.resolve(store, to)
+    return gate.admit(store, _envelope(Directory(store), to, sender, key, content))
+
+
+def reply(
+    store: Store, message_id: str, sender: str, key: str | None, content: Mapping[str, Any]
+) -> Receipt:
+    original = inbox.get(store, message_id)
+    if original.sender is None:
+        raise Refused(
+            "no_sender",
+            f"Message {original.id} is an {original.kind} from {original.source}, not mail, so "
+            "nobody is there to answer. Use `dingbus send` to write to a recipient.",
+            message_id=original.id,
+        )
+    is_follow_up = original.sender.lower() == sender.lower()
+    to = original.recipient if is_follow_up else original.sender
+    if not content.get("subject") and original.subject:
+        subject = "Re: " + original.subject.removeprefix("Re: ")
+        content = {**content, "subject": shorten(subject, limits.SUBJECT_CHARACTERS)}
+    envelope = _envelope(Directory(store), to, sender, key, content)
+    envelope["thread"] = original.thread
+    return gate.admit(store, envelope)
+
+
+def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
+    """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
+    is_coming = not (receipt.warnings and _must_wait(store, receipt))
+    waits.wait_for_dings(store, [receipt], seconds if is_coming else 0)
+    if receipt.delivery == "attempted":
+        receipt.delivery = "queued"
+    if is_coming and receipt.state == "unread" and receipt.delivery != "delivered":
+        with suppress(RedisAway, Refused):
+            receipt.warnings += _setbacks(inbox.trace(store, receipt.message_id))
+    return receipt
+
+
+def _must_wait(store: Store, receipt: Receipt) -> bool:
+    with suppress(RedisAway):
+        return any(stats.obstacles(store, [receipt.recipient]))
+    return True
+
+
+def summary_of(receipt: Receipt) -> str:
+    """One line for awaited mail. Mail that will not be read is never called delivered."""
+    fate = receipt.state if receipt.state in (*GONE, "purged") else receipt.delivery or "queued"
+    repeat = " (it had been sent before)" if receipt.outcome == "deduplicated" else ""
+    return f"{fate} {receipt.message_id} for {receipt.recipient}{repeat}"
+
+
+def _setbacks(trace: Trace) -> list[str]:
+    return [
+        f"{trace.message.recipient} could not be woken, since {format_time(fact.at)}: "
+        f"{fact.detail}."
+        for fact in trace.history
+        if fact.what in ("deferred", "error")
+    ][-1:]
+
+
+def _envelope(
+    directory: Directory, to: str, sender: str, key: str | None, content: Mapping[str, Any]
+) -> ValidEnvelope:
+    event_id = os.urandom(8).hex() if key is None else checked("key", check_identifier, key)
+    envelope = validate({**content, "recipient": to, "source": "mail", "event_id": event_id})
+    # Set after validation, which refuses this prefix to producers.
+    envelope["source"] = MAIL_PREFIX + directory.require_live(sender)
+    return envelope

@@ -1,0 +1,95 @@
+#!lua flags=allow-oom
+-- One step of turning format 1 into format 2. Each step moves some of the old keys' contents into
+-- new keys, so what is left in the old ones is the progress, whoever runs the next step.
+--
+-- Returns {messages done, messages in all}, or false once the store is in another format.
+--without format
+--include by_source
+--include migrations/format_1
+--include supersede
+
+local TROUBLES, SOURCES_SEEN = 'dingbus:d:troubles', 'dingbus:d:sources:'
+local RECORD = '^(.)\31(.)\31(%d+)\31([^\31]*)\31([^\31]*)\31(' .. ('[^\31]*\31'):rep(4) .. ')(.*)$'
+
+local format = call('GET', K.FORMAT)
+if format and format ~= '1' and format ~= K.MIGRATING_TO_2 then return false end
+-- A client may not write this key, so it changes nothing. A process of format 1 stops at it.
+if format ~= K.MIGRATING_TO_2 then call('SET', K.FORMAT, K.MIGRATING_TO_2) end
+local cursor = call('HGET', K.MIGRATION, 'cursor') or '0'
+call('HSET', K.MIGRATION, 'cursor', cursor)
+
+local function converted(id, record)
+  local state, delivery, attempts, entry, history, head, tail = record:match(RECORD)
+  local changing = state .. delivery .. attempts .. '\31' .. entry .. '\31\31' .. history
+  local m = parse(id, changing, head .. '\31' .. tail)
+  m.marks = marks_from_history(m)
+  return m
+end
+
+local function convert_supersede_key(m)
+  local field = m.source .. '\31' .. m.supersede
+  local holder = call('HGET', K.SUPERSEDE .. m.to, field)
+  local is_holder = holder and holder:sub(1, #m.id) == m.id
+  if is_holder then call('HDEL', K.SUPERSEDE .. m.to, field) end
+  hold_key(m, is_holder and tonumber(holder:sub(#m.id + 1)) or m.at)
+end
+
+local function convert_messages()
+  local next_cursor, found = unpack(call('HSCAN', K.FORMAT_1_MESSAGES, cursor, 'COUNT', 500))
+  local ids, states, contents, inboxes = {}, {}, {}, {}
+  for index = 1, #found, 2 do
+    if not has_budget() then
+      next_cursor = cursor
+      break
+    end
+    local m = converted(found[index], found[index + 1])
+    ids[#ids + 1], inboxes[m.to] = m.id, true
+    states[index], states[index + 1] = m.id, state_of(m)
+    contents[index], contents[index + 1] = m.id, m.content
+    if m.supersede ~= '' and is_waiting(m) then convert_supersede_key(m) end
+  end
+  call('HSET', K.MIGRATION, 'cursor', next_cursor)
+  if #ids == 0 then return end
+  for to in pairs(inboxes) do call('SADD', K.MIGRATION_INBOXES, to) end
+  call('HSET', K.STATES, unpack(states))
+  call('HSET', K.CONTENTS, unpack(contents))
+  call('HDEL', K.FORMAT_1_MESSAGES, unpack(ids))
+end
+
+local function convert_pending_alerts()
+  local found = call('HRANDFIELD', TROUBLES, K.PAGE, 'WITHVALUES')
+  for index = 1, #found, 2 do
+    local cause, stored = found[index], found[index + 1]
+    call('HSET', K.PENDING_ALERTS, cause, record_of(converted(stored:sub(1, 13), stored:sub(14))))
+    call('HDEL', TROUBLES, cause)
+  end
+end
+
+-- Format 1 had a stream for every source.
+local function convert_source_index(to)
+  while has_budget() do
+    local source = call('SPOP', SOURCES_SEEN .. to)
+    if not source then return call('SREM', K.MIGRATION_INBOXES, to) end
+    local stream, ids = stream_of(to, source), {}
+    if call('XLEN', stream) <= MOST_PACKED then
+      for index, entry in ipairs(call('XRANGE', stream, '-', '+')) do ids[index] = id_of(entry[1]) end
+      call('DEL', stream)
+      spend(#ids)
+    end
+    call('HSET', K.SOURCES_OF .. to, source, table.concat(ids))
+  end
+end
+
+if call('EXISTS', K.FORMAT_1_MESSAGES) == 1 then
+  convert_messages()
+elseif call('EXISTS', TROUBLES) == 1 then
+  convert_pending_alerts()
+elseif call('EXISTS', K.MIGRATION_INBOXES) == 1 then
+  for _, to in ipairs(call('SRANDMEMBER', K.MIGRATION_INBOXES, K.PAGE)) do convert_source_index(to) end
+else
+  call('DEL', K.MIGRATION)
+  call('SET', K.FORMAT, '2')
+  return false
+end
+local done = call('HLEN', K.STATES)
+return {done, done + call('HLEN', K.FORMAT_1_MESSAGES)}

@@ -1,0 +1,1 @@
+"""Declared sources: their slots, leases and histories."""

@@ -1,0 +1,161 @@
+"""Declaring, pausing and removing sources."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from dingbus import logs, settings
+from dingbus.model.declaration import differences
+from dingbus.model.source import Source, SourceOptions, validate_options
+from dingbus.model.times import to_millis
+from dingbus.store.backend import server
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients.directory import Directory
+from dingbus.store.sources import sources
+from dingbus.store.sources.sources import Stored
+from dingbus.store.sources.state import Fields, Record, State, encode_fields, encode_source, skipped
+
+_FRESH_START = dict.fromkeys(["crashes", "crashing_since", "restart_at", "parked"])
+
+
+def add(
+    store: Store,
+    name: str,
+    options: Mapping[str, Any],
+    *,
+    warn: Callable[[str], None] = logs.warning,
+) -> tuple[Source | None, Source]:
+    """Check a whole declaration and store it. Returns the source as it was and as it is."""
+    valid = validate_options(name, options)
+    server.prepare(store)
+    directory = Directory(store)
+    known = {each.lower() for found in sources.read(store, name) for each in found.source.to}
+    for recipient in valid.to:
+        # A script must still run after one of its sources' recipients has retired.
+        if recipient.lower() not in known:
+            directory.require_live(recipient)
+    before, after = declare(store, name, valid)
+    if before:
+        for surprise in _surprises(before, after, valid.model_fields_set):
+            warn(surprise)
+    return before, after
+
+
+def _surprises(before: Source, after: Source, given: set[str]) -> Iterator[str]:
+    """What someone who meant to change one option would not expect."""
+    found = differences(before, after)
+    # One schedule takes the place of another.
+    if dropped := [key for key in found if key not in {*given, "cron", "every", "follow"}]:
+        values = (
+            f"{key} = {json.dumps(found[key]['from'], ensure_ascii=False)}" for key in dropped
+        )
+        yield (
+            f"Source {after.name} no longer has {', '.join(values)}. "
+            "Each declaration replaces the last: to keep an option, give it again."
+        )
+    if found and after.declared_in:
+        yield (
+            f"Source {after.name} is declared in {after.declared_in}. "
+            "Change it there too, or the next `apply` or `up` undoes this."
+        )
+
+
+def declare(
+    store: Store, name: str, options: SourceOptions, *, declared_in: str | None = None
+) -> tuple[Source | None, Source]:
+    return _update(store, name, lambda current: redeclared(current, name, options, declared_in))
+
+
+def redeclared(
+    current: Source | None, name: str, options: SourceOptions, declared_in: str | None
+) -> Source:
+    """What `options` make of a source. It stays on its host, and paused if it is."""
+    return Source.model_construct(
+        **{**dict(options), "host": options.host or (current.host if current else settings.host())},
+        name=name,
+        paused=bool(current and current.paused),
+        declared_in=declared_in or (current.declared_in if current else None),
+    )
+
+
+def set_paused(store: Store, name: str, paused: bool) -> Source:
+    """Resuming also starts a parked source again."""
+
+    def apply(current: Source | None) -> Source:
+        return (current or sources.get(store, name).source).model_copy(update={"paused": paused})
+
+    return _update(store, name, apply, unparks=not paused)[1]
+
+
+def remove(store: Store, name: str) -> Source:
+    """Forget its declaration and history. Its messages and receipts stay."""
+    removed = sources.get(store, name).source
+    while (found := sources.read(store, name)) and not _save(store, name, found[0], ""):
+        pass
+    return removed
+
+
+def _update(
+    store: Store, name: str, apply: Callable[[Source | None], Source], *, unparks: bool = False
+) -> tuple[Source | None, Source]:
+    while True:
+        stored = next(iter(sources.read(store, name)), None)
+        before = stored.source if stored else None
+        after = apply(before)
+        is_revised = not before or _essence(before) != _essence(after)
+        fields, record = _slots_after_change(stored, after, stored.now if stored else store.now())
+        if is_revised or (unparks and stored and stored.state.parked):
+            fields = {**fields, **_FRESH_START}
+        elif before and before.declared_in == after.declared_in:
+            return before, after
+        if _save(store, name, stored, encode_source(after), fields, record, is_revised):
+            return before, after
+
+
+def _essence(source: Source) -> dict[str, Any]:
+    return {**source.to_json(), "declared_in": None}
+
+
+def _slots_after_change(
+    stored: Stored | None, after: Source, now: int
+) -> tuple[Fields, Record | None]:
+    """A new schedule, like a resumed one, starts from now. What the old one owed is skipped."""
+    state, record = stored.state if stored else State(), None
+    if stored:
+        before = stored.source
+        is_resumed = before.paused and not after.paused
+        if before.timing == after.timing and not is_resumed:
+            return {}, None
+        if not before.follow:
+            reason = "paused" if before.paused else "the schedule changed"
+            # Only a recurring source finishes the slot that it has begun.
+            start = state.begun - 1 if state.begun and after.follow else state.settled_until
+            record = skipped(before, start or now, now, reason=reason, now=now)
+    if after.follow:
+        return dict.fromkeys(["next_slot", "begun", "missed", "asked"]), record
+    # Only the user's own start may lie ahead: any other was left there by Redis's clock.
+    chosen = state.since if state.since > state.declared_at else 0
+    since = to_millis(after.since) if after.since and not stored else max(now, chosen)
+    return {"since": since, "declared_at": now, "next_slot": after.schedule.next(since)}, record
+
+
+def _save(
+    store: Store,
+    name: str,
+    stored: Stored | None,
+    declaration: str,
+    fields: Fields | None = None,
+    record: Record | None = None,
+    is_revised: bool = True,
+) -> bool:
+    verdict = store.run(
+        "sources/save",
+        name,
+        stored.declaration if stored else "",
+        (stored and stored.state.last_slot) or "",
+        declaration,
+        encode_fields(fields or {}),
+        record.encode() if record else "",
+        "revised" if is_revised else "",
+    )
+    return bool(verdict == b"saved")

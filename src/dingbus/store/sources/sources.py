@@ -1,0 +1,204 @@
+"""Reading declared sources: their true state, their slots, and what became of each."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from dingbus.errors import Refused
+from dingbus.model.names import check_identifier, nearest
+from dingbus.model.source import Source, slot_text
+from dingbus.model.times import from_millis, to_millis
+from dingbus.model.validation import checked
+from dingbus.store import keys
+from dingbus.store.backend.store import Store
+from dingbus.store.sources.state import Record, Retired, State, parse_retired, parse_source
+from dingbus.store.stats import heartbeats
+
+# A slot that starts later than this was missed.
+ON_TIME_MILLIS = 30_000
+
+RETIRED_FIX = (
+    "Declare the source again with other recipients, or remove it, "
+    "or undo the retirement with `dingbus recipient restore`."
+)
+
+Condition = Literal[
+    "scheduled",  # Its next slot is ahead.
+    "running",
+    "late",  # It should run, and nothing runs it.
+    "blocked",  # It has events that no recipient can take yet.
+    "paused",
+    "stopped",  # All its recipients have retired; for a long-running one, none is active.
+    "starting",  # The rest are for long-running sources only.
+    "restarting",
+    "parked",
+]
+
+
+@dataclass(frozen=True)
+class Status:
+    """`detail` gives the cause and the fix where `state` needs one. `last` is its newest record."""
+
+    source: Source
+    state: Condition
+    detail: str
+    last_slot: datetime | None
+    next_slot: datetime | None
+    last: Record | None
+    waiting_since: int  # For a late one, a time that stays the same until it runs again.
+    retired: Retired
+    ran_ahead_until: int
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.state in ("late", "blocked", "parked")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.source.to_json(),
+            "state": self.state,
+            "detail": self.detail,
+            "last_slot": self.last_slot and slot_text(to_millis(self.last_slot)),
+            "next_slot": self.next_slot and slot_text(to_millis(self.next_slot)),
+            "last_outcome": self.last and self.last.outcome,
+        }
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One source as it was at `now`."""
+
+    source: Source
+    declaration: bytes
+    state: State
+    last: Record | None
+    has_active_recipient: bool
+    retired: Retired
+    due_at: float
+    ran_ahead_until: int
+    now: int
+
+
+def read(store: Store, *names: str) -> list[Stored]:
+    """Those of `names` that exist, or all, by name."""
+    now, rows = store.run(
+        "sources/list", *(checked("name", check_identifier, each) for each in names)
+    )
+    found = [
+        Stored(
+            parse_source(json),
+            json,
+            State.parse(state),
+            Record.parse(last) if last else None,
+            bool(is_wanted),
+            parse_retired(retired),
+            float(due_at),
+            int(ran_ahead),
+            now,
+        )
+        for json, state, last, is_wanted, retired, due_at, ran_ahead in rows
+    ]
+    return sorted(found, key=lambda each: each.source.name)
+
+
+def get(store: Store, name: str) -> Stored:
+    if not (found := read(store, name)):
+        raise unknown(store, name)
+    return found[0]
+
+
+def declared(store: Store) -> list[Source]:
+    return [each.source for each in read(store)]
+
+
+def statuses(store: Store, *names: str) -> list[Status]:
+    found = read(store, *names)
+    everyone = heartbeats.everyone(store) if found else []
+    alive = {(each.role, each.host) for each in everyone if each.alive_until > found[0].now}
+    return [_status(each, alive) for each in found]
+
+
+def history(store: Store, name: str, limit: int | None = None) -> list[Record]:
+    """The newest `limit` records, oldest first. The store keeps 1,000 for each source."""
+    get(store, name)
+    stored: list[Any] = store.call(
+        lambda client: client.lrange(keys.SOURCE_HISTORY + name, -(limit or 0), -1)
+    )
+    return sorted(map(Record.parse, stored), key=lambda record: record.slot)
+
+
+def unknown(store: Store, name: str) -> Refused:
+    near = nearest(name, [each.name for each in declared(store)])
+    fix = f"Did you mean {' or '.join(near)}?" if near else "See `dingbus source ls`."
+    return Refused(
+        "unknown_source", f"There is no source {name}. {fix}", source=name, suggestions=near
+    )
+
+
+def why_unserved(retired: Retired) -> str:
+    return " ".join(
+        f"{name} has retired" + (f", and its successor is {successor}." if successor else ".")
+        for name, successor in retired.items()
+    )
+
+
+def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
+    source, state = stored.source, stored.state
+    condition, detail = _condition(stored, _missing_role(source, alive))
+    if stored.retired and not detail and not source.paused:
+        detail = f"{why_unserved(stored.retired)} {RETIRED_FIX}"
+    has_next = state.next_slot and not (source.follow or source.paused or condition == "stopped")
+    return Status(
+        source,
+        condition,
+        detail,
+        from_millis(state.last_slot) if state.last_slot else None,
+        from_millis(state.next_slot) if has_next else None,
+        stored.last,
+        _waiting_since(stored),
+        stored.retired,
+        stored.ran_ahead_until,
+    )
+
+
+def _waiting_since(stored: Stored) -> int:
+    state = stored.state
+    if stored.source.follow:
+        return max(state.lease_until, stored.last.at if stored.last else 0)
+    return state.begun or state.next_slot
+
+
+def _condition(stored: Stored, missing_role: str) -> tuple[Condition, str]:
+    source, state, now = stored.source, stored.state, stored.now
+    # A lease from further ahead was left behind by a clock that went back.
+    if state.token and now < state.lease_until < now + ON_TIME_MILLIS and not state.doubted:
+        return ("blocked", state.waiting) if state.waiting else ("running", "")
+    if source.paused:
+        return "paused", ""
+    if all(name in stored.retired for name in source.to):
+        return "stopped", ""
+    if source.follow:
+        return _condition_between_runs(stored, missing_role)
+    overdue = now - min(state.begun or state.next_slot or stored.due_at or now, state.asked or now)
+    is_late = overdue > (0 if missing_role else ON_TIME_MILLIS)
+    return "late" if is_late else "scheduled", missing_role
+
+
+def _condition_between_runs(stored: Stored, missing_role: str) -> tuple[Condition, str]:
+    ending = stored.last.detail if stored.last else ""
+    if stored.state.parked:
+        return "parked", f"It kept ending ({ending}). Fix it, then run `dingbus source resume`."
+    if not stored.has_active_recipient:
+        return "stopped", "None of its recipients is active."
+    is_overdue = stored.due_at and stored.now - stored.due_at > ON_TIME_MILLIS
+    if missing_role or is_overdue:
+        return "late", missing_role
+    return ("restarting", ending) if stored.state.crashes else ("starting", "")
+
+
+def _missing_role(source: Source, alive: set[tuple[str, str]]) -> str:
+    if ("worker", source.host) not in alive:
+        return f"No worker is alive on {source.host}: run `dingbus up` there."
+    if not source.follow and all(role != "scheduler" for role, _ in alive):
+        return "No scheduler is alive: run `dingbus up` or `dingbus scheduler`."
+    return ""

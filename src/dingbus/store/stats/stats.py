@@ -1,0 +1,92 @@
+"""Figures about the whole bus, at a cost that does not grow with the messages stored."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from dingbus.model.message import Trace
+from dingbus.model.times import format_time, from_millis
+from dingbus.store import keys, records
+from dingbus.store.backend.store import Store
+
+MILLIS_IN_HOUR = 3_600_000
+_RECIPIENTS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Counts of "accepted", "deduplicated", "delivered" and "failed"; hours count from 1970."""
+
+    totals: Counter[str]
+    hourly: Counter[tuple[str, int]]
+
+
+def traffic(store: Store) -> Traffic:
+    found = Traffic(Counter(), Counter())
+    for field, count in store.call(lambda client: client.hgetall(keys.COUNTS)).items():
+        what, _, hour = field.decode().rpartition(":")  # type: ignore[union-attr]
+        found.totals[what] += int(count)
+        found.hourly[what, int(hour)] = int(count)
+    return found
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many messages a recipient holds. `failed` counts the unread whose DING failed."""
+
+    held: int
+    unread: int
+    read: int
+    archived: int
+    gone: int
+    failed: int
+    oldest_waiting_at: datetime | None
+
+    def to_json(self) -> dict[str, Any]:
+        oldest = self.oldest_waiting_at
+        return {**vars(self), "oldest_waiting_at": oldest and format_time(oldest)}
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How a recipient's DINGs move. Times are milliseconds on Redis's clock."""
+
+    queued: int = 0
+    due_at: int | None = None  # When the next DING should start, or the running one end.
+    error: str | None = None  # Of its last DING, if another is to come.
+    failing_since: int | None = None
+    deferred_since: int | None = None
+    fault: str | None = None  # An error that a script met in this recipient's work.
+
+
+def tallies(store: Store, names: Sequence[str]) -> list[Tally]:
+    return [
+        Tally(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
+        for held, unread, read, archived, gone, failed, oldest in _each(
+            store, "stats/counts", names
+        )
+    ]
+
+
+def progress(store: Store, names: Sequence[str]) -> list[Progress]:
+    return [Progress(**json.loads(each)) for each in _each(store, "stats/queue_progress", names)]
+
+
+def failures(store: Store, names: Sequence[str], limit: int) -> dict[str, list[Trace]]:
+    """For each recipient, its oldest unread messages whose DING failed."""
+    rows = zip(names, _each(store, "stats/failures", names, limit), strict=True)
+    return {name: [records.parse(each).trace for each in row] for name, row in rows}
+
+
+def obstacles(store: Store, names: Sequence[str]) -> list[bytes]:
+    """For each recipient, why a DING would have to wait (agents/listeners.lua), or nothing."""
+    return list(_each(store, "stats/warnings", names))
+
+
+def _each(store: Store, script: str, names: Sequence[str], *first: int) -> Iterator[Any]:
+    for start in range(0, len(names), _RECIPIENTS_AT_ONCE):
+        page = names[start : start + _RECIPIENTS_AT_ONCE]
+        yield from store.run(script, *first, *(name.lower() for name in page))

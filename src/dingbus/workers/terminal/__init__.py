@@ -1,0 +1,1 @@
+"""Typing into a tmux pane, when that is safe."""

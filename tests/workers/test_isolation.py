@@ -1,0 +1,277 @@
+"""One recipient's trouble stays its own, makes one alert, and shows in `doctor`."""
+
+import json
+
+import pytest
+
+from dingbus.store import keys
+from dingbus.store.agents.sessions import Session
+from dingbus.store.delivery import delivery
+from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import recipients
+from tests.harness import json_lines, until
+from tests.staging import beat, ding, fill
+
+HOUR = 3_600_000
+
+
+def findings(user, check):
+    return [each for each in user("doctor", "--json", status=None).lines if each["check"] == check]
+
+
+def alerts(bus, kind, to="postmaster"):
+    return [bus.read(each.id) for each in bus.ls(to, source=f"dingbus:{kind}")]
+
+
+def leased(bus):
+    return [
+        m.id for each in delivery.turn(bus._store, "here", room=9).leases for m in each.messages
+    ]
+
+
+def test_a_coalesced_backlog_makes_one_ding_and_holds_up_nobody(user, bus, tmp_path):
+    bus.add_recipient("ann", exec="cat >> ann.jsonl", mode="coalesced")
+    bus.add_recipient("bob", exec="cat >> bob.jsonl")
+    fill(bus, "ann", 4_000)
+    fill(bus, "bob", 1)
+    user.start_worker()
+    until(lambda: {each.delivery for each in bus.ls("ann") + bus.ls("bob")} == {"delivered"})
+    [only] = json_lines(tmp_path / "ann.jsonl")
+    assert (only["unread"], len(only["messages"])) == (4_000, 50)
+    assert bus.ls("postmaster") == []
+
+
+def test_a_broken_handler_makes_one_alert_and_one_when_it_recovers(user, bus, tmp_path):
+    bus.add_recipient("ann", exec="test -e mended", max_attempts=1, auto_archive=True)
+    fill(bus, "ann", 500)
+    user.start_worker()
+    until(lambda: {each.delivery for each in bus.ls("ann")} == {"failed"})
+    [alert] = until(lambda: alerts(bus, "failed"))
+    assert "500 messages" in alert.subject
+    assert "dingbus retry --failed ann" in alert.text
+    assert findings(user, "dings")[0]["command"] == "dingbus retry --failed ann"
+    assert "last DING to ann failed" in user("emit", "ann", "--source=s", "--event-id=x").err
+
+    until(lambda: {each.delivery for each in bus.ls("ann")} == {"failed"})
+    (tmp_path / "mended").touch()
+    assert user("retry", "--failed", "ann").out == "queued 501 messages\n"
+    until(lambda: alerts(bus, "recovered"))
+    until(lambda: not bus.ls("ann"))
+    assert [each.source for each in bus.ls("postmaster")] == ["dingbus:failed", "dingbus:recovered"]
+    assert user("emit", "ann", "--source=s", "--event-id=y").err == ""
+
+
+def test_good_and_bad_messages_in_one_backlog_are_one_episode(bus):
+    bus.add_recipient("ann", exec="true", max_attempts=1)
+    fill(bus, "ann", 20)
+    for _ in range(10):
+        ding(bus, "ann", error="bad")
+        ding(bus, "ann")
+    assert len(alerts(bus, "failed")) == 1
+    [recovered] = alerts(bus, "recovered")
+    assert "10 unread messages" in recovered.text
+
+
+def test_each_sender_still_hears_of_its_own_mail(bus):
+    for name in ("ann", "bob"):
+        bus.add_recipient(name, exec="true", max_attempts=1)
+    for text in ("one", "two"):
+        bus.send("ann", text, sender="bob", wait=0)
+        ding(bus, "ann", error="bad")
+    assert (len(alerts(bus, "undelivered", "bob")), len(alerts(bus, "failed"))) == (2, 1)
+
+
+def test_retry_needs_ids_or_an_inbox(user, bus):
+    bus.add_recipient("ann")
+    assert "--failed NAME" in user("retry", status=2).err
+    assert "Did you mean ann" in user("retry", "--failed", "anne", status=3).err
+    assert user("retry", "--failed", "ann", "--json").out == ""
+
+
+@pytest.mark.parametrize("how", ["withdraw", "read", "archive", "supersede"])
+@pytest.mark.parametrize("next_is_there", [True, False])
+def test_a_back_off_ends_with_its_message(bus, how, next_is_there):
+    bus.add_recipient("ann", exec="true")
+    [first] = fill(bus, "ann", 1, supersede="key")
+    ding(bus, "ann", error="bad", wait=300)
+    later = fill(bus, "ann", 1, source="early") if next_is_there else []
+    assert leased(bus) == []
+    if how == "supersede":
+        later.append(bus.emit("ann", source="s", event_id="new", supersede="key").message_id)
+    else:
+        getattr(bus, how)(first)
+    later += fill(bus, "ann", 1, source="late")
+    assert leased(bus) == later[:1]
+
+
+def test_a_back_off_outlasts_the_messages_behind_it(bus):
+    bus.add_recipient("ann", exec="true")
+    _, second = fill(bus, "ann", 2)
+    ding(bus, "ann", error="bad", wait=300)
+    bus.withdraw(second)
+    delivery.ring_if_due(bus._store, "here")
+    assert leased(bus) == []
+
+
+@pytest.mark.parametrize("damage", ["record", "line"])
+def test_a_scripts_error_is_one_recipients_fault(user, server, bus, damage):
+    for name in ("ann", "bob"):
+        bus.add_recipient(name, exec="true")
+    [broken], [healthy] = fill(bus, "ann", 1), fill(bus, "bob", 1)
+    if damage == "record":
+        server.client.hset(keys.STATES, broken, "rubbish")
+    else:
+        server.client.set(keys.LINE + "ann", "rubbish")
+        both = [{"recipient": name, "source": "s", "event_id": "2"} for name in ("ann", "bob")]
+        refusal, stored = bus.emit_many(both)
+        assert (refusal.code, stored.outcome) == ("recipient_broken", "created")
+        assert server.client.hlen(keys.BODIES) == server.client.hlen(keys.STATES)
+
+    assert leased(bus) == [healthy]
+    [fault] = findings(user, "inboxes")
+    assert (fault["outcome"], fault["recipient"]) == ("fault", "ann")
+    assert len(alerts(bus, "broken")) == 1
+
+
+def test_a_deleted_line_comes_back(server, bus):
+    bus.add_recipient("ann", exec="true")
+    server.client.delete(keys.LINE + "ann")
+    assert fill(bus, "ann", 1) == leased(bus)
+
+
+@pytest.mark.parametrize("cause", ["not taken", "lost its place", "never ends"])
+def test_a_ding_that_is_late_is_a_fault_whatever_the_cause(user, server, bus, cause):
+    bus.add_recipient("ann", exec="true")
+    beat(bus, "worker", "here")
+    [message_id] = fill(bus, "ann", 1)
+    if cause == "not taken":
+        server.client.zadd(keys.DUE + "here", {"ann": bus._store.now() - 11_000})
+    elif cause == "lost its place":
+        server.client.delete(keys.DUE + "here", keys.LINE + "ann")
+        server.client.xadd(keys.LINE + "ann", {"id": message_id}, id=bus._store.now() - 11_000)
+    else:
+        leased(bus)
+        server.client.zadd(keys.DUE + "here", {"ann": bus._store.now() + HOUR})
+        assert findings(user, "late")[0]["outcome"] == "ok"
+        state = server.client.hget(keys.STATES, message_id).rpartition(b"\x1f")[0]
+        server.client.hset(keys.STATES, message_id, state + b"\x1fA -41000 here")
+    [fault] = findings(user, "late")
+    assert (fault["outcome"], fault["recipient"], fault["host"]) == ("fault", "ann", "here")
+
+
+def test_a_back_off_is_a_warning_and_not_late(user, bus):
+    bus.add_recipient("ann", exec="true")
+    beat(bus, "worker", "here")
+    fill(bus, "ann", 3)
+    ding(bus, "ann", error="exit 9", wait=300)
+    assert findings(user, "late")[0]["outcome"] == "ok"
+    [warning] = findings(user, "attempts")
+    assert (warning["outcome"], warning["message"][-6:]) == ("warning", "exit 9")
+
+
+def test_a_retirement_that_nobody_finishes_is_a_fault_with_its_command(user, bus):
+    for name in ("old", "new"):
+        bus.add_recipient(name)
+    fill(bus, "old", 300)
+    recipients.retire(bus._store, "old", "new")
+    [fault] = findings(user, "retiring")
+    assert fault["outcome"] == "fault"
+    user(*fault["command"].split()[1:])
+    assert len(bus.ls("new")) == 300
+
+
+def test_a_sender_is_warned_of_a_stranded_inbox(user, bus):
+    bus.add_recipient("ann", alert_after="1h")
+    [old] = fill(bus, "ann", 1)
+    assert user("emit", "ann", "--source=s", "--event-id=a").err == ""
+    bus.add_recipient("ann", alert_after=0.001)
+    assert "alert_after" in user("emit", "ann", "--source=s", "--event-id=b").err
+    assert old in until(lambda: alerts(bus, "stranded"))[0].text
+
+
+def test_held_messages_ask_the_supervisor_once_for_a_burst(bus):
+    bus.add_recipient("boss")
+    bus.add_recipient("ann", inbound="ask", supervisor="boss")
+    ids = fill(bus, "ann", 300, subject="not for the alert")
+    [alert] = alerts(bus, "held", "boss")
+    assert "300 messages" in alert.subject
+    assert "dingbus approve" in alert.text
+    assert "not for the alert" not in alert.text
+
+    for each in ids:
+        bus.approve(each)
+    fill(bus, "ann", 1, source="later")
+    assert len(alerts(bus, "held", "boss")) == 2
+
+
+def test_approving_supersedes_as_arriving_would_have(bus):
+    bus.add_recipient("ann", inbound="ask")
+    old = bus.emit("ann", source="s", event_id="1", supersede="key").message_id
+    bus.approve(old)
+    declined = bus.emit("ann", source="s", event_id="2", supersede="key").message_id
+    bus.decline(declined)
+    new = bus.emit("ann", source="s", event_id="3", supersede="key").message_id
+    assert [each.state for each in bus.ls("ann")] == ["unread", "held"]
+    bus.approve(new)
+    assert [each.state for each in bus.ls("ann", all=True)] == [
+        "superseded",
+        "unavailable",
+        "unread",
+    ]
+
+
+def test_trace_shows_each_new_reason_and_the_replays(user, bus):
+    bus.add_recipient("ann", exec="true")
+    [message_id] = fill(bus, "ann", 1)
+    for reason in ("busy", "busy", "asleep", "asleep"):
+        ding(bus, "ann", not_now=reason)
+    fill(bus, "ann", 1)
+    user("emit", "ann", "--source=s", "--event-id=0", "--", "true")
+    history = user("trace", message_id, "--json").json["history"]
+    assert [(fact["what"], fact["detail"]) for fact in history] == [
+        ("stored", ""), ("deferred", "busy"), ("deferred", "asleep"), ("replayed", "2"),
+    ]  # fmt: skip
+
+
+class TestAfterTheClockWasSetBack:
+    """Each stages what was written while Redis's clock was an hour ahead."""
+
+    @pytest.mark.parametrize("has_failed", [False, True])
+    def test_dings_go_on(self, server, bus, has_failed):
+        bus.add_recipient("ann", exec="true")
+        ids, ahead = fill(bus, "ann", 1), bus._store.now() + HOUR
+        server.client.zadd(keys.DUE + "here", {"ann": ahead})
+        if has_failed:
+            episode = {"since": ahead, "failed_at": ahead, "retry_at": ahead, "given_up": 0}
+            server.client.hset(keys.FAILING, "ann", json.dumps(episode))
+        delivery.ring_if_due(bus._store, "here")
+        assert leased(bus) == ids
+
+    def test_a_taken_message_is_free(self, server, bus):
+        bus.add_recipient("ann")
+        ids = fill(bus, "ann", 1)
+        bus.next("ann", invocation="first")
+        server.client.hset(keys.TAKEN + "ann", ids[0], bus._store.now() + HOUR)
+        assert [each.id for each in bus.next("ann", invocation="second")] == ids
+
+    def test_an_agent_is_woken(self, server, bus):
+        bus.add_recipient("ann", claude=True)
+        ahead = bus._store.now() + HOUR
+        server.client.xadd(keys.LINE + "ann", {"id": "gone"}, id=ahead)
+        dead = {"active_at": ahead, "open_until": ahead}
+        server.client.hset(keys.AGENTS, "ann", json.dumps({"sessions": {"dead": dead}}))
+        fill(bus, "ann", 1)
+        assert until(lambda: Session(bus._store, "ann", "live").listen("w", "takes_over").unread)
+
+    def test_stranded_mail_is_noticed(self, server, bus):
+        bus.add_recipient("ann", alert_after=0.001)
+        fill(bus, "ann", 1)
+        server.client.zadd(keys.WATCH, {"ann": bus._store.now() + HOUR})
+        until(lambda: sweep.sweep(bus._store) or alerts(bus, "stranded"))
+
+    def test_mail_is_not_taken_for_a_repeat(self, server, bus):
+        for name in ("ann", "bob"):
+            bus.add_recipient(name)
+        bus.send("ann", "same", sender="bob", wait=0)
+        server.client.pexpire(*server.client.keys(keys.MAIL_TEXT + "*"), HOUR)
+        assert bus.send("ann", "same", sender="bob", wait=0).outcome == "created"
