@@ -35,10 +35,10 @@ def ding(bus, name, *, error=None, not_now=None, wait=0):
     store = bus._store
     recipient = recipients.get(store, name)
     store.client.zadd(keys.DUE + recipient.host, {recipient.key: 0})
-    [lease] = delivery.turn(store, recipient.host, room=1).leases
+    [lease] = delivery.cycle(store, recipient.host, room=1).leases
     ids = [message.id for message in lease.messages]
     report = delivery.Report(lease, delivered=ids)
     if error or not_now:
         report = delivery.Report(lease, [], ids, error or not_now, bool(not_now), wait=wait)
-    delivery.turn(store, recipient.host, room=0, reports=[report])
+    delivery.cycle(store, recipient.host, room=0, reports=[report])
     return lease

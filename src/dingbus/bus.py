@@ -70,13 +70,13 @@ class Bus:
             names = ("priority", "expires", "supersede", "no_wake", "on_conflict")
             envelope.update(zip(names, options, strict=True))
         seconds = None if wait is None else checked("wait", parse_wait, wait)
-        return self._after_ding(gate.admit(self._store, validate(envelope)), seconds)
+        return self._after_ding(gate.accept(self._store, validate(envelope)), seconds)
 
     def emit_many(
         self, envelopes: Iterable[Envelope | Mapping[str, Any]]
     ) -> list[Receipt | DingbusError]:
         """A receipt or a refusal for each envelope, in order. Raises only when Redis is away."""
-        return gate.admit_valid(self._store, map(_valid_or_refusal, envelopes))
+        return gate.accept_valid(self._store, map(_valid_or_refusal, envelopes))
 
     def send(
         self,
@@ -133,7 +133,7 @@ class Bus:
         folders = inbox.choose_folders(unread=unread, archive=archive, everything=all)
         if limit is not None and limit < 0:
             raise InvalidInput("invalid_input", "limit: must not be negative.")
-        sweep.settle(self._store)
+        sweep.step(self._store)
         return list(
             inbox.messages(
                 self._store, recipient, folders, source=source, event_id=event_id, limit=limit
@@ -166,7 +166,7 @@ class Bus:
     def decline(self, message_id: str) -> Message:
         """Turn a held message away. It becomes unavailable, and its sender is told."""
         message = changes.change(self._store, "decline", message_id)
-        sweep.settle(self._store)
+        sweep.step(self._store)
         return message
 
     def thread(self, message_id: str) -> list[Message]:
@@ -175,13 +175,13 @@ class Bus:
 
     def trace(self, message_id: str) -> Trace:
         """The message (`.message`) and what became of it (`.history`)."""
-        sweep.settle(self._store)
+        sweep.step(self._store)
         return inbox.trace(self._store, message_id)
 
     def purge(self, recipient: str, *, older_than: Duration) -> int:
         """Delete archived and gone messages, and say how many. Their receipts stay."""
         seconds = checked("older_than", parse_duration, older_than)
-        sweep.settle(self._store)
+        sweep.step(self._store)
         return changes.purge(self._store, recipient, seconds)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
@@ -203,8 +203,8 @@ class Bus:
     ) -> list[Message]:
         """Admit waiting messages to one turn of an agent. The same invocation gets the same set."""
         latest = None if started_at is None else checked("started_at", parse_time, started_at)
-        sweep.settle(self._store)
-        return notices.admit(
+        sweep.step(self._store)
+        return notices.take(
             self._store, recipient, invocation, started_at=latest, limit=limit, max_chars=max_chars
         )
 

@@ -37,7 +37,7 @@ def configure() -> None:
     _logger.setLevel(logging.INFO)
 
 
-class Trouble:
+class Outage:
     """Logs when a lasting trouble begins and ends, not each retry in between."""
 
     def __init__(self, activity: str) -> None:

@@ -11,7 +11,7 @@ from typing import Self
 from dingbus import logs, settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.runtime import signals
-from dingbus.runtime.supervisor import Child, Chore, Supervisor
+from dingbus.runtime.supervisor import Child, PeriodicTask, Supervisor
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
 from dingbus.scheduler.review import Review
 from dingbus.spool.backlog import backlog
@@ -37,7 +37,7 @@ class Roles:
     store: Store
     host: str
     children: list[Child] = field(default_factory=list)
-    chores: list[Chore] = field(default_factory=list)
+    tasks: list[PeriodicTask] = field(default_factory=list)
     _heartbeats: list[AbstractContextManager[None]] = field(default_factory=list)
     _is_ready: Callable[[], bool] = lambda: True
 
@@ -60,10 +60,10 @@ class Roles:
             # A host with no sources does not pay for this process.
             replace(self._child("sources", "dingbus.scheduler"), is_wanted=has_sources.is_set),
         ]
-        self.chores += [
-            Chore("doorbell", partial(doorbell.ring_if_due, store, host)),
-            Chore("sources", look_for_sources),
-            Chore("spool", SteadyDrain(Spool(home), store).make_pass),
+        self.tasks += [
+            PeriodicTask("doorbell", partial(doorbell.ring_if_due, store, host)),
+            PeriodicTask("sources", look_for_sources),
+            PeriodicTask("spool", SteadyDrain(Spool(home), store).make_pass),
         ]
         self._heartbeats.append(heartbeats.announce(store, "spool", host, partial(backlog, home)))
 
@@ -72,7 +72,7 @@ class Roles:
         from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
 
         clock = AlarmClock(self.store)
-        self.chores.append(Chore("scheduler", clock.make_pass, SECONDS_BETWEEN_PASSES))
+        self.tasks.append(PeriodicTask("scheduler", clock.make_pass, SECONDS_BETWEEN_PASSES))
         self._heartbeats.append(heartbeats.announce(self.store, "scheduler", self.host))
         self._is_ready = partial(
             heartbeats.is_alive, self.store, "scheduler", self.host, os.getpid()
@@ -87,17 +87,17 @@ class Roles:
             logs.info("ready", host=self.host)
 
         # Every role does the upkeep, so that alerts are raised even when all workers are dead.
-        chores = [
-            *self.chores,
-            Chore("upkeep", partial(sweep.sweep, self.store), patience=_SECONDS_TO_SWEEP),
-            Chore("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
-            Chore("review", Review(self.store).look),
-            Chore("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
+        tasks = [
+            *self.tasks,
+            PeriodicTask("upkeep", partial(sweep.finish, self.store), patience=_SECONDS_TO_SWEEP),
+            PeriodicTask("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
+            PeriodicTask("review", Review(self.store).look),
+            PeriodicTask("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
         with ExitStack() as stack:
             for heartbeat in self._heartbeats:
                 stack.enter_context(heartbeat)
-            Supervisor(self.children, chores).run(report_ready, once=self._is_ready)
+            Supervisor(self.children, tasks).run(report_ready, once=self._is_ready)
 
     def _call_roll(self) -> None:
         try:
@@ -116,7 +116,7 @@ class Roles:
 def await_fit_server(store: Store, *, allow_eviction: bool) -> None:
     """Wait for Redis, however long, and refuse one that would break the promises."""
     signals.watch_for_stop()
-    trouble = logs.Trouble("start")
+    trouble = logs.Outage("start")
     while not signals.is_stopping():
         try:
             check_server(store, allow_eviction=allow_eviction)

@@ -78,7 +78,7 @@ class Interrupted:
     def __del__(self):
         raise KeyboardInterrupt
 
-waiting.block_on_line = lambda *_: bool(Interrupted())
+waiting.block_on_queue = lambda *_: bool(Interrupted())
 main()
 """
     user("-c", script, "wait", "ann", "--timeout", "2s", program=sys.executable, status=130)

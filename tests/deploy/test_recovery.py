@@ -42,7 +42,7 @@ def test_a_worker_that_was_paused_gives_back_the_leases_that_it_cannot_trust(ser
     bus.emit("ann", source="s", event_id="1")
     store = Store.open(server.url)
     loop = DeliveryLoop(store, "here")
-    loop._start(delivery.turn(store, "here", room=1), asked_at=-math.inf)
+    loop._start(delivery.cycle(store, "here", room=1), asked_at=-math.inf)
     assert not loop._in_hand
     loop._turn(delivery.new_token())
     assert list(loop._in_hand) == ["ann"]
@@ -53,8 +53,8 @@ def test_what_an_unanswered_turn_leased_is_freed_and_nothing_else(server, bus):
     for name, token in (("ann", "unanswered"), ("bob", "answered")):
         bus.add_recipient(name, call="builtins:id")
         bus.emit(name, source="s", event_id="1")
-        assert delivery.turn(store, "here", room=1, token=token).leases
-    leases = delivery.turn(store, "here", room=2, unanswered=["unanswered"]).leases
+        assert delivery.cycle(store, "here", room=1, token=token).leases
+    leases = delivery.cycle(store, "here", room=2, unanswered=["unanswered"]).leases
     assert [each.recipient.name for each in leases] == ["ann"]
 
 
@@ -62,7 +62,7 @@ def test_a_lease_that_arrives_after_sigterm_is_given_back_untried(server, bus, m
     bus.add_recipient("ann", call="builtins:id")
     bus.emit("ann", source="s", event_id="1")
     store = Store.open(server.url)
-    loop, turn = DeliveryLoop(store, "here"), delivery.turn(store, "here", room=1)
+    loop, turn = DeliveryLoop(store, "here"), delivery.cycle(store, "here", room=1)
     monkeypatch.setattr("dingbus.runtime.signals._stopping", True)
     loop._start(turn, asked_at=math.inf)
     loop.run(heartbeat=lambda: None)

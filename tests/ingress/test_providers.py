@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.providers.signatures import Unauthorized
 from tests.harness import SAMPLES, until
@@ -90,7 +90,7 @@ def send(ingress, kind, body, headers=None, **signing):
 
 
 def test_every_sender_has_an_example():
-    assert SENDERS.keys() == SIGNERS.keys() == EXAMPLES.keys()
+    assert PROVIDERS.keys() == SIGNERS.keys() == EXAMPLES.keys()
 
 
 @pytest.mark.parametrize("kind", EXAMPLES)
@@ -326,7 +326,7 @@ def test_every_published_signature(monkeypatch):
     vectors = json.loads((SAMPLES / "signatures.json").read_text())["vectors"]
     assert vectors
     for vector in vectors:
-        is_authentic = SENDERS[vector["provider"].removesuffix("-webhooks")].is_authentic
+        is_authentic = PROVIDERS[vector["provider"].removesuffix("-webhooks")].is_authentic
         headers = {name.lower(): value for name, value in vector["headers"].items()}
         body, secret = vector["body"].encode(), vector["secret"].encode()
         if vector["timestamp"]:

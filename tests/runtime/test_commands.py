@@ -46,7 +46,7 @@ def _scripts(tmp_path, monkeypatch):
     ],
 )
 def test_an_obstacle_is_named(command, cause):
-    assert cause in programs.obstacle(command)
+    assert cause in programs.cannot_start(command)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_an_obstacle_is_named(command, cause):
     ],
 )  # fmt: skip
 def test_what_may_well_run_has_no_obstacle(command):
-    assert programs.obstacle(command) is None
+    assert programs.cannot_start(command) is None
 
 
 @pytest.mark.parametrize("command", [["./crlf"], ["./env-crlf"], ["sh", "-c", "true && ./crlf"]])

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from dingbus.scheduler.lease import Holding
+from dingbus.scheduler.lease import HeldLease
 from dingbus.scheduler.tick import tick
 from dingbus.store.sources import leases, sources
 
@@ -39,7 +39,7 @@ def bodies(bus, recipient):
 def tick_here(store):
     """What the worker does when its alarm rings."""
     for lease in leases.take(store, "here", "recurring", room=100):
-        holding = Holding(store, lease)
+        holding = HeldLease(store, lease)
         tick(holding)
         holding.advance(leases.RELEASED)
 

@@ -9,8 +9,8 @@ from dingbus.model import limits
 from dingbus.model.source import Source
 from dingbus.scheduler.events import Event
 from dingbus.scheduler.follow.lines import Lines
-from dingbus.scheduler.follow.output import Outlet
-from dingbus.scheduler.lease import Holding
+from dingbus.scheduler.follow.output import Output
+from dingbus.scheduler.lease import HeldLease
 from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.store.recipients import recipients
@@ -165,14 +165,14 @@ def holding(bus, store):
     def take(*to):
         bus.add_source("feed", to=to, follow=True, command="true")
         [lease] = leases.take(store, "here", "followed", room=1)
-        return Holding(store, lease)
+        return HeldLease(store, lease)
 
     return take
 
 
 def test_a_line_does_not_overtake_those_in_the_spool(bus, store, holding):
     bus.add_recipient("slow", max_unread=1)
-    outlet = Outlet(holding("ops", "slow"))
+    outlet = Output(holding("ops", "slow"))
     for text in "abc":
         outlet.emit([Event(text, "", text.encode())])
     bus.add_recipient("slow", max_unread=10)
@@ -185,5 +185,5 @@ def test_lines_that_wait_for_room_are_spooled_when_the_source_is_stopped(bus, ho
     bus.add_recipient("ops", max_unread=1)
     held = holding("ops")
     held.cancelled.set()
-    Outlet(held).emit([Event(text, "", b"") for text in "abc"])
+    Output(held).emit([Event(text, "", b"") for text in "abc"])
     assert (len(bus.ls("ops")), backlog(settings.home())["spooled"]) == (1, 2)

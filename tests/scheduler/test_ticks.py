@@ -7,7 +7,7 @@ import pytest
 
 from dingbus import Refused, settings
 from dingbus.model import limits
-from dingbus.scheduler.lease import Holding
+from dingbus.scheduler.lease import HeldLease
 from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.store.sources import declarations, leases
@@ -211,7 +211,7 @@ def test_a_begun_slot_is_recorded_when_the_source_becomes_long_running(bus, stor
     bus.add_source("s", **ONE_SLOT)
     [lease] = leases.take(store, "here", "recurring", room=1)
     slot = lease.state.next_slot
-    Holding(store, lease).advance({"begun": slot, "last_slot": slot})
+    HeldLease(store, lease).advance({"begun": slot, "last_slot": slot})
     bus.add_source("s", to="ops", follow=True, command="true")
     assert [(each.slot, each.outcome) for each in history(bus, "s")] == [(slot, "skipped")]
 

@@ -11,7 +11,7 @@ import pytest
 from dingbus.errors import TryAgain
 from dingbus.model.envelope import validate
 from dingbus.spool import steady_drain
-from dingbus.spool.disk import Shelf
+from dingbus.spool.disk import SpoolDisk
 from dingbus.spool.spool import Spool
 from tests.ingress.serving import event_ids
 from tests.staging import beat
@@ -42,7 +42,7 @@ def put(spool, *names, **fields):
 
 
 def files(spool):
-    return sorted((spool.shelf.waiting / "ops").iterdir())
+    return sorted((spool.disk.waiting / "ops").iterdir())
 
 
 @pytest.mark.parametrize("drains_between", [False, True])
@@ -87,7 +87,7 @@ def test_a_clock_that_was_ahead_lets_nothing_supersede_a_newer_message(
 
 
 def test_files_of_the_first_release_drain_in_order_even_with_blank_lines(bus, spool, store):
-    folder, now = spool.shelf.waiting / "ops", store.now()
+    folder, now = spool.disk.waiting / "ops", store.now()
     folder.mkdir(parents=True)
     for number, (name, born) in enumerate([("firing", now), ("resolved", now - HOUR * 1000)]):
         event = {"recipient": "ops", "source": "timer", "event_id": name, "supersede": "disk"}
@@ -100,7 +100,7 @@ def test_files_of_the_first_release_drain_in_order_even_with_blank_lines(bus, sp
 @pytest.mark.parametrize("ledger", [b"", b"\0" * 42])
 def test_the_order_outlasts_a_power_cut_that_resets_the_clock(bus, spool, store, set_clock, ledger):
     put(spool, "before")
-    (spool.shelf.folder / "ledger").write_bytes(ledger)
+    (spool.disk.folder / "ledger").write_bytes(ledger)
     set_clock(-HOUR)
     put(spool, "after")
     spool.drain(store)
@@ -121,7 +121,7 @@ def test_a_file_that_was_cut_short_is_named_with_its_fix(user, bus, spool, store
     [fault] = [each for each in user("doctor", "--json", status=1).lines if "host" in each]
     assert says in fault["message"]
     assert "spool/lost" in fault["fix"]
-    [note] = spool.shelf.lost.iterdir()
+    [note] = spool.disk.lost.iterdir()
     note.unlink()
     user("doctor")
 
@@ -130,7 +130,7 @@ def test_a_role_notices_a_drain_that_is_frozen(bus, spool, store, monkeypatch):
     monkeypatch.setattr(steady_drain, "SECONDS_OF_PATIENCE", 0)
     put(spool, "1")
     drain = steady_drain.SteadyDrain(spool, store)
-    with (spool.shelf.folder / "draining").open("a") as frozen:
+    with (spool.disk.folder / "draining").open("a") as frozen:
         fcntl.flock(frozen, fcntl.LOCK_EX)
         drain.make_pass()
         with pytest.raises(TryAgain, match="gets nowhere"):
@@ -140,7 +140,7 @@ def test_a_role_notices_a_drain_that_is_frozen(bus, spool, store, monkeypatch):
 
 
 def test_what_waits_for_a_rate_limit_is_a_fault_only_without_an_ingress(user, bus):
-    Shelf(user.home / "excess").add({"github": [b"{}\n"]}, share=1)
+    SpoolDisk(user.home / "excess").add({"github": [b"{}\n"]}, share=1)
     beat(bus, "worker", "here")
     assert "behind a route's rate limit" in user("doctor", status=1).out
     beat(bus, "ingress", "here")

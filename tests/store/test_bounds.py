@@ -44,7 +44,7 @@ def server(monkeypatch):
 
 
 def tally(bus, name):
-    return stats.tallies(bus._store, [name])[0]
+    return stats.counts(bus._store, [name])[0]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -54,7 +54,7 @@ def test_one_coalesced_ding_stands_for_any_backlog(bus, size):
     lease = ding(bus, "ann")
     assert (lease.unread, lease.messages[-1].id) == (size, ids[-1])
 
-    while (turn := delivery.turn(bus._store, "here", room=1)).next_due_in is not None:
+    while (turn := delivery.cycle(bus._store, "here", room=1)).next_due_in is not None:
         assert turn.leases == []
     assert {(each.delivery, each.attempts) for each in bus.ls("ann")} == {("delivered", 1)}
     assert stats.traffic(bus._store).totals["delivered"] == size
@@ -74,21 +74,21 @@ def test_many_coalesced_backlogs_at_once(bus):
         bus.add_recipient(name, exec="true", mode="coalesced")
         fill(bus, name, 120)
     leases = []
-    until(lambda: leases.extend(delivery.turn(bus._store, "here", room=64).leases) or leases[63:])
+    until(lambda: leases.extend(delivery.cycle(bus._store, "here", room=64).leases) or leases[63:])
     reports = [delivery.Report(each, [m.id for m in each.messages]) for each in leases[:64]]
-    assert delivery.turn(bus._store, "here", room=0, reports=reports).lost == []
+    assert delivery.cycle(bus._store, "here", room=0, reports=reports).lost == []
     assert {each.lease.recipient.name for each in reports} == set(names)
 
 
 def test_the_largest_batch_of_a_lease(bus):
     bus.add_recipient("ann", call="a:b", auto_archive=True)
-    fill(bus, "ann", keys.MOST_IN_A_TURN + 2)
+    fill(bus, "ann", keys.MOST_IN_A_CYCLE + 2)
     reports, sizes = [], []
-    while leases := delivery.turn(bus._store, "here", room=1, reports=reports).leases:
+    while leases := delivery.cycle(bus._store, "here", room=1, reports=reports).leases:
         ids = [each.id for each in leases[0].messages]
         reports, sizes = [delivery.Report(leases[0], ids, next_batch=10**6)], [*sizes, len(ids)]
-    assert max(sizes) <= keys.MOST_IN_A_TURN
-    assert sum(sizes) == tally(bus, "ann").archived == keys.MOST_IN_A_TURN + 2
+    assert max(sizes) <= keys.MOST_IN_A_CYCLE
+    assert sum(sizes) == tally(bus, "ann").archived == keys.MOST_IN_A_CYCLE + 2
 
 
 @pytest.mark.parametrize("size", [keys.PAGE, keys.PAGE + 1, PAST_UNPACK])
@@ -112,7 +112,7 @@ def test_listing_expiring_and_purging(server, bus, size):
     bus.add_recipient("ann")
     ids = fill(bus, "ann", size, expires=0.001)
     fill(bus, "ann", 1, source="other")
-    until(lambda: sweep.sweep(bus._store) or tally(bus, "ann").gone == size)
+    until(lambda: sweep.finish(bus._store) or tally(bus, "ann").gone == size)
     assert [each.id for each in bus.ls("ann", all=True, source="s")] == ids
     newest_first = inbox.messages(bus._store, "ann", ["gone"], source="s", newest_first=True)
     assert [each.id for each in newest_first] == ids[::-1]
@@ -151,7 +151,7 @@ def test_more_recipients_than_lua_can_unpack(server, bus):
     assert [each.recipient for each in bus.emit_many(envelopes)] == names
 
     taken = snapshot.take(bus._store)
-    assert sum(each.tally.unread for each in taken.inboxes) == len(names)
+    assert sum(each.counts.unread for each in taken.inboxes) == len(names)
 
 
 def test_a_reader_moves_little_of_a_retired_backlog_and_a_sweep_moves_all(bus):
@@ -162,7 +162,7 @@ def test_a_reader_moves_little_of_a_retired_backlog_and_a_sweep_moves_all(bus):
     assert bus.wait("other", timeout=0) == []
     assert tally(bus, "new").unread <= 25
 
-    sweep.sweep(bus._store)
+    sweep.finish(bus._store)
     assert [each.event_id for each in bus.ls("new")] == list(map(str, range(PAST_UNPACK)))
 
 
@@ -172,7 +172,7 @@ def test_a_backlog_that_nobody_takes_over_makes_one_alert(bus, successor):
     bus.add_recipient("closed", inbound="refuse")
     fill(bus, "old", 4_001)
     recipients.retire(bus._store, "old", successor)
-    sweep.sweep(bus._store)
+    sweep.finish(bus._store)
     assert tally(bus, "old").gone == 4_001
     assert len(bus.ls("postmaster")) == 1
 

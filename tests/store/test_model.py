@@ -71,7 +71,7 @@ class Model(RuleBasedStateMachine):
         self.client.flushall()
         self.first = {}  # identity -> (message id, body)
         self.messages = {}
-        self.lines = {name: [] for name in RECIPIENTS}
+        self.queues = {name: [] for name in RECIPIENTS}
         self.leases = {}
         self.backing_off = set()
         self.alerted, self.alerts = set(), Counter()
@@ -81,20 +81,20 @@ class Model(RuleBasedStateMachine):
     def pick(self, number):
         return list(self.messages.values())[number % len(self.messages)]
 
-    def leave_line(self, message):
-        if message.id in self.lines[message.to]:
-            self.lines[message.to].remove(message.id)
+    def dequeue(self, message):
+        if message.id in self.queues[message.to]:
+            self.queues[message.to].remove(message.id)
             if message.attempts:
                 self.backing_off.discard(message.to)
 
     def end(self, message, state):
         message.state = state
-        self.leave_line(message)
+        self.dequeue(message)
 
     def let_in(self, message):
         """What arriving and being approved have in common."""
         if message.state == "unread" and not message.envelope.get("no_wake"):
-            self.lines[message.to].append(message.id)
+            self.queues[message.to].append(message.id)
         key = [message.envelope.get(name) for name in ("recipient", "source", "supersede")]
         for rival in self.messages.values():
             is_rival = [rival.envelope.get(n) for n in ("recipient", "source", "supersede")] == key
@@ -129,7 +129,7 @@ class Model(RuleBasedStateMachine):
     def emit_too_late(self, to):
         envelope = {"recipient": to, "source": "late", "event_id": str(len(self.first))}
         late = {**envelope, "subject": "", "body": b"", "born": 1, "expires": 1}
-        message_id = gate.admit(self.store, late).message_id
+        message_id = gate.accept(self.store, late).message_id
         self.first[tuple(envelope.values())] = message_id, ""
         self.messages[message_id] = Stored(message_id, envelope, "expired")
 
@@ -159,7 +159,7 @@ class Model(RuleBasedStateMachine):
         assert self.bus.retry_failed(to) == len(failed)
         for message in failed:
             message.has_failed, message.attempts = False, 0
-            self.lines[to].append(message.id)
+            self.queues[to].append(message.id)
             self.backing_off.discard(to)
 
     @precondition(lambda self: self.backing_off)
@@ -178,17 +178,17 @@ class Model(RuleBasedStateMachine):
                 # A lease must not run out on a slow machine, and a burst need not be waited for.
                 self.client.zadd(due, {name: 2**42 if is_leased else 0})
         taken = {
-            each.recipient.key: each for each in delivery.turn(self.store, "here", room=9).leases
+            each.recipient.key: each for each in delivery.cycle(self.store, "here", room=9).leases
         }
-        waiting = {name for name, line in self.lines.items() if line}
+        waiting = {name for name, queue in self.queues.items() if queue}
         assert taken.keys() == waiting - self.backing_off - self.leases.keys()
         for name, lease in taken.items():
-            line = self.lines[name]
-            marked = [*line[:50], *line[50:][-1:]] if name == "coalesced" else line[:1]
+            queue = self.queues[name]
+            marked = [*queue[:50], *queue[50:][-1:]] if name == "coalesced" else queue[:1]
             assert [each.id for each in lease.messages] == marked
             for each in marked:
                 self.messages[each].attempts += 1
-            self.leases[name] = lease, list(line) if name == "coalesced" else marked
+            self.leases[name] = lease, list(queue) if name == "coalesced" else marked
 
     @precondition(lambda self: self.leases)
     @rule(number=picks, outcome=st.sampled_from(["delivered", "error", "error", "not now"]))
@@ -199,8 +199,8 @@ class Model(RuleBasedStateMachine):
         ids = [each.id for each in lease.messages]
         if outcome == "delivered":
             report = delivery.Report(lease, delivered=ids)
-            self.lines[name] = [each for each in self.lines[name] if each not in stands_for]
-            if name in self.alerted and (lease.watermark or not self.lines[name]):
+            self.queues[name] = [each for each in self.queues[name] if each not in stands_for]
+            if name in self.alerted and (lease.watermark or not self.queues[name]):
                 self.alerted.remove(name)
                 self.alerts["dingbus:recovered"] += 1
         else:
@@ -208,10 +208,10 @@ class Model(RuleBasedStateMachine):
             report = delivery.Report(lease, [], ids, outcome, is_deferred, wait=BACK_OFF)
             for message in filter(None, map(self.messages.get, ids)):
                 self.count_failure(message, is_deferred)
-            if set(ids) & set(self.lines[name]):
+            if set(ids) & set(self.queues[name]):
                 self.backing_off.add(name)
-        delivery.turn(self.store, "here", room=0, reports=[report])
-        sweep.sweep(self.store)
+        delivery.cycle(self.store, "here", room=0, reports=[report])
+        sweep.finish(self.store)
         if outcome == "not now" and name in self.backing_off:
             self.back_offs_end()  # The product's is two seconds, which the next message may share.
 
@@ -219,7 +219,7 @@ class Model(RuleBasedStateMachine):
         message.attempts -= is_deferred
         if not is_deferred and message.state == "unread" and message.attempts >= ATTEMPTS:
             message.has_failed = True
-            self.leave_line(message)
+            self.dequeue(message)
             self.alerts["dingbus:failed"] += message.to not in self.alerted
             self.alerted.add(message.to)
 
@@ -238,9 +238,9 @@ class Model(RuleBasedStateMachine):
         assert {each.id: each.state for each in stored} == {
             key: each.state for key, each in self.messages.items()
         }
-        for name, line in self.lines.items():
-            entries = self.client.xrange(keys.LINE + name)
-            assert [fields[b"id"].decode() for _, fields in entries] == line
+        for name, queue in self.queues.items():
+            entries = self.client.xrange(keys.QUEUE + name)
+            assert [fields[b"id"].decode() for _, fields in entries] == queue
 
     def teardown(self):
         for source in ("dingbus:failed", "dingbus:recovered"):
@@ -253,19 +253,19 @@ class Model(RuleBasedStateMachine):
 
     def assert_nothing_leaks(self):
         reports = [delivery.Report(lease) for lease, _ in self.leases.values()]
-        delivery.turn(self.store, "here", room=0, reports=reports)
+        delivery.cycle(self.store, "here", room=0, reports=reports)
         for name in (*RECIPIENTS, "postmaster"):
             for each in self.bus.ls(name):
                 (self.bus.withdraw if each.state == "held" else self.bus.archive)(each.id)
             self.bus.purge(name, older_than=0)
         self.client.zadd(keys.DUE + "here", dict.fromkeys(RECIPIENTS, 0), xx=True)
-        delivery.turn(self.store, "here", room=9)
+        delivery.cycle(self.store, "here", room=9)
         left = {key.decode(errors="replace") for key in self.client.keys("dingbus:*")}
-        for_ever = (keys.GATE, keys.LINE, keys.BURST)
+        for_ever = (keys.GATE, keys.QUEUE, keys.BURST)
         assert {key for key in left if not key.startswith(for_ever)} <= {
             keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.FAILING,
         }  # fmt: skip
-        assert all(self.client.xlen(keys.LINE + name) == 0 for name in RECIPIENTS)
+        assert all(self.client.xlen(keys.QUEUE + name) == 0 for name in RECIPIENTS)
 
 
 def fake_bus():

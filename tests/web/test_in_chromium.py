@@ -66,7 +66,7 @@ def test_trouble_comes_first_and_leads_to_the_message_and_its_fix(page, site):
     expect(page.get_by_role("img", name="in each hour")).to_have_count(3)
 
     troubles.get_by_role("link", name="DING to deployer failed").click()
-    expect(page.locator("#verdict")).to_contain_text(f"dingbus retry {site.ids['failed']}")
+    expect(page.locator("#explanation")).to_contain_text(f"dingbus retry {site.ids['failed']}")
     steps = page.locator(".timeline .badge").all_inner_texts()
     assert steps[0] == "accepted and stored"
     assert sum(step.endswith("Connection refused") for step in steps) == 3

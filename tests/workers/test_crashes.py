@@ -39,14 +39,14 @@ def test_a_worker_killed_in_the_middle_of_a_ding(user, bus, server):
 def test_a_lease_that_was_taken_over_can_no_longer_acknowledge(bus, server):
     bus.add_recipient("ann", exec="true")
     first, *_ = emit_three(bus)
-    [dead] = delivery.turn(bus._store, "here", room=1).leases
-    assert delivery.turn(bus._store, "here", room=1).leases == []
+    [dead] = delivery.cycle(bus._store, "here", room=1).leases
+    assert delivery.cycle(bus._store, "here", room=1).leases == []
     server.client.zadd(keys.DUE + "here", {"ann": 0})  # Its time runs out.
-    [heir] = delivery.turn(bus._store, "here", room=1).leases
+    [heir] = delivery.cycle(bus._store, "here", room=1).leases
 
-    late = delivery.turn(bus._store, "here", room=0, reports=[delivery.Report(dead, [first])])
+    late = delivery.cycle(bus._store, "here", room=0, reports=[delivery.Report(dead, [first])])
     assert (late.lost, bus.ls("ann")[0].delivery) == (["ann"], "attempted")
-    delivery.turn(bus._store, "here", room=0, reports=[delivery.Report(heir, [first])])
+    delivery.cycle(bus._store, "here", room=0, reports=[delivery.Report(heir, [first])])
     assert bus.ls("ann")[0].delivery == "delivered"
 
 
@@ -56,7 +56,9 @@ def test_a_message_that_keeps_killing_workers_ends_as_failed(bus, server):
     leased = []
     while second not in leased:
         server.client.zadd(keys.DUE + "here", {"ann": 0})
-        leased += [each.messages[0].id for each in delivery.turn(bus._store, "here", room=1).leases]
+        leased += [
+            each.messages[0].id for each in delivery.cycle(bus._store, "here", room=1).leases
+        ]
     assert leased == [first] * 4 + [second]
     assert first in bus.ls("postmaster")[0].subject
 

@@ -25,7 +25,7 @@ def alerts(bus, kind, to="postmaster"):
 
 def leased(bus):
     return [
-        m.id for each in delivery.turn(bus._store, "here", room=9).leases for m in each.messages
+        m.id for each in delivery.cycle(bus._store, "here", room=9).leases for m in each.messages
     ]
 
 
@@ -121,7 +121,7 @@ def test_a_scripts_error_is_one_recipients_fault(user, server, bus, damage):
     if damage == "record":
         server.client.hset(keys.STATES, broken, "rubbish")
     else:
-        server.client.set(keys.LINE + "ann", "rubbish")
+        server.client.set(keys.QUEUE + "ann", "rubbish")
         both = [{"recipient": name, "source": "s", "event_id": "2"} for name in ("ann", "bob")]
         refusal, stored = bus.emit_many(both)
         assert (refusal.code, stored.outcome) == ("recipient_broken", "created")
@@ -135,7 +135,7 @@ def test_a_scripts_error_is_one_recipients_fault(user, server, bus, damage):
 
 def test_a_deleted_line_comes_back(server, bus):
     bus.add_recipient("ann", exec="true")
-    server.client.delete(keys.LINE + "ann")
+    server.client.delete(keys.QUEUE + "ann")
     assert fill(bus, "ann", 1) == leased(bus)
 
 
@@ -147,8 +147,8 @@ def test_a_ding_that_is_late_is_a_fault_whatever_the_cause(user, server, bus, ca
     if cause == "not taken":
         server.client.zadd(keys.DUE + "here", {"ann": bus._store.now() - 11_000})
     elif cause == "lost its place":
-        server.client.delete(keys.DUE + "here", keys.LINE + "ann")
-        server.client.xadd(keys.LINE + "ann", {"id": message_id}, id=bus._store.now() - 11_000)
+        server.client.delete(keys.DUE + "here", keys.QUEUE + "ann")
+        server.client.xadd(keys.QUEUE + "ann", {"id": message_id}, id=bus._store.now() - 11_000)
     else:
         leased(bus)
         server.client.zadd(keys.DUE + "here", {"ann": bus._store.now() + HOUR})
@@ -257,7 +257,7 @@ class TestAfterTheClockWasSetBack:
     def test_an_agent_is_woken(self, server, bus):
         bus.add_recipient("ann", claude=True)
         ahead = bus._store.now() + HOUR
-        server.client.xadd(keys.LINE + "ann", {"id": "gone"}, id=ahead)
+        server.client.xadd(keys.QUEUE + "ann", {"id": "gone"}, id=ahead)
         dead = {"active_at": ahead, "open_until": ahead}
         server.client.hset(keys.AGENTS, "ann", json.dumps({"sessions": {"dead": dead}}))
         fill(bus, "ann", 1)
@@ -267,7 +267,7 @@ class TestAfterTheClockWasSetBack:
         bus.add_recipient("ann", alert_after=0.001)
         fill(bus, "ann", 1)
         server.client.zadd(keys.WATCH, {"ann": bus._store.now() + HOUR})
-        until(lambda: sweep.sweep(bus._store) or alerts(bus, "stranded"))
+        until(lambda: sweep.finish(bus._store) or alerts(bus, "stranded"))
 
     def test_mail_is_not_taken_for_a_repeat(self, server, bus):
         for name in ("ann", "bob"):

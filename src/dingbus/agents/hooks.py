@@ -93,7 +93,7 @@ class _Hook:
 
     def _hand_over_notices(self) -> None:
         is_ding = _is_ding(str(self.event.get("prompt", "")), self.session.recipient)
-        sweep.settle(self.session.store)
+        sweep.step(self.session.store)
         notices, more = self.session.prompt(
             self.turn,
             is_ding=is_ding,

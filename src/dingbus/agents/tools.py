@@ -66,7 +66,7 @@ class _Tools:
         self, include_read: bool = False, limit: Annotated[int, Field(ge=1, le=200)] = 50
     ) -> str:
         """List your unread messages, oldest first, without their bodies."""
-        sweep.settle(self._store)
+        sweep.step(self._store)
         folders = ["unread", "read"] if include_read else ["unread"]
         found = inbox.messages(
             self._store, self._name, folders, limit=limit + 1, deliverable=not include_read

@@ -43,8 +43,8 @@ def wait(session: Session, *, opens: bool) -> int:
             if look.pause:
                 time.sleep(look.pause)
             else:
-                sweep.settle(session.store)
-                waits.block_on_line(
+                sweep.step(session.store)
+                waits.block_on_queue(
                     session.store, session.recipient, look.at, _SECONDS_BETWEEN_LOOKS
                 )
         except DingbusError:

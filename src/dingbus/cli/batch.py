@@ -38,11 +38,11 @@ def emit_batch(
     arrived: list[Text] = []
     status = 0
 
-    def admit_arrived() -> None:
+    def accept_arrived() -> None:
         nonlocal status
         if not arrived:
             return
-        outcomes = emitter.admit_each([_envelope(text, defaults) for text in arrived])
+        outcomes = emitter.accept_each([_envelope(text, defaults) for text in arrived])
         emitter.wait_for_dings(outcomes, wait)
         for text, outcome in zip(arrived, outcomes, strict=True):
             if isinstance(outcome, DingbusError):
@@ -53,9 +53,9 @@ def emit_batch(
         sys.stdout.flush()
         arrived.clear()
 
-    for text in json_stream.texts(stream, before_reading=admit_arrived):
+    for text in json_stream.texts(stream, before_reading=accept_arrived):
         arrived.append(text)
-    admit_arrived()
+    accept_arrived()
     return status
 
 

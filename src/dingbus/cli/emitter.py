@@ -41,16 +41,16 @@ class Emitter:
 
         return Spool(self._home)
 
-    def admit_all(self, envelopes: list[ValidEnvelope]) -> Sequence[Receipt | Spooled]:
-        receipts = self._unless_away(lambda: gate.admit_all(self._store, envelopes))
+    def accept_all(self, envelopes: list[ValidEnvelope]) -> Sequence[Receipt | Spooled]:
+        receipts = self._unless_away(lambda: gate.accept_all(self._store, envelopes))
         return self._spool.put(envelopes, self._reason) if receipts is None else receipts
 
-    def admit_each(self, items: list[ValidEnvelope | DingbusError]) -> Sequence[Outcome]:
+    def accept_each(self, items: list[ValidEnvelope | DingbusError]) -> Sequence[Outcome]:
         """An outcome for each item; a refusal among the items is its own."""
         valid = [item for item in items if isinstance(item, dict)]
         outcomes: list[Outcome]
         try:
-            admitted = self._unless_away(lambda: gate.admit_each(self._store, valid))
+            admitted = self._unless_away(lambda: gate.accept_each(self._store, valid))
             outcomes = [*(self._spool.put(valid, self._reason) if admitted is None else admitted)]
         except DingbusError as refusal:
             outcomes = [refusal] * len(valid)

@@ -8,7 +8,7 @@ from dingbus import settings
 from dingbus.model.times import format_time, from_millis
 from dingbus.spool.backlog import backlog
 from dingbus.store.backend.disk import LowDisk
-from dingbus.store.stats.heartbeats import Presence
+from dingbus.store.stats.heartbeats import Heartbeat
 
 ROLES = ("worker", "scheduler", "ingress")
 
@@ -35,8 +35,8 @@ class Host:
     name: str
     # The recipients and sources that get nowhere without a worker here.
     dependents: list[str] = field(default_factory=list)
-    alive: list[Presence] = field(default_factory=list)
-    stopped: list[Presence] = field(default_factory=list)
+    alive: list[Heartbeat] = field(default_factory=list)
+    stopped: list[Heartbeat] = field(default_factory=list)
     # This host's backlog as just counted, where others' are as last reported.
     surveyed: Mapping[str, Any] | None = None
 
@@ -104,11 +104,11 @@ class Host:
 
 
 def gather(
-    presences: Iterable[Presence], dependents: Mapping[str, list[str]], now: int
+    heard: Iterable[Heartbeat], dependents: Mapping[str, list[str]], now: int
 ) -> dict[str, Host]:
     """By name, the hosts that something depends on or that were seen lately."""
     hosts = {name: Host(name, names) for name, names in dependents.items()}
-    for each in presences:
+    for each in heard:
         is_needed = each.role == "worker" and each.host in dependents
         if is_needed or now - each.seen_at < _MILLIS_REMEMBERED:
             host = hosts.setdefault(each.host, Host(each.host))

@@ -10,19 +10,19 @@ from dingbus.model.times import from_millis
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import recipients
 from dingbus.store.stats import stats
-from dingbus.store.stats.stats import Progress, Tally
+from dingbus.store.stats.stats import Counts, Progress
 
 _FAILURES_SAMPLED = 3
 
 
 @dataclass(frozen=True)
 class Inbox:
-    """`failures` are the oldest few of those that `tally.failed` counts."""
+    """`failures` are the oldest few of those that `counts.failed` counts."""
 
     recipient: Recipient
-    tally: Tally
+    counts: Counts
     oldest_age: float | None
-    obstacle: str  # Why a DING would wait: "paused", "no_worker", "no_listener" or "".
+    warning: str  # Why a DING would wait: "paused", "no_worker", "no_listener" or "".
     failures: Sequence[Trace]
     progress: Progress
 
@@ -32,7 +32,7 @@ class Inbox:
 
     @property
     def waiting(self) -> int:
-        return self.tally.unread + self.tally.held
+        return self.counts.unread + self.counts.held
 
     @property
     def is_stranded(self) -> bool:
@@ -46,12 +46,12 @@ class Inbox:
 
     @property
     def lacks_worker(self) -> bool:
-        return self.obstacle == "no_worker"
+        return self.warning == "no_worker"
 
     @property
     def listening(self) -> bool | None:
         """Whether a new message would wake anybody. Of one who pulls, nothing is known."""
-        if self.obstacle or self.recipient.status == "retired":
+        if self.warning or self.recipient.status == "retired":
             return False
         return True if self.recipient.transport else None
 
@@ -66,27 +66,27 @@ class Inbox:
 
     def to_json(self) -> dict[str, Any]:
         declared = {key: getattr(self.recipient, key) for key in ("status", "host", "transport")}
-        return {"name": self.name, **declared, "listening": self.listening, **self.tally.to_json()}
+        return {"name": self.name, **declared, "listening": self.listening, **self.counts.to_json()}
 
 
 def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
     names = [recipient.name for recipient in declared]
-    tallies = stats.tallies(store, names)
-    failing = [name for name, tally in zip(names, tallies, strict=True) if tally.failed]
+    all_counts = stats.counts(store, names)
+    failing = [name for name, counts in zip(names, all_counts, strict=True) if counts.failed]
     failures = stats.failures(store, failing, _FAILURES_SAMPLED)
-    obstacles = stats.obstacles(store, names)
+    warnings = stats.warnings(store, names)
     now = from_millis(store.now())
     return [
         Inbox(
             recipient,
-            tally,
-            (now - oldest).total_seconds() if (oldest := tally.oldest_waiting_at) else None,
-            obstacle.decode().partition(" ")[0],
+            counts,
+            (now - oldest).total_seconds() if (oldest := counts.oldest_waiting_at) else None,
+            warning.decode().partition(" ")[0],
             failures.get(recipient.name, ()),
             progress,
         )
-        for recipient, tally, obstacle, progress in zip(
-            declared, tallies, obstacles, stats.progress(store, names), strict=True
+        for recipient, counts, warning, progress in zip(
+            declared, all_counts, warnings, stats.progress(store, names), strict=True
         )
     ]
 

@@ -58,7 +58,7 @@ def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
     for inbox in snapshot.inboxes:
         progress, waiting = inbox.progress, counted(inbox.progress.queued, "message")
         deferred_for = snapshot.age(progress.deferred_since) if progress.deferred_since else 0
-        if progress.failing_since and not inbox.tally.failed:
+        if progress.failing_since and not inbox.counts.failed:
             failing_for = format_age(snapshot.age(progress.failing_since))
             trouble = (
                 f"have been failing for {failing_for}, with {waiting} in line: {progress.error}"
@@ -100,7 +100,7 @@ def failed_dings(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding(
                 "dings",
                 "fault",
-                f"{counted(inbox.tally.failed, 'DING')} to {inbox.name} failed"
+                f"{counted(inbox.counts.failed, 'DING')} to {inbox.name} failed"
                 + (f": {errors[-1]}" if errors else "."),
                 "Mend the cause, then try again:",
                 _retry_command(inbox),
@@ -110,7 +110,7 @@ def failed_dings(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _retry_command(inbox: Inbox) -> str:
-    if inbox.tally.failed <= len(inbox.failures):
+    if inbox.counts.failed <= len(inbox.failures):
         return "dingbus retry " + " ".join(trace.message.id for trace in inbox.failures)
     return f"dingbus retry --failed {inbox.name}"
 
@@ -135,11 +135,11 @@ def _way_out(inbox: Inbox) -> tuple[str, str]:
         return "It is paused. Let its DINGs go on:", f"dingbus recipient resume {name}"
     if recipient.status == "retired":
         return "Its successor has no room. Make some:", f"dingbus ls {recipient.successor} --unread"
-    if inbox.tally.held:
+    if inbox.counts.held:
         return "Approve or decline what is held, and read the rest:", f"dingbus ls {name}"
     if inbox.lacks_worker:
         return f"Its host has no worker. Run on {recipient.host}:", "dingbus up --detach"
-    if inbox.obstacle:
+    if inbox.warning:
         return "Its agent has no open session. Start one, or look:", f"dingbus ls {name} --unread"
     return "Read or archive what waits, or retire the recipient:", f"dingbus ls {name} --unread"
 
@@ -161,11 +161,11 @@ def full_inboxes(snapshot: Snapshot) -> Iterator[Finding]:
 
 def unseen_alerts(snapshot: Snapshot) -> Iterator[Finding]:
     for inbox in snapshot.inboxes:
-        if inbox.recipient.key == POSTMASTER and inbox.tally.unread and not inbox.is_stranded:
+        if inbox.recipient.key == POSTMASTER and inbox.counts.unread and not inbox.is_stranded:
             yield Finding(
                 "alerts",
                 "warning",
-                f"{inbox.name} has {counted(inbox.tally.unread, 'unread alert')}.",
+                f"{inbox.name} has {counted(inbox.counts.unread, 'unread alert')}.",
                 "Read them:",
                 f"dingbus ls {inbox.name} --unread",
                 recipient=inbox.name,

@@ -38,8 +38,8 @@ class Snapshot:
     def is_empty(self) -> bool:
         """Nothing is declared, and the built-in postmaster holds nothing."""
         first, *others = self.inboxes
-        tally = first.tally
-        holds = first.waiting + tally.read + tally.archived + tally.gone
+        counts = first.counts
+        holds = first.waiting + counts.read + counts.archived + counts.gone
         has_backlog = any(any(host.backlog) for host in self.hosts.values())
         return not (others or self.sources or holds or has_backlog)
 
@@ -62,7 +62,7 @@ class Snapshot:
 
 def take(store: Store, *, with_own_disk: bool = True) -> Snapshot:
     """Without this host's own disk, it is the same from every host."""
-    sweep.settle(store)
+    sweep.step(store)
     declared = recipients.declared(store)
     if not any(each.key == POSTMASTER for each in declared):
         declared.append(recipients.get(store, POSTMASTER))

@@ -39,7 +39,7 @@ class App:
         await response(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> Response:
-        # A sender that is redirected for a stray slash does not follow.
+        # A provider that is redirected for a stray slash does not follow.
         path, method = scope["path"].strip("/").lower(), scope["method"]
         headers = {decode(name): decode(value) for name, value in scope["headers"]}
         request = Request(b"", headers, decode(scope["query_string"]))

@@ -12,7 +12,7 @@ DAMAGED = "damaged_encoding"
 _KNOWN = {"gzip", "x-gzip", "deflate"}
 _MOST_LAYERS = 2
 _MOST_STREAMS = 32  # Packed files may be joined end to end.
-_NOT_PACKED = ("", "identity", "utf-8", "utf8")  # Some senders take the header for the charset's.
+_NOT_PACKED = ("", "identity", "utf-8", "utf8")  # Some providers take the header for the charset's.
 
 
 def layers(headers: dict[str, str]) -> list[str]:
@@ -41,7 +41,7 @@ def _window_bits(body: bytes, encoding: str) -> int:
     """How zlib is told which wrapper to expect."""
     if encoding != "deflate":
         return zlib.MAX_WBITS + 16
-    # The standard asks for zlib's own, and many senders leave it out.
+    # The standard asks for zlib's own, and many providers leave it out.
     header = int.from_bytes(body[:2])
     is_wrapped = header >> 8 & 0x0F == zlib.DEFLATED and header % 31 == 0
     return zlib.MAX_WBITS if is_wrapped else -zlib.MAX_WBITS

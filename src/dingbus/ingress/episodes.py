@@ -58,7 +58,7 @@ class Episodes:
     def __init__(self, home: Path, intake: Intake) -> None:
         self._path, self._intake = home / "episodes.sqlite", intake
         self._lock = threading.Lock()
-        self._trouble = logs.Trouble("remembering resolved alerts")
+        self._outage = logs.Outage("remembering resolved alerts")
 
     def number(self, name: str, route: Route, events: Sequence[Event]) -> None:
         """From an alert's second episode on, add the episode's number to its events' ids."""
@@ -117,6 +117,6 @@ class Episodes:
             with closing(sqlite3.connect(self._path)) as disk, disk:
                 disk.executescript(_SCHEMA)
                 action(disk)
-            self._trouble.over()
+            self._outage.over()
         except (OSError, sqlite3.Error) as error:
-            self._trouble.seen(error)
+            self._outage.seen(error)

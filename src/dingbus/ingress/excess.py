@@ -1,6 +1,6 @@
-"""A route's `rate_limit`, and the requests over it whose senders would not come again.
+"""A route's `rate_limit`, and the requests over it whose providers would not come again.
 
-Those wait on a shelf of their own, since the spool is drained as fast as Redis allows, and a
+Those wait on a disk of their own, since the spool is drained as fast as Redis allows, and a
 recipient's other events would queue behind them there.
 """
 
@@ -19,7 +19,7 @@ from dingbus.model.message import Receipt
 from dingbus.model.route import Rate, Route
 from dingbus.model.times import format_duration
 from dingbus.spool import refused
-from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, Shelf, from_line, to_line, unusable
+from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, SpoolDisk, from_line, to_line, unusable
 from dingbus.spool.drain import local_millis
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.spool import Spool
@@ -66,7 +66,7 @@ class RateLimits:
 
     def __init__(self, home: Path, store: Store, intake: Intake) -> None:
         self._store, self._intake = store, intake
-        self._excess, self._spool = Shelf(home / "excess"), Spool(home)
+        self._excess, self._spool = SpoolDisk(home / "excess"), Spool(home)
         self._allowances: dict[str, Allowance] = {}
 
     def follow(self, routes: Mapping[str, Route]) -> None:
@@ -139,7 +139,7 @@ class RateLimits:
             try:
                 envelopes.append(from_line(line))
             except InvalidInput as damage:
-                refused.keep_damaged(self._spool.shelf, self._store, lane, line, damage)
+                refused.keep_damaged(self._spool.disk, self._store, lane, line, damage)
         stalled = self._spool.waiting_for({each["recipient"].lower() for each in envelopes})
         self._spool.put(envelopes, "", unwanted=any(stalled.values()))
         self._excess.remove(lane, batch)

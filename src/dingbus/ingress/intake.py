@@ -136,7 +136,7 @@ class Intake:
 
     def _admit(self, items: list[_Item]) -> None:
         try:
-            outcomes = gate.admit_each(self._impatient, [item.envelope for item in items])
+            outcomes = gate.accept_each(self._impatient, [item.envelope for item in items])
         except DingbusError as error:
             self._outage = error
             return

@@ -40,7 +40,7 @@ def reply(
 def receipts(
     outcomes: Sequence[Outcome], *, warnings: Sequence[str] = (), failure: DingbusError | None
 ) -> Response:
-    """202, unless there is a `failure` that the sender must hear of."""
+    """202, unless there is a `failure` that the provider must hear of."""
     document: dict[str, Any] = {"receipts": [outcome.to_json() for outcome in outcomes]}
     if warnings:
         document["warnings"] = warnings

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from dingbus.errors import InvalidInput
-from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Event, Reading, Request
 from dingbus.model import limits, templates
 from dingbus.model.documents import Number
@@ -37,11 +37,11 @@ class Routed:
 
 def read(route: Route, request: Request) -> Reading:
     """The events of an authentic request. Its form never costs it its place."""
-    sender = SENDERS[route.kind]
+    provider = PROVIDERS[route.kind]
     try:
-        return sender.read(request)
+        return provider.read(request)
     except InvalidInput as error:
-        return sender.salvage(request, error)
+        return provider.salvage(request, error)
 
 
 def apply(
@@ -59,16 +59,18 @@ def apply(
 
 def rehearse(name: str, route: Route, request: Request, *, event_type: str | None) -> Routed:
     """`apply` for a payload that was saved without the headers that name and type it."""
-    sender = SENDERS[route.kind]
-    if event_type and sender.type_header:
-        request.headers[sender.type_header] = event_type.partition(".")[0]
+    provider = PROVIDERS[route.kind]
+    if event_type and provider.type_header:
+        request.headers[provider.type_header] = event_type.partition(".")[0]
     reading = read(route, request)
     if reading.handshake is not None:
         reading.warnings.append(
-            "This is the sender's check of the address, which is only answered."
+            "This is the provider's check of the address, which is only answered."
         )
-    if sender.type_header and sender.type_header not in request.headers:
-        reading.warnings.append("This sender puts the event type in a header. Give it as --event.")
+    if provider.type_header and provider.type_header not in request.headers:
+        reading.warnings.append(
+            "This provider puts the event type in a header. Give it as --event."
+        )
     for event in reading.events:
         event.id = event.id or "(from the request)"
         event.types += (event_type,) if event_type else ()
@@ -165,7 +167,7 @@ class _Routing:
         event_id = templated or self.event.id
         if not (event_id and event_id.strip()):
             event_id = None
-            if expected := SENDERS[self.route.kind].identity:
+            if expected := PROVIDERS[self.route.kind].identity:
                 self.routed.warn(f"Without {expected}, a repeat of this counts as a new event.")
         return {
             "event_id": _as_identifier(event_id) if event_id else os.urandom(16).hex(),
@@ -215,7 +217,7 @@ def _as_subject(text: str) -> str:
 
 
 def _as_identifier(text: str) -> str:
-    """A sender cannot be asked for a better id, so one that breaks the rules is digested."""
+    """A provider cannot be asked for a better id, so one that breaks the rules is digested."""
     try:
         return check_identifier(text)
     except ValueError:

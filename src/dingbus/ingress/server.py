@@ -19,7 +19,7 @@ from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.protocol import Connection
-from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
@@ -116,7 +116,7 @@ class _Ingress:
         """Check everything, and return a function that puts it to use."""
         routes, tokens, webhooks = declared.routes, declared.tokens, []
         for name, route in routes.items():
-            check = SENDERS[route.kind].check_secret
+            check = PROVIDERS[route.kind].check_secret
             secrets = checks.secrets_of(f"routes.{name}", route.secret_env, check)
             webhooks.append(Webhook(name, route, secrets, self.rate_limits, self._episodes))
         keyring = {

@@ -12,7 +12,7 @@ from dingbus.ingress import encodings, replies, rules
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
 from dingbus.ingress.protocol import Bodies
-from dingbus.ingress.providers import SENDERS, Sender
+from dingbus.ingress.providers import PROVIDERS, Provider
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.providers.signatures import Unauthorized
 from dingbus.model.route import Route
@@ -30,28 +30,28 @@ class Webhook:
     episodes: Episodes
 
     @property
-    def _sender(self) -> Sender:
-        return SENDERS[self.route.kind]
+    def _provider(self) -> Provider:
+        return PROVIDERS[self.route.kind]
 
     def answer_other(self, method: str, request: Request) -> Response:
-        if method != "OPTIONS" or not self._sender.consent:
+        if method != "OPTIONS" or not self._provider.consent:
             raise replies.only("POST")
         rate = self.route.rate_limit
         per_minute = max(1, int(60 * rate.requests / rate.seconds)) if rate else None
-        return Response(headers={"Allow": "POST", **self._sender.consent(request, per_minute)})
+        return Response(headers={"Allow": "POST", **self._provider.consent(request, per_minute)})
 
     async def answer(self, bodies: Bodies, request: Request) -> Response:
-        if self._sender.is_probe(request):
+        if self._provider.is_probe(request):
             return Response()
         warnings = await self._open(bodies, request)
-        if self._sender.has_episodes or len(request.body) > _BYTES_WORTH_A_THREAD:
+        if self._provider.has_episodes or len(request.body) > _BYTES_WORTH_A_THREAD:
             routed = await asyncio.to_thread(self._read, request)
         else:
             routed = self._read(request)
         if isinstance(routed, bytes):
             logs.info("handshake", route=self.name)
             return Response(routed, media_type="application/json")
-        busy_status = self._sender.busy_status
+        busy_status = self._provider.busy_status
         try:
             outcomes = await self.rate_limits.submit(
                 self.name, self.route, routed.envelopes, may_refuse=bool(busy_status)
@@ -66,7 +66,7 @@ class Webhook:
             logs.info("no rule matched", route=self.name)
         log_outcomes(outcomes, route=self.name)
         failure = next((each for each in outcomes if isinstance(each, TryAgain)), None)
-        if not failure and self._sender.shows_reply(request):
+        if not failure and self._provider.shows_reply(request):
             return Response()
         return replies.receipts(outcomes, warnings=warnings, failure=failure)
 
@@ -80,20 +80,20 @@ class Webhook:
                     raise
                 return [f"{error.message} It is taken as it came."]
             return []
-        if self._sender.signs_body and encodings.layers(request.headers):
+        if self._provider.signs_body and encodings.layers(request.headers):
             with suppress(InvalidInput):  # A client may pack a body after it was signed.
                 await bodies.unpack(request)
                 if self._is_authentic(request):
                     return []
         raise Unauthorized(
             "bad_signature",
-            f"{self._sender.proof} is missing or wrong. "
-            "Check that the sender and the route have the same secret.",
+            f"{self._provider.proof} is missing or wrong. "
+            "Check that the provider and the route have the same secret.",
         )
 
     def _is_authentic(self, request: Request) -> bool:
         if self.secrets:
-            return any(self._sender.is_authentic(request, secret) for secret in self.secrets)
+            return any(self._provider.is_authentic(request, secret) for secret in self.secrets)
         if "origin" in request.headers and not self.route.open:
             # Loopback is no protection from a page that the host's own browser shows.
             raise Refused(
@@ -107,7 +107,7 @@ class Webhook:
         reading = rules.read(self.route, request)
         if reading.handshake is not None:
             return reading.handshake
-        if self._sender.has_episodes:
+        if self._provider.has_episodes:
             self.episodes.number(self.name, self.route, reading.events)
         return rules.apply(self.name, self.route, request, reading)
 

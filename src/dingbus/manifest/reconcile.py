@@ -92,7 +92,7 @@ class Plan:
         for change in self.changes:
             change.make()
             on_change(change)
-        sweep.sweep(self._store)
+        sweep.finish(self._store)
 
     def _not_runnable(self) -> Iterator[str]:
         """Only of what changes, since the worker may well run in another folder."""

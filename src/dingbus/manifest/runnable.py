@@ -18,9 +18,13 @@ def warnings(section: str, name: str, options: RecipientOptions | SourceOptions)
     """For a worker that is started here, as this process was."""
     if options.host and options.host != settings.host():
         return
-    obstacles = {"exec": programs.obstacle, "command": programs.obstacle, "call": missing_handler}
-    for option, obstacle in obstacles.items():
-        if (value := getattr(options, option, None)) and (cause := obstacle(value)):
+    checks = {
+        "exec": programs.cannot_start,
+        "command": programs.cannot_start,
+        "call": missing_handler,
+    }
+    for option, check in checks.items():
+        if (value := getattr(options, option, None)) and (cause := check(value)):
             yield str(Mistake(f"{section}.{name}.{option}", cause))
 
 

@@ -1,4 +1,4 @@
-"""A sender's JSON, read as leniently as it is written, with each number as it was spelled."""
+"""A provider's JSON, read as leniently as it is written, with each number as it was spelled."""
 
 import json
 from typing import Any
@@ -15,7 +15,7 @@ class Number(str):
     __slots__ = ()
 
 
-# Python's senders write NaN, and shell scripts leave line breaks in strings.
+# Python's providers write NaN, and shell scripts leave line breaks in strings.
 _DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, strict=False)
 
 

@@ -187,9 +187,9 @@ def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
     program = before.connected_program
     if program and program != after.connected_program:
         folder = f" --dir {shlex.quote(before.dir)}" if before.dir else ""
-        heir = f": {after.transport} replaces that transport" if after.transport else ""
+        successor = f": {after.transport} replaces that transport" if after.transport else ""
         return [
-            f"{after.name} was connected to {program}, which is no longer woken{heir}. "
+            f"{after.name} was connected to {program}, which is no longer woken{successor}. "
             f"`dingbus connect {program} --as {after.name}{folder}` brings it back, and with "
             "--remove takes out the hooks that it left."
         ]

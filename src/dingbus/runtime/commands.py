@@ -113,7 +113,7 @@ def started(
         )
     except OSError as error:
         is_there = error.filename and shutil.which(error.filename, os.F_OK)
-        if is_there and (cause := programs.obstacle(command)):
+        if is_there and (cause := programs.cannot_start(command)):
             raise OSError(error.errno, cause) from None
         raise
     with process:

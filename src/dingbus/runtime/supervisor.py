@@ -1,4 +1,4 @@
-"""Keeps child processes running, and does the chores beside them."""
+"""Keeps child processes running, and does the tasks beside them."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ from dingbus.store.stats.progress import SECONDS_OF_PATIENCE, Activity
 _LONGEST_RESTART_PAUSE = 5
 _ATTEMPTS_TO_START = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
-_SECONDS_FOR_CHORES_TO_END = 10
+_SECONDS_FOR_TASKS_TO_END = 10
 _LONGEST_PAUSE_AFTER_FAILURE = 1
 
 
@@ -60,7 +60,7 @@ class Child:
 
 
 @dataclass
-class Chore:
+class PeriodicTask:
     name: str
     do: Callable[[], object]
     seconds_between: float = 1
@@ -85,25 +85,25 @@ class Chore:
 
 
 @contextmanager
-def doing(chores: Sequence[Chore]) -> Iterator[None]:
-    """Repeat the chores while the block runs. Each has a thread, so none delays another."""
+def doing(tasks: Sequence[PeriodicTask]) -> Iterator[None]:
+    """Repeat the tasks while the block runs. Each has a thread, so none delays another."""
     ended = threading.Event()
-    threads = [threading.Thread(target=each.repeat, args=[ended], daemon=True) for each in chores]
+    threads = [threading.Thread(target=each.repeat, args=[ended], daemon=True) for each in tasks]
     for thread in threads:
         thread.start()
     try:
         yield
     finally:
         ended.set()
-        deadline = time.monotonic() + _SECONDS_FOR_CHORES_TO_END
+        deadline = time.monotonic() + _SECONDS_FOR_TASKS_TO_END
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
 
 
 class Supervisor:
-    def __init__(self, children: Sequence[Child], chores: Sequence[Chore]) -> None:
+    def __init__(self, children: Sequence[Child], tasks: Sequence[PeriodicTask]) -> None:
         self._children = children
-        self._chores = chores
+        self._tasks = tasks
         # Children read the one end. The other closes only when this process dies.
         self._lifeline, self._held_end = os.pipe()
 
@@ -117,7 +117,7 @@ class Supervisor:
         signals.watch_for_stop()
         is_ready = False
         try:
-            with doing(self._chores):
+            with doing(self._tasks):
                 while not signals.is_stopping():
                     wanted = [child for child in self._children if child.is_wanted()]
                     for child in wanted:

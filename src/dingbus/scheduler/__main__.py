@@ -6,7 +6,7 @@ from functools import partial
 
 from dingbus import logs, settings
 from dingbus.runtime import rq_worker, signals
-from dingbus.runtime.supervisor import Chore, doing
+from dingbus.runtime.supervisor import PeriodicTask, doing
 from dingbus.scheduler.runner import MOST_SOURCES, Runner
 from dingbus.store.backend.store import Store
 from dingbus.store.sources import leases
@@ -26,8 +26,8 @@ logs.configure()
 _allow_enough_open_files()
 store, host = Store.open(timeout=5), settings.host()
 runner = Runner(store, host)
-tick = Chore("tick", partial(runner.start_due, "recurring"))
-following = Chore("following", partial(runner.start_due, "followed"))
+tick = PeriodicTask("tick", partial(runner.start_due, "recurring"))
+following = PeriodicTask("following", partial(runner.start_due, "followed"))
 with heartbeats.announce(store, "sources", host), runner.running(), doing([following]):
     rq_worker.work(
         store,

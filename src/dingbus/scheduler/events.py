@@ -9,7 +9,7 @@ from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
 from dingbus.model.text import shorten
-from dingbus.scheduler.lease import Holding, Interrupted
+from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.spool.spool import Spool
 from dingbus.store.gate import gate
 
@@ -23,18 +23,18 @@ class Event:
     body: bytes
     supersede: str | None = None
 
-    def envelopes(self, holding: Holding) -> list[ValidEnvelope]:
+    def envelopes(self, held: HeldLease) -> list[ValidEnvelope]:
         return [
             {
                 "recipient": recipient,
-                "source": holding.source.name,
+                "source": held.source.name,
                 "event_id": self.event_id,
                 "subject": shorten(self.subject, limits.SUBJECT_CHARACTERS),
                 "body": self.body,
                 "supersede": self.supersede,
                 "on_conflict": "keep-first",
             }
-            for recipient in holding.recipients
+            for recipient in held.recipients
         ]
 
 
@@ -59,10 +59,10 @@ class Emission:
     whose envelopes go to the spool instead.
     """
 
-    def __init__(self, holding: Holding, events: Sequence[Event]) -> None:
-        self._holding = holding
-        self._store = holding.store
-        self._unsent = [each for event in events for each in event.envelopes(holding)]
+    def __init__(self, held: HeldLease, events: Sequence[Event]) -> None:
+        self._held = held
+        self._store = held.store
+        self._unsent = [each for event in events for each in event.envelopes(held)]
         self._result = Result()
         self._spool = Spool(settings.home())
 
@@ -70,14 +70,14 @@ class Emission:
         """Returns once every envelope is in an inbox or on this host's disk."""
         try:
             if self._unsent:
-                self._holding.persist(attempt or self.attempt)
+                self._held.persist(attempt or self.attempt)
         except Interrupted:
             self.spool(is_last_chance=True)
         return self._result
 
     def attempt(self) -> None:
         """Raises TryAgain while envelopes are left."""
-        outcomes = list(zip(self._unsent, gate.admit_each(self._store, self._unsent), strict=True))
+        outcomes = list(zip(self._unsent, gate.accept_each(self._store, self._unsent), strict=True))
         self._unsent, delay = [], None
         for envelope, outcome in outcomes:
             try:
@@ -104,7 +104,7 @@ class Emission:
             raise outcome
         else:
             if outcome.code == "recipient_retired":
-                self._holding.retired |= {_key(envelope)}
+                self._held.retired |= {_key(envelope)}
             self._spool.keep_refused(self._store, envelope, outcome, limited=True)
             self._result.refusals.append(outcome)
 

@@ -24,7 +24,7 @@ class Interrupted(Exception):
     """The holder must stop here. Whoever takes the source next finishes what it began."""
 
 
-class Holding:
+class HeldLease:
     def __init__(self, store: Store, lease: Lease) -> None:
         self.store = store
         self.lease = lease
@@ -32,7 +32,7 @@ class Holding:
         self.retired = {name.lower() for name in lease.retired}
         self.cancelled = threading.Event()
         self.waiting = ""  # Why it cannot go on; the runner passes this to `source ls`.
-        self._trouble = logs.Trouble(f"source {self.source.name}")
+        self._outage = logs.Outage(f"source {self.source.name}")
         longest_run = math.inf if self.source.follow else self.source.timeout
         self.activity = Activity(f"source {self.source.name}", longest_run + SECONDS_OF_PATIENCE)
 
@@ -49,12 +49,12 @@ class Holding:
             try:
                 result = action()
             except TryAgain as refusal:
-                self._trouble.seen(refusal)
+                self._outage.seen(refusal)
                 self.waiting = refusal.message
                 if signals.is_stopping() or self.cancelled.wait(_SECONDS_BETWEEN_RETRIES):
                     raise Interrupted from refusal
             else:
-                self._trouble.over()
+                self._outage.over()
                 self.waiting = ""
                 return result
 

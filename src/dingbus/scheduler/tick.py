@@ -17,27 +17,27 @@ from dingbus.runtime.commands import Finished
 from dingbus.scheduler import catch_up, events
 from dingbus.scheduler.catch_up import Slot
 from dingbus.scheduler.events import Emission, Event
-from dingbus.scheduler.lease import Holding, Interrupted
+from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.store.gate import gate
 from dingbus.store.sources.state import Outcome, Record
 
 _NO_COMMAND = Finished(0, b"", False, "")
 
 
-def tick(holding: Holding) -> None:
-    state = holding.lease.state
+def tick(held: HeldLease) -> None:
+    state = held.lease.state
     if state.begun:
-        _finish(holding, Slot(state.begun, state.missed))
+        _finish(held, Slot(state.begun, state.missed))
     if state.asked:
         event_id = manual_event_id(state.asked)
-        holding.advance({"asked": None}, _fire(holding, state.asked, event_id, "manual"))
-    elif not holding.source.paused:
-        _catch_up(holding)
+        held.advance({"asked": None}, _fire(held, state.asked, event_id, "manual"))
+    elif not held.source.paused:
+        _catch_up(held)
 
 
-def _catch_up(holding: Holding) -> None:
-    source, state, now = holding.source, holding.lease.state, holding.now()
-    if all(name in holding.lease.retired for name in source.to):
+def _catch_up(held: HeldLease) -> None:
+    source, state, now = held.source, held.lease.state, held.now()
+    if all(name in held.lease.retired for name in source.to):
         plan = catch_up.skip_all(source, state, now, "its recipients have retired")
     else:
         plan = catch_up.plan(source, state, now)
@@ -47,42 +47,42 @@ def _catch_up(holding: Holding) -> None:
     if not plan.kept:
         upcoming = {"next_slot": source.schedule.next(max(now, state.settled_until))}
         passed = {"last_slot": skipped.last_slot} if skipped else {}
-        holding.advance({**upcoming, **passed}, skipped, unless_revised=True)
+        held.advance({**upcoming, **passed}, skipped, unless_revised=True)
     for slot in plan.kept:
         if signals.is_stopping():
             return
         begun = {"last_slot": slot.at, "begun": slot.at, "missed": slot.missed}
         upcoming = {"next_slot": source.schedule.next(slot.at)}
-        holding.advance({**begun, **upcoming}, skipped, unless_revised=True)
+        held.advance({**begun, **upcoming}, skipped, unless_revised=True)
         skipped = None
-        _finish(holding, slot)
+        _finish(held, slot)
 
 
-def _finish(holding: Holding, slot: Slot) -> None:
-    source = holding.source
+def _finish(held: HeldLease, slot: Slot) -> None:
+    source = held.source
     says_missed = slot.missed and source.catch_up == "latest"
     record = _fire(
-        holding,
+        held,
         slot.at,
         source.event_id_for(slot.at),
         "caught_up" if slot.missed else "on_time",
         f"{counted(slot.missed, 'slot')} missed" if says_missed else "",
     )
-    holding.advance({"begun": None, "missed": None}, record)
+    held.advance({"begun": None, "missed": None}, record)
 
 
-def _fire(holding: Holding, slot: int, event_id: str, outcome: Outcome, remark: str = "") -> Record:
-    record = _make_event(holding, Record(slot, outcome, 0, remark, event_id=event_id))
+def _fire(held: HeldLease, slot: int, event_id: str, outcome: Outcome, remark: str = "") -> Record:
+    record = _make_event(held, Record(slot, outcome, 0, remark, event_id=event_id))
     say = logs.warning if record.outcome in ("failed", "refused") else logs.info
-    say("source ran", source=holding.source.name, event=event_id, outcome=record.outcome)
-    return replace(record, at=holding.now())
+    say("source ran", source=held.source.name, event=event_id, outcome=record.outcome)
+    return replace(record, at=held.now())
 
 
-def _make_event(holding: Holding, record: Record) -> Record:
-    source, event_id = holding.source, str(record.event_id)
-    if source.command and (known := holding.persist(lambda: _known(holding, event_id))):
+def _make_event(held: HeldLease, record: Record) -> Record:
+    source, event_id = held.source, str(record.event_id)
+    if source.command and (known := held.persist(lambda: _known(held, event_id))):
         return _deduplicated(record, known)
-    finished = _run_command(holding, record.slot)
+    finished = _run_command(held, record.slot)
     if finished.status != 0:
         detail = _joined(f"failed: {finished.describe()}", record.detail)
         record = replace(record, outcome="failed", detail=detail)
@@ -91,7 +91,7 @@ def _make_event(holding: Holding, record: Record) -> Record:
 
     remarks = f" ({record.detail})" if record.detail else ""
     subject = shorten(source.subject or source.name, limits.SUBJECT_CHARACTERS - len(remarks))
-    result = Emission(holding, [Event(event_id, subject + remarks, _body(finished))]).see_through()
+    result = Emission(held, [Event(event_id, subject + remarks, _body(finished))]).see_through()
     record = replace(record, message_ids=[receipt.message_id for receipt in result.receipts])
     if result.refusals:
         return replace(record, outcome="refused", detail=result.refusals[0].message)
@@ -111,10 +111,10 @@ def _joined(*remarks: str) -> str:
     return "; ".join(filter(None, remarks))
 
 
-def _known(holding: Holding, event_id: str) -> list[Receipt]:
+def _known(held: HeldLease, event_id: str) -> list[Receipt]:
     """The receipts if every recipient has this event, so that the command need not run."""
     try:
-        found = gate.peek(holding.store, Event(event_id, "", b"").envelopes(holding))
+        found = gate.peek(held.store, Event(event_id, "", b"").envelopes(held))
     except RedisAway:
         raise
     except DingbusError:  # Only a recipient that lacks the event refuses it.
@@ -122,22 +122,22 @@ def _known(holding: Holding, event_id: str) -> list[Receipt]:
     return [receipt for receipt in found if receipt] if all(found) else []
 
 
-def _run_command(holding: Holding, slot: int) -> Finished:
-    source, variables = holding.source, {"DINGBUS_SLOT": slot_text(slot)}
+def _run_command(held: HeldLease, slot: int) -> Finished:
+    source, variables = held.source, {"DINGBUS_SLOT": slot_text(slot)}
     if not source.command:
         return _NO_COMMAND
-    env = holding.persist(lambda: commands.environment(holding.store, variables))
+    env = held.persist(lambda: commands.environment(held.store, variables))
     try:
         finished = commands.run(
             source.command,
             env=env,
             timeout=source.timeout,
             output_limit=limits.BODY_BYTES,
-            is_cancelled=holding.cancelled.is_set,
+            is_cancelled=held.cancelled.is_set,
         )
     except OSError as error:
         return commands.not_started(error)
-    if finished.status is None and holding.cancelled.is_set():
+    if finished.status is None and held.cancelled.is_set():
         raise Interrupted
     return finished
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dingbus import files
-from dingbus.spool.disk import Shelf
+from dingbus.spool.disk import SpoolDisk
 from dingbus.spool.places import DROP_ERRORS, DROP_FOLDER
 from dingbus.store.backend.disk import low_disk
 
@@ -40,11 +40,11 @@ def dropped_in(folder: Path) -> list[str]:
 
 
 def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
-    shelf = Shelf(home)
-    found["refused"] = len(shelf.refused_files())
-    for recipient in shelf.recipients():
+    disk = SpoolDisk(home)
+    found["refused"] = len(disk.refused_files())
+    for recipient in disk.recipients():
         try:
-            batches, stall = shelf.batches(recipient), shelf.stall(recipient)
+            batches, stall = disk.batches(recipient), disk.stall(recipient)
         except OSError as error:
             errors.append(f"{files.describe(error)}.")
             continue
@@ -57,14 +57,14 @@ def _survey_spool(home: Path, found: dict[str, Any], errors: list[str]) -> None:
 
 def _survey_excess(home: Path, found: dict[str, Any], errors: list[str]) -> None:
     """The requests that wait for their route's rate limit."""
-    for batch in Shelf(home / "excess").all_batches():
+    for batch in SpoolDisk(home / "excess").all_batches():
         found["excess"] = found.get("excess", 0) + batch.envelopes
         found["spooled"] += batch.envelopes
         found["spool_bytes"] += batch.size
 
 
 def _survey_lost(home: Path, found: dict[str, Any], errors: list[str]) -> None:
-    folder = Shelf(home).lost
+    folder = SpoolDisk(home).lost
     if names := files.names_in(folder)[:_ERRORS_SHOWN]:
         found["lost"] = [(folder / name).read_text("utf-8", "replace").strip() for name in names]
 

@@ -47,7 +47,7 @@ class Batch(NamedTuple):
     size: int
 
 
-class Shelf:
+class SpoolDisk:
     def __init__(self, home: Path) -> None:
         self.folder = home / places.SPOOL
         self.waiting = home / places.SPOOL_WAITING

@@ -14,7 +14,7 @@ from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.spool import refused
 from dingbus.spool.ages import Ages
-from dingbus.spool.disk import Batch, Shelf, from_line, unusable
+from dingbus.spool.disk import Batch, SpoolDisk, from_line, unusable
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import alerts
@@ -26,8 +26,8 @@ _BYTES_AT_ONCE = 4 * 1024 * 1024
 class Drain:
     """To be used under the spool's lock."""
 
-    def __init__(self, shelf: Shelf, store: Store, deadline: float) -> None:
-        self._shelf, self._store = shelf, store
+    def __init__(self, disk: SpoolDisk, store: Store, deadline: float) -> None:
+        self._disk, self._store = disk, store
         self._deadline = deadline
         self._skew = _skew(store)
         self.settled = 0
@@ -35,7 +35,7 @@ class Drain:
     def serve_all(self) -> None:
         """A folder that cannot be used raises OSError, but only after the others' turns."""
         failures = []
-        for recipient in self._shelf.recipients():
+        for recipient in self._disk.recipients():
             try:
                 self._serve(recipient)
             except OSError as error:
@@ -44,9 +44,9 @@ class Drain:
             raise failures[0]
 
     def _serve(self, recipient: str) -> None:
-        batches = self._shelf.batches(recipient)
-        was_stalled = self._shelf.stall(recipient) is not None
-        ages = Ages(self._shelf.drained / recipient)
+        batches = self._disk.batches(recipient)
+        was_stalled = self._disk.stall(recipient) is not None
+        ages = Ages(self._disk.drained / recipient)
         for run in _runs(batches, cautious=was_stalled):
             try:
                 obstacle = self._feed(recipient, run, ages)
@@ -58,32 +58,32 @@ class Drain:
                 return
             if time.monotonic() > self._deadline and run[-1] != batches[-1]:
                 return
-        self._shelf.close_if_empty(recipient)
+        self._disk.close_if_empty(recipient)
 
     def _feed(self, recipient: str, run: list[Batch], ages: Ages) -> TryAgain | None:
         """Gate these files' envelopes. Returns why some must stay, if any must."""
-        contents = [self._shelf.read(recipient, batch) for batch in run]
+        contents = [self._disk.read(recipient, batch) for batch in run]
         items = [self._envelope(line) for lines in contents for line in lines]
         valid = [item for item in items if isinstance(item, dict)]
         ages.correct(valid, skew=self._skew, now=local_millis() + self._skew)
-        answered = list(zip(items, gate.admit_valid(self._store, items), strict=True))
+        answered = list(zip(items, gate.accept_valid(self._store, items), strict=True))
         gone = takewhile(lambda pair: not isinstance(pair[1], TryAgain), answered)
         ages.remember(item for item, _ in gone if isinstance(item, dict))
         outcomes = iter(answered)
         obstacle = None
         for batch, lines in zip(run, contents, strict=True):
-            refused.report_lost(self._shelf, self._store, recipient, batch, len(lines))
+            refused.report_lost(self._disk, self._store, recipient, batch, len(lines))
             left = []
             for line, (item, outcome) in zip(lines, outcomes, strict=False):
                 if isinstance(item, DingbusError):
-                    refused.keep_damaged(self._shelf, self._store, recipient, line, item)
+                    refused.keep_damaged(self._disk, self._store, recipient, line, item)
                 elif isinstance(outcome, TryAgain):
                     obstacle = outcome
                     left.append(line)
                 elif isinstance(outcome, DingbusError):
-                    refused.keep(self._shelf, self._store, item, outcome)
+                    refused.keep(self._disk, self._store, item, outcome)
             if not left or left != lines:
-                self._shelf.remove(recipient, batch, but=left)
+                self._disk.remove(recipient, batch, but=left)
             self.settled += len(lines) - len(left)
         return obstacle
 
@@ -106,7 +106,7 @@ class Drain:
                 subject=f"Events for {recipient} wait in the spool on {host}",
                 body=f"Reason: {obstacle}\nThey follow by themselves once the cause is gone.\n",
             )
-        self._shelf.mark_stalled(recipient, obstacle.message)
+        self._disk.mark_stalled(recipient, obstacle.message)
 
 
 def _runs(batches: list[Batch], *, cautious: bool) -> Iterator[list[Batch]]:

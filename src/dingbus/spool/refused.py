@@ -9,7 +9,7 @@ from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.text import counted
 from dingbus.model.times import format_time, from_millis
-from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, Shelf, to_line, unusable
+from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, SpoolDisk, to_line, unusable
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import alerts
@@ -21,7 +21,7 @@ LOST_FIX = (
 
 
 def keep(
-    shelf: Shelf,
+    disk: SpoolDisk,
     store: Store,
     envelope: ValidEnvelope,
     refusal: DingbusError,
@@ -36,7 +36,7 @@ def keep(
     reason, host = f"{refusal.code}: {refusal.message}", settings.host()
     try:
         share = SHARE_FOR_UNWANTED if limited else None
-        shelf.add_refused(f"{group}-{event}", line, reason, share=share)
+        disk.add_refused(f"{group}-{event}", line, reason, share=share)
     except OSError as error:
         raise unusable(error) from None
     # Oldest first, or an alert's firing could supersede its resolution.
@@ -48,21 +48,21 @@ def keep(
         cause=f"{host}:{group}:{time.strftime('%F')}",
         subject=f"Event {event_id} from {source} was refused for {name}",
         body=f"Reason: {reason}\nIt is kept on {host}, as are any more like it. "
-        f"Once the cause is fixed:\n(cd {shlex.quote(str(shelf.refused))} && {resend})\n",
+        f"Once the cause is fixed:\n(cd {shlex.quote(str(disk.refused))} && {resend})\n",
     )
 
 
 def keep_damaged(
-    shelf: Shelf, store: Store, recipient: str, line: bytes, damage: DingbusError
+    disk: SpoolDisk, store: Store, recipient: str, line: bytes, damage: DingbusError
 ) -> None:
     digest = _digest(line)
-    path = shelf.add_refused(digest, line, f"{damage.code}: {damage}", share=None)
+    path = disk.add_refused(digest, line, f"{damage.code}: {damage}", share=None)
     subject = f"A spooled event for {recipient} is damaged"
     body = f"Reason: {damage}\nWhat is left of it is on {settings.host()}, in {path}\n"
     alerts.raise_alert(store, about=None, kind="refused", cause=digest, subject=subject, body=body)
 
 
-def report_lost(shelf: Shelf, store: Store, recipient: str, batch: Batch, found: int) -> None:
+def report_lost(disk: SpoolDisk, store: Store, recipient: str, batch: Batch, found: int) -> None:
     """A file's name says how many envelopes it held. Raises the alert if it now has fewer lines."""
     if found >= batch.envelopes:
         return
@@ -72,7 +72,7 @@ def report_lost(shelf: Shelf, store: Store, recipient: str, batch: Batch, found:
         f"{recipient}, spooled at {format_time(from_millis(batch.number // 1_000_000))}."
     )
     name = f"{recipient}-{batch.number}"
-    shelf.add_lost(name, account)
+    disk.add_lost(name, account)
     alerts.raise_alert(
         store,
         about=recipient,

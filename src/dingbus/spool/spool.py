@@ -8,7 +8,7 @@ from pathlib import Path
 from dingbus.errors import DingbusError, InvalidInput
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.spool import refused
-from dingbus.spool.disk import SHARE_FOR_UNWANTED, Shelf, from_line, to_line, unusable
+from dingbus.spool.disk import SHARE_FOR_UNWANTED, SpoolDisk, from_line, to_line, unusable
 from dingbus.spool.drain import Drain, local_millis
 from dingbus.spool.outcome import Spooled
 from dingbus.store.backend.private_server import try_lock
@@ -19,7 +19,7 @@ class Spool:
     """The spool of one home. Any number of threads and processes may use it at once."""
 
     def __init__(self, home: Path) -> None:
-        self.shelf = Shelf(home)
+        self.disk = SpoolDisk(home)
 
     def put(
         self, envelopes: Sequence[ValidEnvelope], reason: str, *, unwanted: bool = False
@@ -31,7 +31,7 @@ class Spool:
             line = to_line({"born": born, **envelope})
             lines.setdefault(envelope["recipient"].lower(), []).append(line)
         try:
-            self.shelf.add(lines, share=SHARE_FOR_UNWANTED if unwanted else 1)
+            self.disk.add(lines, share=SHARE_FOR_UNWANTED if unwanted else 1)
         except OSError as error:
             raise unusable(error) from None
         return [Spooled(envelope, reason) for envelope in envelopes]
@@ -39,8 +39,8 @@ class Spool:
     def waiting_for(self, recipients: Iterable[str]) -> dict[str, bool]:
         """Those of these lower-case names that have envelopes here, and whether each is stalled."""
         try:
-            names = filter(set(self.shelf.recipients()).__contains__, recipients)
-            return {name: self.shelf.stall(name) is not None for name in names}
+            names = filter(set(self.disk.recipients()).__contains__, recipients)
+            return {name: self.disk.stall(name) is not None for name in names}
         except OSError:  # A broken spool is no reason to keep events from a working Redis.
             return {}
 
@@ -48,9 +48,9 @@ class Spool:
         """Whether this event already waits for this recipient."""
         recipient = envelope["recipient"].lower()
         event = envelope["source"], envelope["event_id"]
-        for batch in self.shelf.batches(recipient):
+        for batch in self.disk.batches(recipient):
             with suppress(FileNotFoundError, InvalidInput):
-                waiting = map(from_line, self.shelf.read(recipient, batch))
+                waiting = map(from_line, self.disk.read(recipient, batch))
                 if any((each["source"], each["event_id"]) == event for each in waiting):
                     return True
         return False
@@ -59,7 +59,7 @@ class Spool:
         self, store: Store, envelope: ValidEnvelope, refusal: DingbusError, *, limited: bool = False
     ) -> None:
         """Raises TryAgain if that could not be done, or with `limited` if there is no room."""
-        refused.keep(self.shelf, store, envelope, refusal, limited=limited)
+        refused.keep(self.disk, store, envelope, refusal, limited=limited)
 
     def drain(self, store: Store, *, seconds: float | None = None, patience: float = 0) -> int:
         """Feed what waits through the gate, in order for each recipient. Returns how many left.
@@ -70,15 +70,15 @@ class Spool:
         """
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
         try:
-            if not self.shelf.recipients():
+            if not self.disk.recipients():
                 return 0
-            with (self.shelf.folder / "draining").open("a") as lock:
+            with (self.disk.folder / "draining").open("a") as lock:
                 give_up = time.monotonic() + patience
                 while not try_lock(lock.fileno()):
                     if time.monotonic() >= give_up:
                         return 0
                     time.sleep(0.01)
-                drain = Drain(self.shelf, store, deadline)
+                drain = Drain(self.disk, store, deadline)
                 drain.serve_all()
                 return drain.settled
         except OSError as error:

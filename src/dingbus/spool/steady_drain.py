@@ -21,14 +21,14 @@ class SteadyDrain:
         earlier, self._oldest = self._oldest, {}
         if self._spool.drain(self._store, seconds=_SECONDS_FOR_A_PASS):
             return
-        shelf = self._spool.shelf
-        due = [name for name in shelf.recipients() if shelf.stall(name) is None]
-        self._oldest = {name: batch for name in due for batch in shelf.batches(name)[:1]}
+        disk = self._spool.disk
+        due = [name for name in disk.recipients() if disk.stall(name) is None]
+        self._oldest = {name: batch for name in due for batch in disk.batches(name)[:1]}
         if not earlier or not earlier.items() <= self._oldest.items():
             self._since = time.monotonic()
         elif time.monotonic() >= self._since + SECONDS_OF_PATIENCE:
             raise TryAgain(
                 "spool_held",
                 "Another process is draining the spool, and gets nowhere. End it: "
-                f"`fuser {shelf.folder / 'draining'}` says which it is.",
+                f"`fuser {disk.folder / 'draining'}` says which it is.",
             )

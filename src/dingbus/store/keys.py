@@ -15,16 +15,16 @@ CODES = {
 }  # fmt: skip
 SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", "archived")}
 
-# How many of anything one script takes on, and how many messages one delivery turn does.
+# How many of anything one script takes on, and how many messages one delivery cycle does.
 PAGE = 200
-MOST_IN_A_TURN = 1024
+MOST_IN_A_CYCLE = 1024
 
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
 FORMAT = DECLARED + "format"  # string: the format version, "importing" or MIGRATING_TO_2
 RECIPIENTS = DECLARED + "recipients"  # hash: recipient -> JSON
 IMPORT = DECLARED + "import"  # hash: the latest import's token and last step; expires when done
-IMPORT_LINE = DECLARED + "import-line"  # sorted set, during an import: id -> its place in line
+IMPORT_QUEUE = DECLARED + "import-line"  # sorted set, during an import: id -> its place
 MIGRATION = DECLARED + "migration"  # hash, during a migration: its cursor
 MIGRATION_INBOXES = DECLARED + "migration-inboxes"  # set: those whose indexes are still to do
 SOURCES = DECLARED + "sources"  # hash: source -> JSON
@@ -46,16 +46,16 @@ THREAD = DATA + "thread:"  # + first id; sorted set of the later ids
 EXPIRY = DATA + "expiry"  # sorted set: waiting id -> deadline
 SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/supersede.lua)
 
-LINE = DATA + "line:"  # + recipient; stream of ids that await a DING
-GROUP = "ding"  # the consumer group of every line
+QUEUE = DATA + "line:"  # + recipient; stream of ids that await a DING
+GROUP = "ding"  # the consumer group of every queue
 DUE = DATA + "due:"  # + host; sorted set: recipient -> when to try next
-LEASES = DATA + "leases"  # hash: recipient -> token of the turn that holds it
+LEASES = DATA + "leases"  # hash: recipient -> token of the cycle that holds it
 WATERMARKS = DATA + "watermarks"  # hash: recipient -> the last entry that has had its DING
 FAILING = DATA + "failing"  # hash: recipient -> JSON of its failing DINGs (delivery/failing.lua)
 FAULT = DATA + "fault:"  # + recipient; string: the error that a script met in its work; expires
 FAILED = DATA + "failed:"  # + recipient; sorted set of unread ids whose DING failed
-QUEUE_NAME = "dingbus-deliver-"  # + host: the RQ queue, and the id of its standing job
-DOORBELL = "rq:queue:" + QUEUE_NAME
+DELIVERY_QUEUE_NAME = "dingbus-deliver-"  # + host: the RQ queue, and the id of its standing job
+DOORBELL = "rq:queue:" + DELIVERY_QUEUE_NAME
 
 PENDING_ALERTS = DATA + "pending-alerts"  # hash: cause -> record or "", until its alert is stored
 BURST = DATA + "burst:"  # + kind:recipient; string: when a burst had its alert; expires

@@ -30,7 +30,7 @@ class Record:
     marks: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     supersede: str | None = None
-    entry: str | None = None  # Its place in the line.
+    entry: str | None = None  # Its place in the queue.
 
     @property
     def asks_for_ding(self) -> bool:
@@ -102,7 +102,7 @@ def parse(stored: bytes) -> Record:
 
 
 def halves_of(record: Record) -> tuple[str, str]:
-    """The inverse of `parse`, for a message that is not in line: its state and its content."""
+    """The inverse of `parse`, for a message that is not in the queue: its state and its content."""
     message = record.message
     at = to_millis(message.created_at)
     history = _FACT_SEPARATOR.join(

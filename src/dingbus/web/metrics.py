@@ -27,7 +27,7 @@ _COUNTERS = {
 }
 _ON_DISK = ("spooled", "refused", "dropped")
 _PER_RECIPIENT = (
-    ("failed_messages", "Unread messages whose DING failed.", "tally.failed"),
+    ("failed_messages", "Unread messages whose DING failed.", "counts.failed"),
     ("oldest_waiting_seconds", "Age of the oldest unread or held message, or 0.", "oldest_age"),
     ("alert_after_seconds", "The recipient's alert_after.", "recipient.alert_after"),
 )
@@ -72,7 +72,7 @@ def _about_inboxes(taken: Snapshot) -> Iterator[Metric]:
         "Messages stored.",
         ["recipient", "state"],
         {
-            (each.name, folder): getattr(each.tally, folder)
+            (each.name, folder): getattr(each.counts, folder)
             for each in taken.inboxes
             for folder in inbox.ALL_FOLDERS
         },

@@ -53,7 +53,7 @@ def overview(store: Store, request: Request) -> Response:
 
 
 def recipient(store: Store, request: Request) -> Response:
-    sweep.settle(store)
+    sweep.step(store)
     shown = inboxes.get(store, request.path_params["name"])
     key, query = shown.recipient.key, request.query_params
     state = query["state"] if query.get("state") in _STATES else ""
@@ -85,7 +85,7 @@ def recipient(store: Store, request: Request) -> Response:
 
 def search(store: Store, request: Request) -> Response:
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
-    sweep.settle(store)
+    sweep.step(store)
     names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
     everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
     found = _search(store, everyone, source, event_id, request) if event_id else None
@@ -96,7 +96,7 @@ def search(store: Store, request: Request) -> Response:
 
 
 def message(store: Store, request: Request) -> Response:
-    sweep.settle(store)
+    sweep.step(store)
     trace = inbox.trace(store, request.path_params["id"])
     shown = trace.message
     owner = inboxes.get(store, shown.recipient)
@@ -106,7 +106,7 @@ def message(store: Store, request: Request) -> Response:
         "message.html",
         message=shown,
         history=trace.history,
-        verdict=explanation.about(trace, owner),
+        explanation=explanation.about(trace, owner),
         body=None if start is None else bodies.show(start, shown.size),
         thread=thread,
         thread_length=thread_length,

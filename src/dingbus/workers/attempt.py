@@ -1,4 +1,4 @@
-"""Serving one lease: its DINGs, in order, until one does not arrive."""
+"""Attempt one lease: its DINGs, in order, until one does not arrive."""
 
 import math
 import random
@@ -29,7 +29,7 @@ _GRACE_SECONDS = 2
 
 
 @dataclass(slots=True)
-class Serving:
+class Attempt:
     """A lease in the hands of a thread."""
 
     store: Store

@@ -8,10 +8,10 @@ from dingbus.errors import DingbusError
 from dingbus.runtime import signals
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
-from dingbus.store.delivery.delivery import LEASE_SECONDS, Lease, Report, Turn
+from dingbus.store.delivery.delivery import LEASE_SECONDS, Cycle, Lease, Report
 from dingbus.store.stats.progress import Activity
 from dingbus.workers import attempt
-from dingbus.workers.attempt import Serving
+from dingbus.workers.attempt import Attempt
 from dingbus.workers.threads import Threads
 from dingbus.workers.transports import call
 
@@ -23,12 +23,12 @@ _SECONDS_TO_COUNT_AS_STARTING = 0.25
 # Starting an RQ job costs over twenty round trips, so a job waits this long for more work.
 _LINGER_SECONDS = 60
 _LONGEST_DOORBELL_WAIT = 1
-_SECONDS_BETWEEN_TURNS_WHILE_BUSY = 0.05
+_SECONDS_BETWEEN_CYCLES_WHILE_BUSY = 0.05
 _SECONDS_BETWEEN_RENEWALS = LEASE_SECONDS / 4
 _SECONDS_BETWEEN_RETRIES = 0.25
-# The first turns of an outage are the ones that may have reached Redis.
+# The first cycles of an outage are the ones that may have reached Redis.
 _MOST_UNANSWERED = 32
-# A turn for each event of a steady stream would take every other fsync from its producer.
+# A cycle for each event of a steady stream would take every other fsync from its producer.
 _SECONDS_TO_GATHER = 0.008
 
 
@@ -37,14 +37,14 @@ class DeliveryLoop:
         self._store = store
         self._host = host
         self._threads = Threads()
-        self._in_hand: dict[str, Serving] = {}
+        self._in_hand: dict[str, Attempt] = {}
         self._reports: list[Report] = []
         self._renewed_at = 0.0
         self._unanswered: list[str] = []
         self._failed_at = 0.0
         self._is_finishing = False
         self._next_due_in: float | None = 0
-        self._trouble = Activity("delivery")
+        self._outage = Activity("delivery")
 
     def run(self, heartbeat: Callable[[], None]) -> None:
         """Deliver until there has been nothing to do for a while, or until told to stop."""
@@ -62,16 +62,16 @@ class DeliveryLoop:
             elif not self._takes_work() or time.monotonic() > last_busy + _LINGER_SECONDS:
                 break
             try:
-                self._turn(token := delivery.new_token())
+                self._cycle(token := delivery.new_token())
             except DingbusError as error:
                 self._unanswered = [*self._unanswered, token][:_MOST_UNANSWERED]
                 self._failed_at = time.monotonic()
-                self._trouble.seen(error)
+                self._outage.seen(error)
                 if signals.is_stopping() and not self._in_hand:
                     return  # What is not acknowledged is delivered again.
                 time.sleep(_SECONDS_BETWEEN_RETRIES)
             else:
-                self._trouble.over()
+                self._outage.over()
                 heartbeat()
         if self._is_clogged():
             logs.warning("too many DINGs never returned; restarting this worker")
@@ -92,7 +92,7 @@ class DeliveryLoop:
 
     def _collect(self) -> None:
         must_wait = self._in_hand and not self._reports
-        finished = self._threads.collect(_SECONDS_BETWEEN_TURNS_WHILE_BUSY if must_wait else 0)
+        finished = self._threads.collect(_SECONDS_BETWEEN_CYCLES_WHILE_BUSY if must_wait else 0)
         if finished and all(map(_keeps_up_with_a_stream, finished)):
             time.sleep(_SECONDS_TO_GATHER)
         for each in finished:
@@ -107,10 +107,10 @@ class DeliveryLoop:
         self._reports.append(report)
         attempt.log(report)
 
-    def _turn(self, token: str) -> None:
+    def _cycle(self, token: str) -> None:
         asked_at = time.monotonic()
         renews = asked_at > self._renewed_at + _SECONDS_BETWEEN_RENEWALS
-        turn = delivery.turn(
+        cycle = delivery.cycle(
             self._store,
             self._host,
             room=self._room(asked_at),
@@ -124,18 +124,18 @@ class DeliveryLoop:
         if asked_at > self._failed_at + LEASE_SECONDS:
             self._unanswered = []
         self._reports = []
-        self._next_due_in = turn.next_due_in
+        self._next_due_in = cycle.next_due_in
         if renews:
             self._renewed_at = asked_at
-        self._start(turn, asked_at)
+        self._start(cycle, asked_at)
 
     def _idle_seconds(self) -> float:
         due_in = self._next_due_in
         return _LONGEST_DOORBELL_WAIT if due_in is None else min(due_in, _LONGEST_DOORBELL_WAIT)
 
-    def _start(self, turn: Turn, asked_at: float) -> None:
+    def _start(self, cycle: Cycle, asked_at: float) -> None:
         now = time.monotonic()
-        for key in turn.lost:
+        for key in cycle.lost:
             logs.warning("lease lost", recipient=key)
             if lost := self._in_hand.pop(key, None):
                 lost.is_abandoned = True
@@ -143,16 +143,16 @@ class DeliveryLoop:
         # them back spares their recipients the wait.
         was_paused = now > asked_at + LEASE_SECONDS - _SECONDS_BETWEEN_RENEWALS
         if was_paused or signals.is_stopping():
-            self._reports += map(_given_back, turn.leases)
+            self._reports += map(_given_back, cycle.leases)
             return
-        for lease in turn.leases:
+        for lease in cycle.leases:
             if earlier := self._in_hand.get(lease.recipient.key):
                 earlier.is_abandoned = True
-            self._in_hand[lease.recipient.key] = Serving(self._store, Report(lease), now)
-        self._threads.submit(self._in_hand[lease.recipient.key] for lease in turn.leases)
+            self._in_hand[lease.recipient.key] = Attempt(self._store, Report(lease), now)
+        self._threads.submit(self._in_hand[lease.recipient.key] for lease in cycle.leases)
 
 
-def _keeps_up_with_a_stream(finished: Serving) -> bool:
+def _keeps_up_with_a_stream(finished: Attempt) -> bool:
     """A lone event's lease holds just one message, so it is never mistaken for a stream."""
     return len(finished.report.delivered) == len(finished.lease.messages) < finished.lease.batch
 

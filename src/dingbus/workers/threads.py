@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from dingbus.workers import together
-from dingbus.workers.attempt import Serving
+from dingbus.workers.attempt import Attempt
 
 # DINGs that end close together are acknowledged in one write.
 _SECONDS_FOR_THE_NEXT = 0.001
@@ -16,22 +16,22 @@ class Threads:
     """Grows so that no DING ever waits for a thread. Used from one thread only."""
 
     def __init__(self) -> None:
-        self._to_do: SimpleQueue[list[Serving]] = SimpleQueue()
-        self._done: SimpleQueue[Serving] = SimpleQueue()
+        self._to_do: SimpleQueue[list[Attempt]] = SimpleQueue()
+        self._done: SimpleQueue[Attempt] = SimpleQueue()
         self._started = 0
         self.busy = 0
 
-    def submit(self, servings: Iterable[Serving]) -> None:
-        for group in together.groups(servings):
+    def submit(self, attempts: Iterable[Attempt]) -> None:
+        for group in together.groups(attempts):
             self.busy += len(group)
             while self.busy > self._started:
                 self._started += 1
                 threading.Thread(target=self._work, daemon=True).start()
             self._to_do.put(group)
 
-    def collect(self, timeout: float) -> list[Serving]:
+    def collect(self, timeout: float) -> list[Attempt]:
         """What has finished, after waiting up to `timeout` for the first."""
-        finished: list[Serving] = []
+        finished: list[Attempt] = []
         with suppress(Empty):
             finished.append(self._done.get(timeout=timeout))
             while len(finished) < self.busy:
@@ -43,7 +43,7 @@ class Threads:
         while True:
             self._run(self._to_do.get())
 
-    def _run(self, group: list[Serving]) -> None:
+    def _run(self, group: list[Attempt]) -> None:
         if len(group) > 1:
             together.run(group, self._done.put, lambda each: self._to_do.put([each]))
             return

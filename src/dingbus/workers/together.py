@@ -7,14 +7,14 @@ never will in that process, so they can leave it, and a slow one holds up no oth
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from dingbus.workers.attempt import BATCH_SECONDS, Serving
+from dingbus.workers.attempt import BATCH_SECONDS, Attempt
 from dingbus.workers.transports import call
 
 
-def groups(servings: Iterable[Serving]) -> Iterator[list[Serving]]:
+def groups(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
     """Those that can go together, and each of the others alone."""
-    alike = defaultdict[object, list[Serving]](list)
-    for each in servings:
+    alike = defaultdict[object, list[Attempt]](list)
+    for each in attempts:
         recipient, (first, *more) = each.lease.recipient, each.lease.messages
         if recipient.call and not recipient.coalesced and not more and first.body is not None:
             alike[recipient.call, recipient.timeout].append(each)
@@ -24,7 +24,7 @@ def groups(servings: Iterable[Serving]) -> Iterator[list[Serving]]:
 
 
 def run(
-    group: list[Serving], on_done: Callable[[Serving], None], on_left: Callable[[Serving], None]
+    group: list[Attempt], on_done: Callable[[Attempt], None], on_left: Callable[[Attempt], None]
 ) -> None:
     """Each goes to one of the callbacks: with its report, or untouched, to be run alone."""
     held = dict(enumerate(group))

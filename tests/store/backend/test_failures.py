@@ -53,9 +53,9 @@ def test_a_full_redis_refuses_cleanly_and_purge_frees_it(user, bus, server):
     assert server.client.dbsize() == keys_before
     assert bus.emit("ann", body, source="ci", event_id="0").outcome == "deduplicated"
 
-    [lease] = delivery.turn(bus._store, "here", room=1).leases
+    [lease] = delivery.cycle(bus._store, "here", room=1).leases
     report = delivery.Report(lease, delivered=[stored[0].message_id])
-    delivery.turn(bus._store, "here", room=0, reports=[report])
+    delivery.cycle(bus._store, "here", room=0, reports=[report])
     assert bus.read(stored[0].message_id).delivery == "delivered"
     user("archive", *(each.message_id for each in stored))
     with pytest.raises(TryAgain):

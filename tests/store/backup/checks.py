@@ -78,9 +78,9 @@ def assert_carries_on(bus, lines):
 
     dinged = []
     while "retried" not in dinged:
-        [lease] = until(lambda: delivery.turn(bus._store, "here", room=1).leases)
+        [lease] = until(lambda: delivery.cycle(bus._store, "here", room=1).leases)
         dinged += [message.event_id for message in lease.messages]
         report = delivery.Report(lease, delivered=[message.id for message in lease.messages])
-        after = delivery.turn(bus._store, "here", room=0, reports=[report])
+        after = delivery.cycle(bus._store, "here", room=0, reports=[report])
     assert dinged == ["in-flight", "queued", "retried"]
     assert after.next_due_in is None

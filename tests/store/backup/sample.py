@@ -46,17 +46,17 @@ def emit(bus, to, event_id, body=None, source="ci", **options):
 def emit_late(bus, to, event_id, **options):
     """As the spool does, for an envelope that was handed in long ago."""
     envelope = {"recipient": to, "source": "ci", "event_id": event_id, "subject": "", "body": b""}
-    gate.admit(bus._store, {**envelope, "born": 1_600_000_000_000, **options})
+    gate.accept(bus._store, {**envelope, "born": 1_600_000_000_000, **options})
 
 
 def ding(bus, outcome):
     """Do what a worker on this host does with the first message in each line."""
-    taken = delivery.turn(bus._store, "here", room=64).leases
+    taken = delivery.cycle(bus._store, "here", room=64).leases
     reports = [
         delivery.Report(lease, **{outcome: [lease.messages[0].id]}, reason="exit status 1")
         for lease in taken
     ]
-    delivery.turn(bus._store, "here", room=0, reports=reports)
+    delivery.cycle(bus._store, "here", room=0, reports=reports)
 
 
 def run_slot(bus, name):
@@ -103,7 +103,7 @@ def _endings(bus):
     recipients.retire(bus._store, "old", "ops")
     emit(bus, "gone", "orphaned")
     recipients.retire(bus._store, "gone")
-    sweep.sweep(bus._store)
+    sweep.finish(bus._store)
 
 
 def _sources(bus):
@@ -136,14 +136,14 @@ def _dings(bus):
     ding(bus, "undelivered")
     emit(bus, "Handler", "delivered-again")
     ding(bus, "delivered")
-    sweep.sweep(bus._store)
+    sweep.finish(bus._store)
     emit(bus, "Handler", "failed")
     ding(bus, "undelivered")
     emit(bus, "Handler", "in-flight")
     emit(bus, "Handler", "queued")
     emit(bus, "Handler", "quiet", no_wake=True)
     bus.retry(retried)
-    delivery.turn(bus._store, "here", room=1)
+    delivery.cycle(bus._store, "here", room=1)
 
 
 def _unfinished_work(bus):

@@ -81,7 +81,7 @@ def test_every_reply_may_be_lost_once(server, bus, export_file):
         return None
 
     for name in ("begin", "clear", "commands", "messages", "finish"):
-        server.client.script_load(scripts.load(f"import_{name}").text)
+        server.client.script_load(scripts.load(f"backup/import_{name}").text)
     lines = json_lines(export_file)
     with relay(server, lose_first_replies) as url, Bus(url) as unlucky:
         checks.import_lines(unlucky, lines)

@@ -60,7 +60,7 @@ def lasting_part(client, key):
             if name.startswith((keys.DUE, keys.REMINDERS)):
                 return set(client.zrange(key, 0, -1))
             return client.zrange(key, 0, -1, withscores=True)
-        case "stream" if name.startswith(keys.LINE):
+        case "stream" if name.startswith(keys.QUEUE):
             groups = [group["name"] for group in client.xinfo_groups(key)]
             return groups, [fields for _, fields in client.xrange(key)]
         case "stream":

@@ -37,7 +37,7 @@ class Traffic:
     def __call__(self):
         actions = [self.emit] * 6 + [self.change, self.fail, self.move, self.tick, self.purge]
         with suppress(Refused):
-            self.random.choice([*actions, lambda: sweep.settle(self.store)])()
+            self.random.choice([*actions, lambda: sweep.step(self.store)])()
 
     def emit(self):
         to = self.random.choice(["asking", "failing", "heir", "moving"])
@@ -53,14 +53,14 @@ class Traffic:
 
     def move(self):
         recipients.retire(self.store, "moving", "heir")
-        sweep.settle(self.store)
+        sweep.step(self.store)
         recipients.restore(self.store, "moving")
 
     def tick(self):
         sample.run_slot(self.bus, "tick")
 
     def purge(self):
-        sweep.settle(self.store)
+        sweep.step(self.store)
         before = {message.id for message in self.bus.ls("asking", all=True)}
         self.bus.purge("asking", older_than=0)
         self.purged |= before - {message.id for message in self.bus.ls("asking", all=True)}
@@ -130,7 +130,7 @@ def test_what_would_point_past_the_cut_is_exported_as_it_was(bus):
     sample.emit(bus, "plain", "6", supersede="a")
     sample.emit(bus, "plain", "7", supersede="b")
     recipients.retire(bus._store, "moving", "plain")
-    sweep.settle(bus._store)
+    sweep.step(bus._store)
 
     messages = [line for line in [*start, *lines] if line.type == "message"]
     assert {m.id: (m.state, m.delivery, m.place_in_line is not None) for m in messages} == {

@@ -107,7 +107,7 @@ def test_a_newer_event_supersedes_only_its_sources_unread(bus_with_ann):
 
 def test_a_delayed_event_never_supersedes_a_newer_one(bus_with_ann):
     newer = bus_with_ann.emit(**event("new", supersede="disk"))
-    late = gate.admit(
+    late = gate.accept(
         bus_with_ann._store, event("old", supersede="disk", subject="", body=b"", born=1)
     )
     assert [message.id for message in bus_with_ann.ls("ann")] == [newer.message_id]

@@ -78,7 +78,7 @@ def emit(
         receipts = _emit_output_of(command, emitter, envelopes)
     else:
         content = options.read_body(body, file)
-        receipts = emitter.admit_all([{**each, "body": content} for each in envelopes])
+        receipts = emitter.accept_all([{**each, "body": content} for each in envelopes])
     emitter.wait_for_dings(receipts, wait)
     for receipt in receipts:
         show(receipt, as_json=as_json)
@@ -105,7 +105,7 @@ def _emit_output_of(
         return list(filter(None, known))
     content = _output_of(command)
     # A command's output differs from run to run, so the first to arrive stands.
-    return emitter.admit_all(
+    return emitter.accept_all(
         [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
     )
 
@@ -123,7 +123,7 @@ def _output_of(command: list[str]) -> bytes:
             stderr=subprocess.PIPE if stat.S_ISFIFO(kind) or stat.S_ISSOCK(kind) else None,
         )
     except OSError as error:
-        cause = programs.obstacle(command) or error.strerror
+        cause = programs.cannot_start(command) or error.strerror
         raise _command_failed(f"{command[0]} could not be run ({cause})") from None
     content = bytearray()
     with process:

@@ -96,9 +96,9 @@ def _show_inboxes(taken: "Snapshot") -> None:
                 inbox.name,
                 inbox.recipient.host if inbox.recipient.transport else "-",
                 inbox.listener,
-                f"{inbox.tally.unread:,}",
-                inbox.tally.held or "-",
-                inbox.tally.failed or "-",
+                f"{inbox.counts.unread:,}",
+                inbox.counts.held or "-",
+                inbox.counts.failed or "-",
                 "-" if inbox.oldest_age is None else format_age(inbox.oldest_age),
             ]
             for inbox in shown
@@ -106,7 +106,7 @@ def _show_inboxes(taken: "Snapshot") -> None:
         wrap=["RECIPIENT", "HOST"],
     )
     if rest:
-        unread = sum(inbox.tally.unread for inbox in rest)
+        unread = sum(inbox.counts.unread for inbox in rest)
         output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
     output.line()
 

@@ -21,9 +21,9 @@ message_id = click.argument("message_id", metavar="ID")
 message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
-def settled_store() -> Store:
+def swept_store() -> Store:
     store = Store.open()
-    sweep.settle(store)
+    sweep.step(store)
     return store
 
 
@@ -56,7 +56,7 @@ def ls(
     else:
         limit, fetched = _ROWS_FOR_PEOPLE, _ROWS_FOR_PEOPLE + 1
     found = inbox.messages(
-        settled_store(), name, folders, source=source, event_id=event_id, limit=fetched
+        swept_store(), name, folders, source=source, event_id=event_id, limit=fetched
     )
     if as_json:
         print_json(found)
@@ -136,7 +136,7 @@ def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
 @options.json_flag
 def thread(message_id: str, as_json: bool) -> None:
     """List the conversation that a message is part of."""
-    found = inbox.thread(settled_store(), message_id)
+    found = inbox.thread(swept_store(), message_id)
     if as_json:
         print_json(found)
     else:
@@ -148,7 +148,7 @@ def thread(message_id: str, as_json: bool) -> None:
 @options.json_flag
 def trace(message_id: str, as_json: bool) -> None:
     """Show what became of a message, step by step."""
-    found = inbox.trace(settled_store(), message_id)
+    found = inbox.trace(swept_store(), message_id)
     if as_json:
         output.json_line(found.to_json())
     else:
@@ -163,7 +163,7 @@ def trace(message_id: str, as_json: bool) -> None:
 @options.json_flag
 def purge(name: str, older_than: float, as_json: bool) -> None:
     """Delete archived and gone messages. Their receipts stay."""
-    count = changes.purge(settled_store(), name, older_than)
+    count = changes.purge(swept_store(), name, older_than)
     text = f"purged {counted(count, 'message')}"
     output.report({"recipient": name, "purged": count}, text, as_json=as_json)
 
@@ -212,5 +212,5 @@ def change_each(
         else:
             output.report(message.to_json(), f"{message.state} {message.id}", as_json=as_json)
     if status == 0:
-        sweep.settle(store)
+        sweep.step(store)
     return status

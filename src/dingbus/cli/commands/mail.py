@@ -89,8 +89,8 @@ def next_(
     them after ten minutes, unless they have been read or archived by then.
     """
     store = Store.open()
-    sweep.settle(store)
-    for message in notices.admit(
+    sweep.step(store)
+    for message in notices.take(
         store, name, invocation, started_at=started_at, limit=limit, max_chars=max_chars
     ):
         if as_json:

@@ -90,18 +90,18 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
 def ls(as_json: bool) -> None:
     """List the recipients."""
     store = Store.open()
-    sweep.settle(store)
+    sweep.step(store)
     declared = recipients.declared(store)
-    listed = list(zip(declared, stats.tallies(store, [each.key for each in declared]), strict=True))
+    listed = list(zip(declared, stats.counts(store, [each.key for each in declared]), strict=True))
     if as_json:
-        for each, tally in listed:
-            output.json_line({**each.to_json(), **tally.to_json()})
+        for each, counts in listed:
+            output.json_line({**each.to_json(), **counts.to_json()})
         return
     tables.show(
         ["NAME", "STATUS", "HOST", "DING", "UNREAD"],
         [
-            [each.name, _status(each), each.host, each.transport or "none", f"{tally.unread:,}"]
-            for each, tally in listed
+            [each.name, _status(each), each.host, each.transport or "none", f"{counts.unread:,}"]
+            for each, counts in listed
         ],
         wrap=["NAME", "STATUS", "HOST"],
     )
@@ -113,10 +113,10 @@ def ls(as_json: bool) -> None:
 def show(name: str, as_json: bool) -> None:
     """Show a recipient's options and counts."""
     store = Store.open()
-    sweep.settle(store)
+    sweep.step(store)
     found = recipients.get(store, name)
-    [tally] = stats.tallies(store, [found.key])
-    document = {**found.to_json(), **tally.to_json()}
+    [counts] = stats.counts(store, [found.key])
+    document = {**found.to_json(), **counts.to_json()}
     if as_json:
         output.json_line(document)
     else:
@@ -150,10 +150,10 @@ def retire(name: str, successor: str | None, as_json: bool) -> None:
     """
     store = Store.open()
     retired = recipients.retire(store, name, successor)
-    sweep.sweep(store)
+    sweep.finish(store)
     _report(retired, "retired", as_json)
-    [tally] = stats.tallies(store, [retired.key])
-    if left := tally.held + tally.unread:
+    [counts] = stats.counts(store, [retired.key])
+    if left := counts.held + counts.unread:
         output.warn(f"{counted(left, 'message')} will be forwarded once the successor has room.")
 
 

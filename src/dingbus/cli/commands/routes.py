@@ -66,7 +66,7 @@ def route() -> None:
 @click.argument("name")
 @click.argument("payload", metavar="FILE", type=click.File("rb"))
 @file_option
-@click.option("--event", help="The sender's event type, as pull_request.")
+@click.option("--event", help="The provider's event type, as pull_request.")
 @click.option("-H", "--header", "headers", multiple=True, help="A header, as 'Name: value'.")
 @options.json_flag
 def try_route(

@@ -11,7 +11,7 @@ from dingbus import logs, settings
 from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.runtime.daemon import Daemon
-from dingbus.runtime.supervisor import Chore
+from dingbus.runtime.supervisor import PeriodicTask
 from dingbus.store.backend import server
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.backend.store import Store
@@ -125,16 +125,16 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
             output.warn("It came up without routes: run `dingbus down`, then this again.")
         return
 
-    running = roles.Roles(store, host, chores=[Chore("log", daemon.trim_log)])
-    running.add_worker(chosen["concurrency"])
-    running.add_scheduler()
+    everything = roles.Roles(store, host, tasks=[PeriodicTask("log", daemon.trim_log)])
+    everything.add_worker(chosen["concurrency"])
+    everything.add_scheduler()
     if serves:
-        running.add_ingress(
+        everything.add_ingress(
             _as_flags({"file": file, "bind": chosen["bind"], "port": chosen["port"]})
         )
     with daemon.claim():
         _apply(plan, say=logs.info)
-        running.run(on_ready=daemon.mark_ready)
+        everything.run(on_ready=daemon.mark_ready)
 
 
 @click.command()

@@ -64,7 +64,7 @@ def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
         describe_differences(changes)
     if before and after.since:
         warnings.append("--since counts only when a source is created.")
-    if command and after.host == settings.host() and (cause := programs.obstacle(command)):
+    if command and after.host == settings.host() and (cause := programs.cannot_start(command)):
         warnings.append(f"The command cannot start here: {cause}.")
     for warning in warnings:
         output.warn(warning)

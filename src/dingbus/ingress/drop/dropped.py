@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from dingbus import logs, settings
 from dingbus.errors import Conflict, DingbusError, InvalidInput
 from dingbus.ingress import rules
-from dingbus.ingress.providers import SENDERS
+from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Request, malformed
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope, body_too_large
@@ -41,7 +41,7 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
     except InvalidInput as refusal:
         return refusal
     refusals = [
-        each for each in gate.admit_each(store, envelopes) if isinstance(each, DingbusError)
+        each for each in gate.accept_each(store, envelopes) if isinstance(each, DingbusError)
     ]
     if obstacle := next((each for each in refusals if not isinstance(each, Conflict)), None):
         return obstacle
@@ -57,7 +57,7 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
 
 def _envelopes(name: str, route: Route, path: Path) -> list[ValidEnvelope]:
     request = Request(_whole_json_in(path))
-    reading = SENDERS[route.kind].read(request)
+    reading = PROVIDERS[route.kind].read(request)
     routed = rules.apply(name, route, request, reading, file_name=shown(path.name))
     if routed.warnings and not routed.envelopes:
         raise malformed(" ".join(routed.warnings))

@@ -91,16 +91,14 @@ class DropFolder:
             fix = "Make it a folder that the server's user can read."
             if isinstance(error, NotADirectoryError) and folder.suffix.lower() == ".json":
                 fix = "Move it into the folder of its route."
-            self._note_trouble(folder, earlier, f"{error.strerror}. {fix}")
+            self._note_outage(folder, earlier, f"{error.strerror}. {fix}")
             return []
 
     def _ready_in(self, folder: Path, earlier: dict[Path, _Watched]) -> list[Path]:
         """Those that have not changed for a moment, and whose next attempt is due."""
         names, now, ready = self._list(folder, earlier, dropped_in), time.monotonic(), []
         if names and folder.name.lower() not in self._routes:
-            self._note_trouble(
-                folder, earlier, "No route has this name. Declare one, or rename it."
-            )
+            self._note_outage(folder, earlier, "No route has this name. Declare one, or rename it.")
             return []
         for path in (folder / name for name in names):
             try:
@@ -108,7 +106,7 @@ class DropFolder:
             except FileNotFoundError:
                 continue
             except OSError as error:
-                self._note_trouble(path, earlier, f"{error.strerror}.")
+                self._note_outage(path, earlier, f"{error.strerror}.")
                 continue
             watched = earlier.get(path)
             if not watched or watched.version != version:
@@ -118,7 +116,7 @@ class DropFolder:
                 ready.append(path)
         return ready
 
-    def _note_trouble(self, path: Path, earlier: dict[Path, _Watched], problem: str) -> None:
+    def _note_outage(self, path: Path, earlier: dict[Path, _Watched], problem: str) -> None:
         watched = earlier.get(path)
         if not watched or watched.problem != problem:
             watched = _Watched(time.strftime("%F"), time.monotonic())

@@ -1,4 +1,4 @@
-"""One module for each kind of sender: how it proves itself, and which events a request holds."""
+"""One module for each kind of provider: how it proves itself, and which events a request holds."""
 
 from collections.abc import Callable
 from hashlib import blake2b
@@ -23,12 +23,12 @@ def _never(request: Request) -> bool:
     return False
 
 
-class Sender(NamedTuple):
+class Provider(NamedTuple):
     # Whether the raw request was made with this secret. It may raise Unauthorized to say more.
     is_authentic: Callable[[Request, bytes], bool]
     read: Callable[[Request], Reading]
     proof: str  # What `is_authentic` looks for.
-    identity: str | None = None  # Where the event id is, if this sender always gives one.
+    identity: str | None = None  # Where the event id is, if this provider always gives one.
     type_header: str | None = None  # Where the event type is, if the body does not say.
     id_headers: tuple[str, ...] = ()  # They name the event even if the body cannot be read.
     has_id_in_body: bool = False  # So that equal bodies are one event.
@@ -53,7 +53,7 @@ class Sender(NamedTuple):
         return Reading([event], [f"{error.message} It is stored as it came."])
 
 
-_ALERTS = Sender(
+_ALERTS = Provider(
     alertmanager.is_authentic,
     alertmanager.read,
     "Authorization or X-Grafana-Alerting-Signature",
@@ -62,15 +62,15 @@ _ALERTS = Sender(
     has_episodes=True,
 )
 
-SENDERS = {
-    "generic": Sender(
+PROVIDERS = {
+    "generic": Provider(
         generic.is_authentic,
         generic.read,
         "Authorization: Bearer",
         id_headers=("idempotency-key",),
         signs_body=False,
     ),
-    "github": Sender(
+    "github": Provider(
         github.is_authentic,
         github.read,
         "X-Hub-Signature-256",
@@ -79,17 +79,17 @@ SENDERS = {
         id_headers=("x-github-delivery",),
         busy_status=None,
     ),
-    "gitlab": Sender(
+    "gitlab": Provider(
         gitlab.is_authentic,
         gitlab.read,
         "X-Gitlab-Token or webhook-signature",
         id_headers=("webhook-id", "idempotency-key"),
         busy_status=None,
     ),
-    "stripe": Sender(
+    "stripe": Provider(
         stripe.is_authentic, stripe.read, "Stripe-Signature", "the body's id", has_id_in_body=True
     ),
-    "slack": Sender(
+    "slack": Provider(
         slack.is_authentic,
         slack.read,
         "X-Slack-Signature",
@@ -100,7 +100,7 @@ SENDERS = {
     ),
     "alertmanager": _ALERTS,
     "grafana": _ALERTS._replace(busy_status=None),
-    "standard": Sender(
+    "standard": Provider(
         standard.is_authentic,
         standard.read,
         "webhook-signature",
@@ -108,7 +108,7 @@ SENDERS = {
         id_headers=("webhook-id", "svix-id"),
         check_secret=key_of,
     ),
-    "cloudevents": Sender(
+    "cloudevents": Provider(
         cloudevents.is_authentic,
         cloudevents.read,
         "Authorization: Bearer or ?access_token=",

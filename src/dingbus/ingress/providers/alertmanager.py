@@ -42,7 +42,7 @@ def read(request: Request) -> Reading:
     reading = Reading([_event(alert, shared) for alert in alerts])
     if (left_out := text_at(group, "truncatedAlerts")) not in ("", "0"):
         reading.warnings.append(
-            f"The sender left out {left_out} of the group's alerts. Set its max_alerts to 0."
+            f"The provider left out {left_out} of the group's alerts. Set its max_alerts to 0."
         )
     return reading
 

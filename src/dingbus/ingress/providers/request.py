@@ -1,4 +1,4 @@
-"""A request as a sender's module sees it, and the events that it finds there."""
+"""A request as a provider's module sees it, and the events that it finds there."""
 
 import codecs
 import re
@@ -72,7 +72,7 @@ class Event:
 class Reading:
     events: list[Event]
     warnings: list[str] = field(default_factory=list)
-    handshake: bytes | None = None  # The JSON that answers a sender's check of the address.
+    handshake: bytes | None = None  # The JSON that answers a provider's check of the address.
 
 
 def malformed(message: str) -> InvalidInput:

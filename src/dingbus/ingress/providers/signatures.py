@@ -1,4 +1,4 @@
-"""The checks that the senders' schemes are built from. Every comparison takes constant time."""
+"""The checks that the providers' schemes are built from. Every comparison takes constant time."""
 
 import binascii
 import hmac
@@ -12,7 +12,7 @@ _TOLERANCE_SECONDS = 300
 
 
 class Unauthorized(Refused):
-    """The request does not prove that it comes from the sender."""
+    """The request does not prove that it comes from the provider."""
 
 
 def digest(secret: bytes, body: bytes, *, prefix: str = "") -> bytes:
@@ -30,7 +30,7 @@ def same_hex(given: str, expected: bytes, *, label: str = "") -> bool:
 
 
 def is_fresh(timestamp: str) -> bool:
-    """Call it once the signature holds, so that only the true sender hears about clocks."""
+    """Call it once the signature holds, so that only the provider hears about clocks."""
     if not re.fullmatch(r"[0-9]{1,15}", timestamp):
         return False
     if abs(time.time() - int(timestamp)) > _TOLERANCE_SECONDS:
@@ -43,7 +43,7 @@ def is_fresh(timestamp: str) -> bool:
 
 
 def has_token(request: Request, secret: bytes) -> bool:
-    """A bearer token, or the password of basic authentication, for senders that have only that."""
+    """A bearer token, or the password of basic authentication, where a provider has no more."""
     authorization = request.headers.get("authorization", "")
     scheme, _, credentials = authorization.partition(" ")
     if scheme.lower() == "bearer":

@@ -15,8 +15,8 @@ from dingbus.model.text import safe_line, shorten
 from dingbus.runtime import commands
 from dingbus.runtime.commands import CHUNK_BYTES, ERROR_TAIL_BYTES, Finished
 from dingbus.scheduler.follow.lines import Lines
-from dingbus.scheduler.follow.output import Outlet
-from dingbus.scheduler.lease import Holding
+from dingbus.scheduler.follow.output import Output
+from dingbus.scheduler.lease import HeldLease
 from dingbus.store.maintenance import alerts
 from dingbus.store.sources.state import Record
 
@@ -26,22 +26,22 @@ _FIRST_BACK_OFF_MILLIS = 1_000
 _SECONDS_TO_TERMINATE = 3
 
 
-def follow(holding: Holding) -> None:
-    source, started_at = holding.source, holding.lease.taken_at
-    env = holding.persist(lambda: commands.environment(holding.store, {}))
+def follow(held: HeldLease) -> None:
+    source, started_at = held.source, held.lease.taken_at
+    env = held.persist(lambda: commands.environment(held.store, {}))
     logs.info("source started", source=source.name)
-    finished, seconds = _run(holding, env)
-    if holding.cancelled.is_set():
+    finished, seconds = _run(held, env)
+    if held.cancelled.is_set():
         logs.info("source stopped", source=source.name)
         calm = dict.fromkeys(["crashes", "crashing_since", "restart_at"])
-        holding.advance(calm, Record(started_at, "stopped", holding.now()))
+        held.advance(calm, Record(started_at, "stopped", held.now()))
     else:
-        _back_off(holding, finished, was_stable=seconds >= _SECONDS_TO_COUNT_AS_STABLE)
+        _back_off(held, finished, was_stable=seconds >= _SECONDS_TO_COUNT_AS_STABLE)
 
 
-def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
+def _run(held: HeldLease, env: dict[str, str]) -> tuple[Finished, float]:
     """How the command ended, and for how many seconds it is known to have run."""
-    lease, outlet = holding.lease, Outlet(holding)
+    lease, output = held.lease, Output(held)
     lines = Lines(lease.source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
     with ExitStack() as stack:
         try:
@@ -49,13 +49,13 @@ def _run(holding: Holding, env: dict[str, str]) -> tuple[Finished, float]:
         except OSError as error:
             return commands.not_started(error), 0
         pipes = stack.enter_context(_Pipes(process))
-        for chunk in pipes.read(until=holding.cancelled.is_set):
-            outlet.emit(lines.feed(chunk))
+        for chunk in pipes.read(until=held.cancelled.is_set):
+            output.emit(lines.feed(chunk))
         # The group ends first, so that a recipient that takes nothing cannot keep it alive.
         last_words = list(pipes.end_group())
     for chunk in last_words:
-        outlet.emit(lines.feed(chunk))
-    outlet.emit(lines.finish())
+        output.emit(lines.feed(chunk))
+    output.emit(lines.finish())
     errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
     return Finished(process.returncode, b"", False, errors), pipes.seconds
 
@@ -108,8 +108,8 @@ class _Pipes:
                 yield chunk
 
 
-def _back_off(holding: Holding, finished: Finished, *, was_stable: bool) -> None:
-    state, started_at, now = holding.lease.state, holding.lease.taken_at, holding.now()
+def _back_off(held: HeldLease, finished: Finished, *, was_stable: bool) -> None:
+    state, started_at, now = held.lease.state, held.lease.taken_at, held.now()
     crashes = 1 if was_stable else state.crashes + 1
     since = state.crashing_since if crashes > 1 else started_at
     last_error = shorten(safe_line(finished.error_tail.rpartition("\n")[2]), 200)
@@ -120,18 +120,18 @@ def _back_off(holding: Holding, finished: Finished, *, was_stable: bool) -> None
     else:
         # Before parking, and named after the first crash: a kill in between loses no alert
         # and makes no second one.
-        holding.persist(lambda: _raise_alert(holding, finished, since))
+        held.persist(lambda: _raise_alert(held, finished, since))
         fields["parked"] = now
     fact = "source parked" if "parked" in fields else "source ended; restarting it"
-    logs.warning(fact, source=holding.source.name, ending=ending)
-    holding.advance(fields, Record(started_at, "failed", now, ending), unless_revised=True)
+    logs.warning(fact, source=held.source.name, ending=ending)
+    held.advance(fields, Record(started_at, "failed", now, ending), unless_revised=True)
 
 
-def _raise_alert(holding: Holding, finished: Finished, since: int) -> None:
-    source = holding.source
+def _raise_alert(held: HeldLease, finished: Finished, since: int) -> None:
+    source = held.source
     errors = f"The end of its standard error:\n{finished.error_tail}\n"
     alerts.raise_alert(
-        holding.store,
+        held.store,
         about=source.to[0],
         kind="parked",
         cause=f"{source.name}:{since}",

@@ -11,20 +11,20 @@ from functools import partial
 from dingbus import logs, settings
 from dingbus.errors import DingbusError, RedisAway
 from dingbus.scheduler.events import Emission, Event
-from dingbus.scheduler.lease import Holding
+from dingbus.scheduler.lease import HeldLease
 from dingbus.spool.spool import Spool
 
 
-class Outlet:
-    def __init__(self, holding: Holding) -> None:
-        self._holding = holding
-        self._recipients = [name.lower() for name in holding.source.to]
+class Output:
+    def __init__(self, held: HeldLease) -> None:
+        self._held = held
+        self._recipients = [name.lower() for name in held.source.to]
         self._spool = Spool(settings.home())
         self._spool_until = 0.0
-        self._trouble = logs.Trouble(f"storing the lines of {holding.source.name}")
+        self._outage = logs.Outage(f"storing the lines of {held.source.name}")
 
     def emit(self, events: Sequence[Event]) -> None:
-        emission = Emission(self._holding, events)
+        emission = Emission(self._held, events)
         emission.see_through(partial(self._attempt, emission))
 
     def _attempt(self, emission: Emission) -> None:
@@ -33,11 +33,11 @@ class Outlet:
                 emission.spool(only=self._still_spooled())
                 emission.attempt()
             except RedisAway as error:
-                self._trouble.seen(error)
+                self._outage.seen(error)
                 # As long again as it kept us waiting, so that not every line pays a time-out.
                 self._spool_until = 2 * time.monotonic() - started
             else:
-                self._trouble.over()
+                self._outage.over()
         emission.spool()
 
     def _still_spooled(self) -> Collection[str]:
@@ -47,7 +47,7 @@ class Outlet:
         """
         if not all(self._spool.waiting_for(self._recipients).values()):
             try:
-                self._spool.drain(self._holding.store, seconds=1, patience=1)
+                self._spool.drain(self._held.store, seconds=1, patience=1)
             except RedisAway:
                 raise
             except DingbusError:  # The worker's own drain reports it.

@@ -27,7 +27,7 @@ if not session then return false end
 
 local shown = session.shown or ''
 if not shown:find(m.id, 1, true) and #shown < MOST_IN_A_TURN * (#m.id + 1) then
-  leave_line(m)
+  dequeue(m)
   take(m, session.turn)
   plan_reminder(to)
   session.shown = shown .. ' ' .. m.id

@@ -28,13 +28,13 @@ if is_new or session.open_until < now + LIFETIME_MILLIS - HEARTBEAT_MILLIS then
   end
   recover_lost_turns(to)
   if is_new and step == 'opens' and to.on_resume == 'stage' then
-    session.staged_at = end_of_line(to) and time_of(end_of_line(to))
+    session.staged_at = end_of_queue(to) and time_of(end_of_queue(to))
   end
   save_agent(to)
 end
 
 if catch_up_with_watermark(to) then return {'wait', 1, now} end
-local last = end_of_line(to)
+local last = end_of_queue(to)
 local is_rung = unanswered and unanswered.session == id and now - unanswered.since < ANSWER_MILLIS
 if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status ~= 'active'
   or listener_of(to) ~= id then
@@ -43,10 +43,10 @@ end
 local wait = burst_wait(to, last)
 if wait > 0 then return {'wait', wait, now} end
 
-if mark_entries(to, call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
+if mark_entries(to, call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
   return {'wait', 1, now}
 end
-if start_of_line(to) then call('HSET', K.WATERMARKS, to.key, last[1]) end
+if start_of_queue(to) then call('HSET', K.WATERMARKS, to.key, last[1]) end
 
 local unread = call('ZCARD', folder_key('unread', to.key))
 agent.rung_at, agent.unanswered = now, {session = id, since = now, waiter = token, unread = unread}

@@ -3,7 +3,7 @@
 --include agents/listeners
 
 local MOST_REMINDERS = 3
--- One message in line is enough for a DING, and the newest are the last to be given up on.
+-- One message in the queue is enough for a DING, and the newest are the last to be given up on.
 local MOST_REMINDED = 150
 -- An interrupted turn never says that it ended.
 local LONGEST_TURN_MILLIS = 3600000
@@ -51,13 +51,13 @@ local function remind(to)
     if is_due and (m.marks.reminders or 0) < MOST_REMINDERS then
       m.marks.reminders = (m.marks.reminders or 0) + 1
       note(m, 'reminded')
-      rejoin_line(m, to)
+      requeue(m, to)
     elseif is_due then
       m.marks.ignored, ignored = true, ignored + 1
       note(m, 'ignored')
       save(m)
       if not is_alert(m.source) then
-        report_trouble('ignored', m, not has_told)
+        report_setback('ignored', m, not has_told)
         has_told = true
       end
     end

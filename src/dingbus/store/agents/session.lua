@@ -67,7 +67,7 @@ function reports.prompt()
     length_of = function(m) return report.overhead + #m.content + m.size end,
   })
   for _, m in ipairs(notices) do
-    leave_line(m)
+    dequeue(m)
     save(m)
   end
   local ids, records = ids_and_records(notices)

@@ -54,12 +54,12 @@ class Session:
 
     def listen(self, token: str, step: Step) -> Look | None:
         """None once this waiter is no longer needed."""
-        verdict, *values = self.store.run(
+        outcome, *values = self.store.run(
             "agents/listen", name_key(self.recipient), self.id, token, step
         )
-        if verdict == b"leave":
+        if outcome == b"leave":
             return None
-        if verdict == b"ring":
+        if outcome == b"ring":
             return Look(unread=values[0])
         return Look(pause=values[0] / 1000, at=values[1])
 

@@ -36,7 +36,7 @@ local function wake_again(to)
   call('HDEL', K.WATERMARKS, to.key)
   local running = in_running_turns(to)
   for _, m in ipairs(owed_attention(to)) do
-    if m.entry == '' and not running[m.id] then rejoin_line(m, to) end
+    if m.entry == '' and not running[m.id] then requeue(m, to) end
   end
 end
 
@@ -54,7 +54,7 @@ local function recover_lost_turns(to)
 end
 
 local function mark_delivered(m)
-  leave_line(m)
+  dequeue(m)
   m.delivery = 'delivered'
   note(m, 'delivered')
 end

@@ -26,7 +26,7 @@ if ARGV[2] == 'rung' then
   return true
 end
 
-local last = end_of_line(to)
+local last = end_of_queue(to)
 if not last then return {'read'} end
 plan_reminder(to)
 

@@ -31,12 +31,12 @@ class Wake:
 def when_due(store: Store, recipient_key: str, newest_id: str) -> Wake | None:
     """Sit out a burst. None if a DING that is still queued will do; raises NotNow for a delay."""
     while True:
-        verdict, *values = store.run("agents/wake", recipient_key, "ask", newest_id)
-        if verdict == b"ring":
+        outcome, *values = store.run("agents/wake", recipient_key, "ask", newest_id)
+        if outcome == b"ring":
             unread, session, asked_at = values
             return Wake(store, recipient_key, unread, session.decode(), asked_at)
-        if verdict == b"covered":
+        if outcome == b"covered":
             return None
-        if verdict != b"wait":
-            raise NotNow(_REASONS_TO_WAIT[verdict])
+        if outcome != b"wait":
+            raise NotNow(_REASONS_TO_WAIT[outcome])
         time.sleep(values[0] / 1000)

@@ -11,7 +11,7 @@ from typing import Any
 import redis
 
 
-class Wires:
+class Connections:
     """Safe to share between threads, and across a fork."""
 
     def __init__(self, pool: redis.ConnectionPool) -> None:

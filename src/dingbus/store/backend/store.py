@@ -12,7 +12,7 @@ from redis import exceptions
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput
 from dingbus.store.backend import failures, post_mortem, scripts
-from dingbus.store.backend.connections import Wires
+from dingbus.store.backend.connections import Connections
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.migrations import migrations
 
@@ -85,7 +85,7 @@ class Store:
         self.url = url
         self.private = private
         # A client that a user passed in is used as it is.
-        self._wires = Wires(client.connection_pool) if url else None
+        self._connections = Connections(client.connection_pool) if url else None
         self.is_fake = type(client).__module__.startswith("fakeredis")
 
     @classmethod
@@ -143,11 +143,11 @@ class Store:
                 raise self._give_up(error) from None
             return patiently()
 
-        if self._wires is None:
+        if self._connections is None:
             return patiently
         command = ("EVALSHA", script.sha, b"0", *arguments)
         try:
-            receive = self._wires.send([behind, command] if behind else [command])
+            receive = self._connections.send([behind, command] if behind else [command])
         except exceptions.RedisError as error:
             return partial(after, error)
 
@@ -160,8 +160,8 @@ class Store:
         return finish
 
     def close(self) -> None:
-        if self._wires:
-            self._wires.close()
+        if self._connections:
+            self._connections.close()
         self.client.close()
 
     def call(self, action: Callable[[redis.Redis], T]) -> T:
@@ -199,5 +199,5 @@ class Store:
 
     def _hang_up(self) -> None:
         self.client.connection_pool.disconnect(inuse_connections=False)
-        if self._wires:
-            self._wires.close()
+        if self._connections:
+            self._connections.close()

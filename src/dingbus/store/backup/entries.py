@@ -80,7 +80,6 @@ class SourceState(Model):
     crashing_since: Millis | None = None
     restart_at: Millis | None = None
     parked: Millis | None = None
-    ran_ahead_until: Millis | None = None
 
 
 class SourceRecord(Model):
@@ -215,7 +214,7 @@ class MessageEntry(Traced):
         return self
 
 
-class TroubleEntry(Model):
+class PendingAlertEntry(Model):
     """A cause whose alert is still to be raised, with its message as it was then."""
 
     type: Literal["trouble"] = "trouble"
@@ -248,7 +247,7 @@ Entry = (
     | SecretEntry
     | AgentEntry
     | MessageEntry
-    | TroubleEntry
+    | PendingAlertEntry
     | ReceiptEntry
     | End
 )

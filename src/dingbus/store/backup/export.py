@@ -99,7 +99,7 @@ def _server_run(store: Store) -> str | None:
 def _troubles(store: Store) -> Iterator[Entry]:
     for cause, stored in _pairs(store, keys.PENDING_ALERTS):
         message = Traced(**Traced.fields_of(records.parse(stored))) if stored else None
-        yield entries.TroubleEntry(cause=cause, message=message)
+        yield entries.PendingAlertEntry(cause=cause, message=message)
 
 
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:

@@ -1,15 +1,15 @@
 #!lua
--- Put the next messages back in their lines, in their old order. After the last, open the bus.
+-- Put the next messages back in their queues, in their old order. After the last, open the bus.
 --include backup/import_step
 --include state
 --include sources/source
 
 local REMEMBERED_SECONDS = 3600
 
-local popped = call('ZPOPMIN', K.IMPORT_LINE, K.PAGE)
+local popped = call('ZPOPMIN', K.IMPORT_QUEUE, K.PAGE)
 for index = 1, #popped, 2 do
   local m = look_up(popped[index])
-  join_line(m)
+  enqueue(m)
   save(m)
   mark_due(recipient(m.to))
 end

@@ -2,7 +2,7 @@
 -- Store and index messages. Each recipient's come in the order of their ids.
 --
 -- ARGV after the token and the step, for each message: id, state, content, body, when it was
---       handed in, its place in line or '', when a turn took it or '', and 1 if it has no marks.
+--       handed in, its place in the queue or '', when a turn took it or '', and 1 if it has no marks.
 --include backup/import_step
 --include gate/accept
 --include migrations/format_1
@@ -17,7 +17,7 @@ for index = 3, #ARGV, 8 do
     if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end
     if m.delivery == 'failed' then call('ZADD', K.FAILED .. m.to, 0, id) end
     if taken ~= '' then call('HSET', K.TAKEN .. m.to, id, taken) end
-    if place ~= '' then call('ZADD', K.IMPORT_LINE, place, id) end
+    if place ~= '' then call('ZADD', K.IMPORT_QUEUE, place, id) end
   end
 end
 return answer('done')

@@ -135,7 +135,7 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
             yield "SET", keys.LAST_ID, int(last_id, 16)
         case entries.RecipientEntry(declaration=recipient):
             yield "HSET", keys.RECIPIENTS, recipient.key, recipients.stored_form(store, recipient)
-            yield "XGROUP", "CREATE", keys.LINE + recipient.key, keys.GROUP, "0", "MKSTREAM"
+            yield "XGROUP", "CREATE", keys.QUEUE + recipient.key, keys.GROUP, "0", "MKSTREAM"
             if recipient.status == "retired":
                 yield "SADD", keys.RETIRING, recipient.key
             if recipient.transport in AGENT_TRANSPORTS:
@@ -146,7 +146,7 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
             yield "HSET", keys.AGENTS, entry.recipient.lower(), json.dumps(entry.record)
         case entries.SecretEntry():
             yield "SADD", keys.SECRETS, entry.name
-        case entries.TroubleEntry(message=message):
+        case entries.PendingAlertEntry(message=message):
             stored = records.stored_form(message.record()) if message else ""
             yield "HSET", keys.PENDING_ALERTS, entry.cause, stored
 

@@ -22,7 +22,7 @@ class Cut:
 
 
 def rewind(record: Record, cut: Cut) -> bool:
-    """Change `record` in place. Says whether the message must go back into its line."""
+    """Change `record` in place. Says whether the message must go back into its queue."""
     message = record.message
     for fact in [fact for fact in record.history if _reaches_past(fact, cut)]:
         record.history.remove(fact)

@@ -2,9 +2,9 @@
 --include delivery/failing
 --include delivery/watermark
 
--- The message stays unread, and the line goes on without it.
+-- The message stays unread, and the queue goes on without it.
 local function give_up(m, to)
-  leave_line(m)
+  dequeue(m)
   m.delivery = 'failed'
   note(m, 'failed')
   call('ZADD', K.FAILED .. m.to, 0, m.id)
@@ -50,7 +50,7 @@ local function defer(m, reason)
   m.marks.deferred_at = m.marks.deferred_at or now
 end
 
--- Returns whether a message is still in line, and so must wait before it is tried again.
+-- Returns whether a message is still in the queue, and so must wait before it is tried again.
 local function record_undelivered(to, report)
   if not report.deferred then note_failure(to, report.reason, now + report.wait) end
   local must_wait = false
@@ -72,7 +72,7 @@ end
 local function acknowledge(to, report)
   record_delivered(to, report)
   local must_wait = report.undelivered and record_undelivered(to, report)
-  local is_caught_up = call('XLEN', K.LINE .. to.key) == 0
+  local is_caught_up = call('XLEN', K.QUEUE .. to.key) == 0
   if #report.delivered > 0 and (report.deferred or not report.undelivered) then
     note_success(to, is_caught_up or report.watermark)
   end

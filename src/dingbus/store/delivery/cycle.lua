@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
--- One turn of a delivery job: acknowledge, renew and take new work, in one write.
+-- One cycle of a delivery job: acknowledge, renew and take new work, in one write.
 --
 -- ARGV: host, a token for the leases taken now, how many may be taken, their length in
 --       milliseconds, the reports as JSON (store/delivery/delivery.py), {recipient: token} to renew,
---       then the tokens of earlier turns whose reply never came.
+--       then the tokens of earlier cycles whose reply never came.
 -- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1}.
 --include delivery/lease
 --include guard
@@ -39,7 +39,7 @@ local function serve(key, share)
     return
   end
   call('HDEL', K.LEASES, key)
-  if served_here and call('XLEN', K.LINE .. key) > 0 then
+  if served_here and call('XLEN', K.QUEUE .. key) > 0 then
     call('ZADD', due, now, key) -- Behind the others.
   else
     call('ZREM', due, key)
@@ -55,7 +55,7 @@ for key, held_token in pairs(cjson.decode(ARGV[6])) do
   if holds(key, held_token) then for_recipient(key, set_due, lease_end) end
 end
 
--- Nobody serves what those turns leased, so it need not wait for the lease to run out.
+-- Nobody serves what those cycles leased, so it need not wait for the lease to run out.
 if #ARGV > 6 then
   local unanswered, held = {}, call('HGETALL', K.LEASES)
   for index = 7, #ARGV do unanswered[ARGV[index]] = true end
@@ -72,7 +72,7 @@ budget = BUDGET
 local keys = room > 0 and call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, room) or {}
 for _, key in ipairs(keys) do
   if not has_budget() then break end
-  for_recipient(key, serve, math.ceil(K.MOST_IN_A_TURN / #keys))
+  for_recipient(key, serve, math.ceil(K.MOST_IN_A_CYCLE / #keys))
 end
 
 local first = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]

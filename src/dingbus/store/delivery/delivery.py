@@ -18,7 +18,7 @@ LONGEST_WAIT_SECONDS = 3600
 
 @dataclass(slots=True)
 class Lease:
-    """The sole right to DING one recipient, with the messages at the head of its line."""
+    """The sole right to DING one recipient, with the messages at the head of its queue."""
 
     recipient: Recipient
     token: str
@@ -27,12 +27,12 @@ class Lease:
     # For a coalesced DING: how many are unread, and the oldest of them.
     unread: int = 0
     oldest: Sequence[Message] = ()
-    watermark: str = ""  # If the DING stands for more than `messages`: the line's last entry.
+    watermark: str = ""  # If the DING stands for more than `messages`: the queue's last entry.
 
 
 @dataclass(slots=True)
 class Report:
-    """How a lease ended. Messages in neither list were not started, and stay in line."""
+    """How a lease ended. Messages in neither list were not started, and stay in the queue."""
 
     lease: Lease
     delivered: list[str] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Report:
 
 
 @dataclass(slots=True)
-class Turn:
+class Cycle:
     leases: list[Lease]
     lost: list[str]  # Recipients that another job has taken over.
     next_due_in: float | None
@@ -74,7 +74,7 @@ def new_token() -> str:
     return os.urandom(8).hex()
 
 
-def turn(
+def cycle(
     store: Store,
     host: str,
     *,
@@ -84,22 +84,22 @@ def turn(
     doorbell_seconds: float = 0,
     token: str = "",
     unanswered: Sequence[str] = (),
-) -> Turn:
+) -> Cycle:
     """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
 
-    With `doorbell_seconds`, Redis first waits that long for a ring. The turn is already queued
+    With `doorbell_seconds`, Redis first waits that long for a ring. The cycle is already queued
     behind that wait, so it shares one fsync with the write that rang. What was leased under an
     `unanswered` token is freed first.
     """
     token = token or new_token()
-    if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_TURN:
+    if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_CYCLE:
         half = len(reports) // 2
-        lost = turn(store, host, room=0, reports=reports[:half]).lost
+        lost = cycle(store, host, room=0, reports=reports[:half]).lost
         rest = reports[half:]
-        last = turn(
+        last = cycle(
             store, host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
         )
-        return Turn(last.leases, lost + last.lost, last.next_due_in)
+        return Cycle(last.leases, lost + last.lost, last.next_due_in)
     arguments = (
         host,
         token,
@@ -113,7 +113,7 @@ def turn(
     leases, lost, wait = store.begin(
         "delivery/cycle", arguments, behind=ring if doorbell_seconds else ()
     )()
-    return Turn(
+    return Cycle(
         [_lease(token, taken) for taken in leases],
         [key.decode() for key in lost],
         wait / 1000 if wait >= 0 else None,
@@ -125,7 +125,7 @@ def ring_if_due(store: Store, host: str) -> None:
 
 
 def queue_name(host: str) -> str:
-    return keys.QUEUE_NAME + host
+    return keys.DELIVERY_QUEUE_NAME + host
 
 
 def standing_job_id(host: str) -> str:

@@ -6,7 +6,7 @@
 --   given_up           how many messages ran out of attempts
 --include alerts
 
--- Good and bad messages may take turns in a backlog, and that is one episode.
+-- Good and bad messages may take cycles in a backlog, and that is one episode.
 local CALM_MILLIS = 10000
 
 local function episode_of(to)
@@ -29,7 +29,7 @@ local function note_given_up(to, m)
   if is_alert(m.source) then return end
   to.episode.given_up = to.episode.given_up + 1
   save_episode(to)
-  report_trouble('failed', m, to.episode.given_up == 1)
+  report_setback('failed', m, to.episode.given_up == 1)
 end
 
 local function note_success(to, is_caught_up)

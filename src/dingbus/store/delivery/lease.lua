@@ -1,27 +1,27 @@
--- Leasing a due recipient together with the head of its line.
+-- Leasing a due recipient together with the head of its queue.
 --include delivery/acknowledge
 
 -- A crash is not the handler's failure, but a message that keeps killing workers must end.
 local CRASHES_FORGIVEN = 3
 local CRASHED = 'its worker stopped in the middle of the DING'
 
-local function read_line(to, from, limit)
-  local line = K.LINE .. to.key
-  local command = {'XREADGROUP', 'GROUP', K.GROUP, 'host', 'COUNT', limit, 'STREAMS', line, from}
+local function read_queue(to, from, limit)
+  local queue = K.QUEUE .. to.key
+  local command = {'XREADGROUP', 'GROUP', K.GROUP, 'host', 'COUNT', limit, 'STREAMS', queue, from}
   local reply = redis.pcall(unpack(command))
   if reply and reply.err then
-    -- A line that was deleted comes back without its group.
-    if reply.err:find('NOGROUP') then call('XGROUP', 'CREATE', line, K.GROUP, '0', 'MKSTREAM') end
+    -- A queue that was deleted comes back without its group.
+    if reply.err:find('NOGROUP') then call('XGROUP', 'CREATE', queue, K.GROUP, '0', 'MKSTREAM') end
     reply = call(unpack(command))
   end
   return reply and reply[1] and reply[1][2] or {}
 end
 
 -- Pending entries first: they are older than any new one.
-local function head_of_line(to, limit)
-  local entries = read_line(to, '0', limit)
+local function head_of_queue(to, limit)
+  local entries = read_queue(to, '0', limit)
   if #entries < limit then
-    for _, entry in ipairs(read_line(to, '>', limit - #entries)) do entries[#entries + 1] = entry end
+    for _, entry in ipairs(read_queue(to, '>', limit - #entries)) do entries[#entries + 1] = entry end
   end
   return entries
 end
@@ -57,14 +57,14 @@ local function summary_of(to, watermark)
 end
 
 -- Returns {declaration, limit, {records}, {body, or false if large}, summary if coalesced},
--- or nil if nothing at the head of the line may be delivered.
+-- or nil if nothing at the head of the queue may be delivered.
 local function lease(to, limit, token, lease_end)
   if catch_up_with_watermark(to) then return nil end
-  local entries = head_of_line(to, to.coalesced and LISTED_WHEN_COALESCED or limit)
+  local entries = head_of_queue(to, to.coalesced and LISTED_WHEN_COALESCED or limit)
   local messages, watermark = add_deliverable({}, to, entries), nil
   if #messages == 0 then return nil end
   if to.coalesced and #entries == LISTED_WHEN_COALESCED then
-    local last = call('XREVRANGE', K.LINE .. to.key, '+', '(' .. entries[#entries][1], 'COUNT', 1)
+    local last = call('XREVRANGE', K.QUEUE .. to.key, '+', '(' .. entries[#entries][1], 'COUNT', 1)
     watermark = last[1] and last[1][1]
     add_deliverable(messages, to, last)
   end

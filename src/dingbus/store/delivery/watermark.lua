@@ -1,4 +1,4 @@
--- A coalesced DING stands for the whole line, however long. Beyond the messages that it lists,
+-- A coalesced DING stands for the whole queue, however long. Beyond the messages that it lists,
 -- only its last entry is kept, as a watermark. Those up to it are then marked a page at a time.
 --include state
 
@@ -29,12 +29,12 @@ local function mark_entries(to, entries)
   return marked
 end
 
--- Returns whether entries that have had their DING may still be in line.
+-- Returns whether entries that have had their DING may still be in the queue.
 local function catch_up_with_watermark(to)
   local watermark = call('HGET', K.WATERMARKS, to.key)
   if not watermark then return false end
-  mark_entries(to, call('XRANGE', K.LINE .. to.key, '-', watermark, 'COUNT', 250))
-  if call('XRANGE', K.LINE .. to.key, '-', watermark, 'COUNT', 1)[1] then return true end
+  mark_entries(to, call('XRANGE', K.QUEUE .. to.key, '-', watermark, 'COUNT', 250))
+  if call('XRANGE', K.QUEUE .. to.key, '-', watermark, 'COUNT', 1)[1] then return true end
   call('HDEL', K.WATERMARKS, to.key)
   return false
 end

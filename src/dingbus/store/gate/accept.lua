@@ -41,7 +41,7 @@ local function ask_for_approval(m, to)
 end
 
 -- Returns the new message's id and lag, or nil if Redis is full.
-local function admit(e)
+local function accept(e)
   local to, options, id = e.to, e.options, new_id()
   -- Redis refuses only a script's first write for lack of memory, so this is all or nothing.
   local written = redis.pcall('HSET', K.BODIES, id, e.body)
@@ -72,7 +72,7 @@ local function admit(e)
     m.marks.no_wake = true
     note(m, 'no-wake')
   elseif m.state == 'unread' then
-    join_line(m)
+    enqueue(m)
   end
   file_message(m)
   call('SET', e.key, id .. e.stamp .. lag, 'NX')

@@ -3,7 +3,7 @@
 -- ARGV: the mode, then six values for each envelope: gate key, stamp (digest and nonce),
 --       recipient, content (the record's tail), body, options (JSON, or empty).
 -- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' stores nothing.
--- Returns a verdict for each envelope, or in mode 'each' for as many as the budget allows:
+-- Returns a reply for each envelope, or in mode 'each' for as many as the budget allows:
 --   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
 --   {'new'}: it would be accepted, but nothing was written
 --   {the code of a refusal, detail}
@@ -57,7 +57,7 @@ local function is_full(e)
   return count_waiting(to) >= to.max_unread
 end
 
--- The verdict, or nil for an envelope that is new and welcome.
+-- The reply, or nil for an envelope that is new and welcome.
 local function check(e)
   local to = recipient(e.to_key)
   e.to = to
@@ -79,12 +79,12 @@ local created, replayed = 0, {}
 local IS_REPLAY = {deduplicated = true, differs = true}
 
 local function write(e)
-  local id, lag = admit(e)
+  local id, lag = accept(e)
   if not id then return {'redis_full'} end
   created = created + 1
-  local verdict = receipt('created', id, lag, e.to)
-  if e.to.inbound == 'ask' and not is_alert(e.source) then verdict[#verdict + 1] = 'held' end
-  return verdict
+  local reply = receipt('created', id, lag, e.to)
+  if e.to.inbound == 'ask' and not is_alert(e.source) then reply[#reply + 1] = 'held' end
+  return reply
 end
 
 -- The original is closed in the same write that makes its copy.
@@ -94,18 +94,18 @@ local function forward(e)
     return {'not_waiting'}
   end
   e.was_held = original.state == 'held' -- Retiring approves nothing.
-  local verdict = check(e) or write(e)
-  if verdict[1] == 'deduplicated' then
+  local reply = check(e) or write(e)
+  if reply[1] == 'deduplicated' then
     -- Linking to a copy that nobody will read would lose the message without a word.
-    local copy = load(verdict[2])
+    local copy = load(reply[2])
     if not copy or (folder_of(copy.state) == 'gone' and copy.state ~= 'superseded') then
       return {'copy_is_gone'}
     end
-  elseif verdict[1] ~= 'created' then
-    return verdict
+  elseif reply[1] ~= 'created' then
+    return reply
   end
-  move(original, 'forwarded', verdict[2])
-  return verdict
+  move(original, 'forwarded', reply[2])
+  return reply
 end
 
 local function pass(e) return e.options.forward_of and forward(e) or check(e) or write(e) end
@@ -118,38 +118,38 @@ local function note_replay(id)
   redis.pcall('HSET', K.STATES, id, state_of(m))
 end
 
-local mode, verdicts = ARGV[1], {}
+local mode, replies = ARGV[1], {}
 
 if mode == 'each' then
   for index = 2, #ARGV, 6 do
     local e = envelope_at(index)
-    local is_done, verdict = guarded(e.to_key, pass, e)
+    local is_done, reply = guarded(e.to_key, pass, e)
     if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
-    verdicts[#verdicts + 1] = is_done and verdict or {'recipient_broken', verdict}
+    replies[#replies + 1] = is_done and reply or {'recipient_broken', reply}
     if not has_budget() then break end
   end
 else
   local envelopes, may_write = {}, mode == 'all'
   for index = 2, #ARGV, 6 do
     local e = envelope_at(index)
-    local verdict = check(e) or {'new'}
-    local outcome = verdict[1]
+    local reply = check(e) or {'new'}
+    local outcome = reply[1]
     may_write = may_write and (outcome == 'new' or outcome == 'created' or IS_REPLAY[outcome])
-    envelopes[#envelopes + 1], verdicts[#verdicts + 1] = e, verdict
+    envelopes[#envelopes + 1], replies[#replies + 1] = e, reply
   end
   for index, e in ipairs(envelopes) do
-    if may_write and verdicts[index][1] == 'new' then verdicts[index] = write(e) end
+    if may_write and replies[index][1] == 'new' then replies[index] = write(e) end
   end
 end
 
-for _, verdict in ipairs(verdicts) do
-  if IS_REPLAY[verdict[1]] then replayed[#replayed + 1] = verdict[2] end
+for _, reply in ipairs(replies) do
+  if IS_REPLAY[reply[1]] then replayed[#replayed + 1] = reply[2] end
 end
 -- After a peek that finds anything new, the caller comes again.
-if mode ~= 'peek' or #replayed == #verdicts then
+if mode ~= 'peek' or #replayed == #replies then
   for _, id in ipairs(replayed) do pcall(note_replay, id) end
   keep_last_id()
   count('accepted', created)
   count('deduplicated', #replayed)
 end
-return verdicts
+return replies

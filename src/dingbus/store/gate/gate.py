@@ -1,4 +1,4 @@
-"""The gate's client side: it hashes envelopes, runs `gate/gate.lua` and reads the verdicts."""
+"""The gate's client side: it hashes envelopes, runs `gate/gate.lua` and reads the replies."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
 from dingbus.store import keys, records
 from dingbus.store.backend.store import Store
-from dingbus.store.gate.replies import Verdicts
+from dingbus.store.gate.replies import Replies
 
 Outcome = Receipt | DingbusError
 
@@ -28,16 +28,16 @@ def gate_key(recipient: str, source: str, event_id: str) -> bytes:
     return _GATE_PREFIX + blake2b(identity, digest_size=16).digest()
 
 
-def admit(store: Store, envelope: ValidEnvelope) -> Receipt:
+def accept(store: Store, envelope: ValidEnvelope) -> Receipt:
     [outcome] = _run(store, "each", [envelope])
     if not isinstance(outcome, Receipt):
-        raise outcome or AssertionError("'each' always gives a verdict")
+        raise outcome or AssertionError("'each' always gives a reply")
     return outcome
 
 
-def admit_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome]:
+def accept_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome]:
     """Gate each envelope on its own. Raises only when the bus as a whole cannot be used."""
-    verdicts = Verdicts(store)
+    replies = Replies(store)
     outcomes: list[Any] = []
     sent: list[ValidEnvelope] = []
     receive: Callable[[], list[Any]] = list
@@ -45,11 +45,11 @@ def admit_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome
     # in flight, so a chunk that must be sent again cannot be overtaken.
     for chunk in _chunks(envelopes):
         arguments = _arguments("each", chunk)
-        replies = receive()
+        answered = receive()
         receive = _begin_each(store, arguments)
-        outcomes += map(verdicts.read, sent, replies)
+        outcomes += map(replies.read, sent, answered)
         sent = chunk
-    outcomes += map(verdicts.read, sent, receive())
+    outcomes += map(replies.read, sent, receive())
     return outcomes
 
 
@@ -66,8 +66,8 @@ def _begin_each(store: Store, arguments: list[str | bytes]) -> Callable[[], list
     return receive_all
 
 
-def admit_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> list[Outcome]:
-    """`admit_each` for a batch in which refusals stand in for the invalid envelopes."""
+def accept_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> list[Outcome]:
+    """`accept_each` for a batch in which refusals stand in for the invalid envelopes."""
     refusals: list[DingbusError | None] = []
 
     def valid_ones() -> Iterator[ValidEnvelope]:
@@ -76,11 +76,11 @@ def admit_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> 
             if isinstance(item, dict):
                 yield item
 
-    admitted = iter(admit_each(store, valid_ones()))
+    admitted = iter(accept_each(store, valid_ones()))
     return [refusal or next(admitted) for refusal in refusals]
 
 
-def admit_all(store: Store, envelopes: Sequence[ValidEnvelope]) -> list[Receipt]:
+def accept_all(store: Store, envelopes: Sequence[ValidEnvelope]) -> list[Receipt]:
     """Write to all the recipients that lack the event, or raise and write to none."""
     return [receipt for receipt in _unless_refused(_run(store, "all", envelopes)) if receipt]
 
@@ -100,9 +100,9 @@ def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
 
 
 def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Outcome | None]:
-    verdicts = Verdicts(store, compares_content=mode != "peek")
+    replies = Replies(store, compares_content=mode != "peek")
     return list(
-        map(verdicts.read, envelopes, store.begin("gate/gate", _arguments(mode, envelopes))())
+        map(replies.read, envelopes, store.begin("gate/gate", _arguments(mode, envelopes))())
     )
 
 

@@ -1,4 +1,4 @@
-"""Turns the gate's terse verdicts into receipts, warnings and refusals."""
+"""Turns the gate's terse replies into receipts, warnings and refusals."""
 
 from typing import Any
 
@@ -68,26 +68,26 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
 }
 
 
-class Verdicts:
-    """Reads the verdicts of one call, looking the recipients up at most once."""
+class Replies:
+    """Reads the replies of one call, looking the recipients up at most once."""
 
     def __init__(self, store: Store, *, compares_content: bool = True) -> None:
         self._directory = Directory(store)
         self._compares_content = compares_content
 
-    def read(self, envelope: ValidEnvelope, verdict: list[Any]) -> Receipt | DingbusError | None:
-        code = verdict[0]
+    def read(self, envelope: ValidEnvelope, reply: list[Any]) -> Receipt | DingbusError | None:
+        code = reply[0]
         if code in (b"created", b"deduplicated", b"differs"):
-            return self._receipt(envelope, verdict)
+            return self._receipt(envelope, reply)
         if code == b"new":
             return None
-        refusal = self._refusal(envelope, verdict)
+        refusal = self._refusal(envelope, reply)
         identity = {key: envelope.get(key) for key in ("recipient", "source", "event_id")}
         refusal.details = {**identity, **refusal.details}
         return refusal
 
-    def _receipt(self, envelope: ValidEnvelope, verdict: list[Any]) -> Receipt:
-        code, stored_id, lag, stored_name, *notes = verdict
+    def _receipt(self, envelope: ValidEnvelope, reply: list[Any]) -> Receipt:
+        code, stored_id, lag, stored_name, *notes = reply
         message_id, name = stored_id.decode(), stored_name.decode()
         if code == b"differs" and self._compares_content:
             notes.append(code)
@@ -102,10 +102,10 @@ class Verdicts:
             warnings,
         )
 
-    def _refusal(self, envelope: ValidEnvelope, verdict: list[Any]) -> DingbusError:
-        code, name = verdict[0].decode(), envelope["recipient"]
+    def _refusal(self, envelope: ValidEnvelope, reply: list[Any]) -> DingbusError:
+        code, name = reply[0].decode(), envelope["recipient"]
         if code == "conflict":
-            return _conflict(self._receipt(envelope, verdict))
+            return _conflict(self._receipt(envelope, reply))
         if code == "unknown_recipient":
             return self._directory.unknown(name)
         if code == "recipient_retired":
@@ -113,7 +113,7 @@ class Verdicts:
         if code == "redis_full":
             return redis_full()
         kind, wording = _REFUSALS[code]
-        detail = verdict[-1].decode() if isinstance(verdict[-1], bytes) else f"{verdict[-1]:,}"
+        detail = reply[-1].decode() if isinstance(reply[-1], bytes) else f"{reply[-1]:,}"
         return kind(code, wording.format(name=name, source=envelope["source"], detail=detail))
 
 

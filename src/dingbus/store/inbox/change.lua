@@ -40,7 +40,7 @@ function actions.approve()
   if m.state ~= 'held' then return not m.marks.approved and 'wrong_state' or nil end
   local born = m.supersede ~= '' and (born_of(m) or m.at)
   m.marks.withheld, m.marks.approved = nil, true
-  if not m.marks.no_wake then join_line(m) end
+  if not m.marks.no_wake then enqueue(m) end
   move(m, 'unread', nil, 'approved')
   if born then supersede(m, born) end
   if m.entry ~= '' then mark_due(to) end

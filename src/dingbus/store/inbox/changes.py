@@ -24,11 +24,11 @@ _NEEDS = {
 
 def change(store: Store, action: Action, message_id: str) -> Message:
     """Returns the message as it is afterwards; `read` and `review` include its body."""
-    verdict, *found = store.run("inbox/change", action, inbox.check_id(message_id))
-    if verdict == b"unknown_message":
+    outcome, *found = store.run("inbox/change", action, inbox.check_id(message_id))
+    if outcome == b"unknown_message":
         raise inbox.unknown_message(message_id)
     message = records.message_from(*found)
-    if verdict == b"withheld":
+    if outcome == b"withheld":
         raise Refused(
             "message_held",
             f"Message {message.id} has not been approved, so its body is withheld. "
@@ -36,7 +36,7 @@ def change(store: Store, action: Action, message_id: str) -> Message:
             message_id=message.id,
             state=message.state,
         )
-    if verdict == b"wrong_state":
+    if outcome == b"wrong_state":
         raise Refused(
             "wrong_state",
             f"Message {message.id} is {message.state}. {_NEEDS[action]}",
@@ -47,7 +47,7 @@ def change(store: Store, action: Action, message_id: str) -> Message:
 
 
 def retry_failed(store: Store, name: str) -> Iterator[Message]:
-    """Put each unread message whose DING failed back in line, oldest first."""
+    """Put each unread message whose DING failed back in the queue, oldest first."""
     cursor = b""
     while reply := store.run("inbox/retry_failed", name_key(name), cursor):
         cursor, retried = reply

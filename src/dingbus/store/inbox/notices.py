@@ -15,7 +15,7 @@ DEFAULT_LIMIT = 20
 DEFAULT_MAX_CHARS = 8_000
 
 
-def admit(
+def take(
     store: Store,
     name: str,
     invocation: str,

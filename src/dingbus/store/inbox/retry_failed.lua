@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Put a page of the messages whose DING failed back in line.
+-- Put a page of the messages whose DING failed back in the queue.
 --
 -- ARGV: recipient, the id to start after.
 -- Returns {cursor, or '' at the end, {records}}, or false for an unknown recipient.

@@ -14,7 +14,7 @@ from dingbus.store.maintenance import sweep
 from dingbus.store.recipients.directory import Directory
 from dingbus.store.records import Record
 
-# The line's stream is only a hint: a --no-wake message is found by looking again.
+# The queue's stream is only a hint: a --no-wake message is found by looking again.
 _SECONDS_BETWEEN_LOOKS = 0.5
 _MOST_AT_ONCE = 1_000
 _MOST_BYTES_AT_ONCE = 32 * 2**20
@@ -27,14 +27,14 @@ def wait_for_unread(store: Store, name: str, timeout: float | None) -> Iterator[
     while True:
         try:
             looked_at = store.now()
-            sweep.settle(store)
+            sweep.step(store)
             unread = inbox.messages(store, name, ["unread"], deliverable=True)
             if first := next(unread, None):
                 return inbox.with_bodies(store, chain([first], unread))
             Directory(store).require_live(name)
             if (left := deadline - time.monotonic()) <= 0:
                 return iter(())
-            block_on_line(store, name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
+            block_on_queue(store, name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
         except RedisAway:
             if (left := deadline - time.monotonic()) <= 0:
                 raise
@@ -51,11 +51,11 @@ def as_many_as_fit(unread: Iterator[Message]) -> list[Message]:
     return taken
 
 
-def block_on_line(store: Store, name: str, since: int, seconds: float) -> None:
-    """Return when something has joined the recipient's line since `since`, or after `seconds`."""
-    line = keys.LINE + name_key(name)
+def block_on_queue(store: Store, name: str, since: int, seconds: float) -> None:
+    """Return when something has joined the recipient's queue since `since`, or after `seconds`."""
+    queue = keys.QUEUE + name_key(name)
     block = max(1, round(seconds * 1000))
-    store.call(lambda client: client.xread({line: f"{since - 1}-0"}, count=1, block=block))
+    store.call(lambda client: client.xread({queue: f"{since - 1}-0"}, count=1, block=block))
 
 
 def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) -> None:

@@ -10,7 +10,7 @@ local function owe_alert(kind, m)
 end
 
 -- The supervisor hears of the first of a kind. A sender hears of each mail of its own.
-local function report_trouble(kind, m, is_first)
+local function report_setback(kind, m, is_first)
   if is_first then
     owe_alert(kind, m)
   elseif is_mail(m.source) then
@@ -28,5 +28,5 @@ end
 
 local function report_loss(kind, m)
   if is_alert(m.source) then return end
-  report_trouble(kind, m, begins_burst(kind, m.to, BURST_OF_LOSSES_MILLIS))
+  report_setback(kind, m, begins_burst(kind, m.to, BURST_OF_LOSSES_MILLIS))
 end

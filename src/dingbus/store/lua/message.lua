@@ -1,5 +1,5 @@
 -- A message's record is two values, each of fields joined by \31. store/records.py reads them too.
---   in K.STATES:    state, delivery and attempts as one word; entry (its place in the line);
+--   in K.STATES:    state, delivery and attempts as one word; entry (its place in the queue);
 --                   marks; history
 --   in K.CONTENTS:  lag, recipient, thread, deadline, options, priority, size, source,
 --                   supersede key, event id, subject

@@ -11,7 +11,7 @@ local function ring(host)
   if rung[host] then return end
   rung[host] = true
   if redis.pcall('LLEN', K.DOORBELL .. host) == 0 then
-    redis.pcall('RPUSH', K.DOORBELL .. host, K.QUEUE_NAME .. host:gsub('%.', '_'))
+    redis.pcall('RPUSH', K.DOORBELL .. host, K.DELIVERY_QUEUE_NAME .. host:gsub('%.', '_'))
   end
 end
 
@@ -31,25 +31,25 @@ local function hurry(to)
   if not takes_dings(to) then return end
   if call('HEXISTS', K.LEASES, to.key) == 0 then call('ZREM', K.DUE .. to.host, to.key) end
   to.marked = nil
-  if call('XLEN', K.LINE .. to.key) > 0 then mark_due(to) end
+  if call('XLEN', K.QUEUE .. to.key) > 0 then mark_due(to) end
 end
 
-local function start_of_line(to) return call('XRANGE', K.LINE .. to.key, '-', '+', 'COUNT', 1)[1] end
-local function end_of_line(to) return call('XREVRANGE', K.LINE .. to.key, '+', '-', 'COUNT', 1)[1] end
+local function start_of_queue(to) return call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', 1)[1] end
+local function end_of_queue(to) return call('XREVRANGE', K.QUEUE .. to.key, '+', '-', 'COUNT', 1)[1] end
 local function time_of(entry) return tonumber(entry[1]:match('^%d+')) end
 
-local function join_line(m)
-  m.entry = call('XADD', K.LINE .. m.to, '*', 'id', m.id)
+local function enqueue(m)
+  m.entry = call('XADD', K.QUEUE .. m.to, '*', 'id', m.id)
 end
 
 -- Acknowledge before deleting, or the entry would come back empty.
 local function drop_entries(to_key, entries)
   if #entries == 0 then return end
-  call('XACK', K.LINE .. to_key, K.GROUP, unpack(entries))
-  call('XDEL', K.LINE .. to_key, unpack(entries))
+  call('XACK', K.QUEUE .. to_key, K.GROUP, unpack(entries))
+  call('XDEL', K.QUEUE .. to_key, unpack(entries))
 end
 
-local function leave_line(m)
+local function dequeue(m)
   if m.entry == '' then return end
   drop_entries(m.to, {m.entry})
   m.entry = ''

@@ -5,7 +5,7 @@
 --include supersede
 
 local function stop_waiting(m)
-  leave_line(m)
+  dequeue(m)
   if m.deadline then call('ZREM', K.EXPIRY, m.id) end
   if m.delivery == 'failed' then call('ZREM', K.FAILED .. m.to, m.id) end
   if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
@@ -70,10 +70,10 @@ local function still_deliverable(m, to)
   return false
 end
 
--- Put an unread message at the end of the line, with all its attempts.
-local function rejoin_line(m, to)
+-- Put an unread message at the end of the queue, with all its attempts.
+local function requeue(m, to)
   m.attempts, m.marks.deferred_at = 0, nil
-  join_line(m)
+  enqueue(m)
   save(m)
   mark_due(to)
 end
@@ -82,5 +82,5 @@ local function retry(m, to)
   call('ZREM', K.FAILED .. m.to, m.id)
   m.delivery, m.marks.no_wake = 'queued', nil
   note(m, 'retried')
-  rejoin_line(m, to)
+  requeue(m, to)
 end

@@ -59,7 +59,7 @@ def _peers_among(store: Store, declarations: list[dict[str, Any]]) -> list[Peer]
     live = {each["name"].lower(): each for each in declarations if each["status"] != "retired"}
     keys = sorted(live)
     found = []
-    for key, note in zip(keys, stats.obstacles(store, keys), strict=True):
+    for key, note in zip(keys, stats.warnings(store, keys), strict=True):
         name = live[key]["name"]
         absence = word_warning(note, name) if note else None
         found.append(Peer(name, live[key]["host"], live[key].get("dir"), absence))

@@ -26,7 +26,7 @@ def send(
 ) -> Receipt:
     """`to` is a name or a folder. `content` holds an envelope's subject, body and options."""
     to = addresses.resolve(store, to)
-    return gate.admit(store, _envelope(Directory(store), to, sender, key, content))
+    return gate.accept(store, _envelope(Directory(store), to, sender, key, content))
 
 
 def reply(
@@ -47,7 +47,7 @@ def reply(
         content = {**content, "subject": shorten(subject, limits.SUBJECT_CHARACTERS)}
     envelope = _envelope(Directory(store), to, sender, key, content)
     envelope["thread"] = original.thread
-    return gate.admit(store, envelope)
+    return gate.accept(store, envelope)
 
 
 def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
@@ -64,7 +64,7 @@ def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
 
 def _must_wait(store: Store, receipt: Receipt) -> bool:
     with suppress(RedisAway):
-        return any(stats.obstacles(store, [receipt.recipient]))
+        return any(stats.warnings(store, [receipt.recipient]))
     return True
 
 

@@ -30,11 +30,11 @@ def about_message(store: Store, kind: str, record: Record, stands_for_all: bool)
     if message.state == "unread":
         lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
     if stands_for_all and kind == "failed":
-        [tally], [progress] = stats.tallies(store, [name]), stats.progress(store, [name])
-        if (affected := tally.failed + progress.queued) > 1:
+        [counts], [progress] = stats.counts(store, [name]), stats.progress(store, [name])
+        if (affected := counts.failed + progress.queued) > 1:
             subject += f"; {counted(affected, 'message')} affected"
         lines += [
-            f"So far {tally.failed:,} failed, and {progress.queued:,} more wait for their DING.",
+            f"So far {counts.failed:,} failed, and {progress.queued:,} more wait for their DING.",
             "No further alert is raised until a DING arrives again.",
             f"For all that failed: dingbus retry --failed {name}",
         ]
@@ -61,9 +61,9 @@ def about_inbox(store: Store, kind: str, name: str, first: Record | None) -> tup
             f"{name} retired without a successor, so its unread messages became unavailable.\n"
             f"List them with `dingbus ls {name} --all`; `dingbus read ID` still shows each.\n"
         )
-    [tally] = stats.tallies(store, [name])
+    [counts] = stats.counts(store, [name])
     if kind == "held" and first:
-        return f"{name} holds {counted(tally.held or 1, 'message')} for approval", (
+        return f"{name} holds {counted(counts.held or 1, 'message')} for approval", (
             f"The first of this burst is {first.message.id}, from {first.message.source}.\n"
             f"List them: dingbus ls {name}\n"
             f"Look at one: dingbus read --review {first.message.id}\n"
@@ -71,10 +71,13 @@ def about_inbox(store: Store, kind: str, name: str, first: Record | None) -> tup
         )
     if kind == "recovered":
         left = (
-            f"The DING of {counted(tally.failed, 'unread message')} failed meanwhile.\n"
+            f"The DING of {counted(counts.failed, 'unread message')} failed meanwhile.\n"
             f"Try again: dingbus retry --failed {name}\n"
         )
-        return f"DINGs to {name} arrive again", left if tally.failed else "Nothing is left to do.\n"
+        return (
+            f"DINGs to {name} arrive again",
+            left if counts.failed else "Nothing is left to do.\n",
+        )
     [progress] = stats.progress(store, [name])
     return f"The store cannot work on the inbox of {name}", (
         f"Reason: {safe_line(progress.fault or 'it has passed')}\n"

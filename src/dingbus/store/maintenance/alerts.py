@@ -27,7 +27,9 @@ def raise_alert(
     The alert's source is `dingbus:KIND` and its event id is `cause`, so the gate sees to it that
     one cause makes one alert, however often and from however many hosts it is raised.
     """
-    gate.admit(store, _envelope(_overseer(Directory(store), about), kind, cause, subject, body))
+    gate.accept(
+        store, _envelope(_supervisor_of(Directory(store), about), kind, cause, subject, body)
+    )
 
 
 def raise_pending(store: Store, pending: Mapping[bytes, bytes]) -> bool:
@@ -40,7 +42,7 @@ def raise_pending(store: Store, pending: Mapping[bytes, bytes]) -> bool:
         for cause, stored in sorted(pending.items())
         for envelope in _alerts_for(store, directory, cause.decode(), stored)
     ]
-    outcomes = gate.admit_each(store, [envelope for _, envelope in owed])
+    outcomes = gate.accept_each(store, [envelope for _, envelope in owed])
     # Redis is full, or an addressee retired just now. Those causes wait for the next round.
     refused = {
         cause
@@ -60,29 +62,31 @@ def _alerts_for(
     kind = _OLD_KINDS.get(kind, kind)
     record = records.parse(stored) if stored else None
     name = record.message.recipient if record else (directory.find(about) or {}).get("name", about)
-    overseer = _overseer(directory, name)
+    supervisor = _supervisor_of(directory, name)
     if record is None or kind in ("retired", "held"):
-        yield _envelope(overseer, kind, cause, *alert_texts.about_inbox(store, kind, name, record))
+        yield _envelope(
+            supervisor, kind, cause, *alert_texts.about_inbox(store, kind, name, record)
+        )
         return
     message = record.message
     sender = message.sender if message.sender and directory.is_live(message.sender) else None
     if kind == "stranded":
         text = alert_texts.stranded(message, (directory.find(name) or {})["alert_after"])
-        for to in {overseer.lower(), (sender or overseer).lower()}:
+        for to in {supervisor.lower(), (sender or supervisor).lower()}:
             yield _envelope(to, kind, message.id, *text)
         return
-    is_overseers = not kind.startswith(_SENDER_ONLY)
+    tells_supervisor = not kind.startswith(_SENDER_ONLY)
     if sender:
-        is_both = is_overseers and sender.lower() == overseer.lower()
+        is_both = tells_supervisor and sender.lower() == supervisor.lower()
         text = alert_texts.about_message(store, kind.removeprefix(_SENDER_ONLY), record, is_both)
         yield _envelope(sender, "undelivered", message.id, *text)
-    if is_overseers and overseer.lower() != (sender or "").lower():
+    if tells_supervisor and supervisor.lower() != (sender or "").lower():
         yield _envelope(
-            overseer, kind, cause, *alert_texts.about_message(store, kind, record, True)
+            supervisor, kind, cause, *alert_texts.about_message(store, kind, record, True)
         )
 
 
-def _overseer(directory: Directory, name: str | None) -> str:
+def _supervisor_of(directory: Directory, name: str | None) -> str:
     supervisor = ((name and directory.find(name)) or {}).get("supervisor")
     # An alert about an inbox is of no use inside it.
     is_another = supervisor and supervisor.lower() != str(name).lower()

@@ -12,7 +12,7 @@ local function orphan(m, to)
   -- The supervisor hears of the retirement once; each sender hears of its own mail.
   -- Unread alerts count too, or a supervisor would take them along without a word.
   call('HSETNX', K.PENDING_ALERTS, 'retired:' .. to.key .. ':' .. to.retired_at, record_of(m))
-  report_trouble('unavailable', m, false)
+  report_setback('unavailable', m, false)
 end
 
 local function step()

@@ -33,8 +33,8 @@ def pass_on_some(store: Store, key: str, size: Step) -> bool:
     if not found:
         return False
     retired = f"{found[0].message.recipient} retired"
-    if heir := Directory(store).heir_of(key):
-        outcomes = _forward(store, found, heir)
+    if successor := Directory(store).successor_of(key):
+        outcomes = _forward(store, found, successor)
         refused = {
             message_id: f"{retired}. {outcome.message}"
             for message_id, outcome in outcomes.items()
@@ -55,19 +55,21 @@ def _may_pass_later(outcome: gate.Outcome) -> bool:
     return isinstance(outcome, TryAgain) or getattr(outcome, "code", "") == "recipient_retired"
 
 
-def _forward(store: Store, found: list[Record], heir: str) -> dict[str, gate.Outcome]:
+def _forward(store: Store, found: list[Record], successor: str) -> dict[str, gate.Outcome]:
     ids = [record.message.id for record in found]
     bodies: Any = store.call(lambda client: client.hmget(keys.BODIES, ids))
     # A message with no body was forwarded and purged by another process.
-    copies = [_copy(*each, heir) for each in zip(found, bodies, strict=True) if each[1] is not None]
-    outcomes = gate.admit_each(store, copies)
+    copies = [
+        _copy(*each, successor) for each in zip(found, bodies, strict=True) if each[1] is not None
+    ]
+    outcomes = gate.accept_each(store, copies)
     return {copy["forward_of"]: outcome for copy, outcome in zip(copies, outcomes, strict=True)}
 
 
-def _copy(record: Record, body: bytes, heir: str) -> ValidEnvelope:
+def _copy(record: Record, body: bytes, successor: str) -> ValidEnvelope:
     message, deadline = record.message, record.message.expires_at
     return {
-        "recipient": heir,
+        "recipient": successor,
         "source": message.source,
         "event_id": message.event_id,
         "subject": message.subject,

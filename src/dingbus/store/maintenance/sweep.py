@@ -8,17 +8,17 @@ from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import alerts, retirement
 
 
-def settle(store: Store) -> None:
+def step(store: Store) -> None:
     """A reader's step."""
-    _step(store, retirement.SMALL_STEP)
+    _take_step(store, retirement.SMALL_STEP)
 
 
-def sweep(store: Store) -> None:
-    while _step(store, retirement.FULL_STEP):
+def finish(store: Store) -> None:
+    while _take_step(store, retirement.FULL_STEP):
         pass
 
 
-def _step(store: Store, size: retirement.Step) -> bool:
+def _take_step(store: Store, size: retirement.Step) -> bool:
     """Says whether anything moved, or is still due."""
     more, pending, retiring = store.run("maintenance/sweep")
     moved = [retirement.pass_on_some(store, key.decode(), size) for key in retiring]

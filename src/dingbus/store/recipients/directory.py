@@ -55,7 +55,7 @@ class Directory:
             raise self.retired(name)
         return str(found["name"])
 
-    def heir_of(self, name: str) -> str | None:
+    def successor_of(self, name: str) -> str | None:
         """The live recipient at the end of a retired one's chain of successors."""
         seen = set()
         while (found := self.find(name)) and found.get("successor") and name not in seen:
@@ -81,12 +81,12 @@ class Directory:
         )
 
     def retired(self, name: str) -> Refused:
-        heir = self.heir_of(name)
+        successor = self.successor_of(name)
         fix = (
-            f"Its successor is {heir}."
-            if heir
+            f"Its successor is {successor}."
+            if successor
             else f"`dingbus recipient restore {name}` brings it back."
         )
         return Refused(
-            "recipient_retired", f"{name} is retired. {fix}", recipient=name, successor=heir
+            "recipient_retired", f"{name} is retired. {fix}", recipient=name, successor=successor
         )

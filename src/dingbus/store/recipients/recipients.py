@@ -77,10 +77,10 @@ def retire(store: Store, name: str, successor: str | None = None) -> Recipient:
         raise InvalidInput("invalid_input", "postmaster takes the alerts, so it cannot retire.")
 
     def apply(current: Recipient) -> Recipient:
-        heir = None if successor is None else _check_successor(store, current, successor)
-        if current.status == "retired" and not heir:
+        checked_name = None if successor is None else _check_successor(store, current, successor)
+        if current.status == "retired" and not checked_name:
             return current
-        return current.model_copy(update={"status": "retired", "successor": heir})
+        return current.model_copy(update={"status": "retired", "successor": checked_name})
 
     return _update_existing(store, name, apply)
 
@@ -96,7 +96,7 @@ def restore(store: Store, name: str) -> Recipient:
 
 def _check_successor(store: Store, retiring: Recipient, successor: str) -> str:
     directory = Directory(store)
-    if (directory.heir_of(successor) or successor).lower() == retiring.key:
+    if (directory.successor_of(successor) or successor).lower() == retiring.key:
         raise Refused(
             "successor_cycle",
             f"{successor} leads back to {retiring.name}: successors cannot form a cycle. "

@@ -148,7 +148,7 @@ def _save(
     record: Record | None = None,
     is_revised: bool = True,
 ) -> bool:
-    verdict = store.run(
+    outcome = store.run(
         "sources/save",
         name,
         stored.declaration if stored else "",
@@ -158,4 +158,4 @@ def _save(
         record.encode() if record else "",
         "revised" if is_revised else "",
     )
-    return bool(verdict == b"saved")
+    return bool(outcome == b"saved")

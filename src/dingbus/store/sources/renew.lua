@@ -16,8 +16,8 @@ local function renew(name, token, revision, waiting)
   return not source.follow and (state.begun or state.asked) ~= nil
 end
 
-local verdicts = {}
+local answers = {}
 for index = 1, #ARGV, 4 do
-  verdicts[#verdicts + 1] = renew(unpack(ARGV, index, index + 3)) and 1 or 0
+  answers[#answers + 1] = renew(unpack(ARGV, index, index + 3)) and 1 or 0
 end
-return verdicts
+return answers

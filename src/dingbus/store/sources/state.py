@@ -109,7 +109,10 @@ def parse_source(stored: bytes) -> Source:
 
 
 def parse_retired(flat: Sequence[bytes]) -> Retired:
-    return {name.decode(): heir.decode() for name, heir in zip(flat[::2], flat[1::2], strict=True)}
+    return {
+        name.decode(): successor.decode()
+        for name, successor in zip(flat[::2], flat[1::2], strict=True)
+    }
 
 
 def skipped(source: Source, start: int, end: int, *, reason: str, now: int) -> Record | None:

@@ -5,10 +5,10 @@
 -- Returns for each {held, unread, read, archived, gone, failed, time of the oldest waiting or 0}.
 --include stats/folder_sizes
 
-local tallies = {}
+local all_counts = {}
 for index, to in ipairs(ARGV) do
   -- progress.lua reports the error.
-  local is_read, tally = pcall(tally_of, to)
-  tallies[index] = is_read and tally or {0, 0, 0, 0, 0, 0, 0}
+  local is_read, counts = pcall(counts_of, to)
+  all_counts[index] = is_read and counts or {0, 0, 0, 0, 0, 0, 0}
 end
-return tallies
+return all_counts

@@ -1,12 +1,12 @@
 -- Counting a recipient's messages.
 --include folders
 
-local function tally_of(to)
-  local tally = {}
+local function counts_of(to)
+  local counts = {}
   for place, folder in ipairs({'held', 'unread', 'read', 'archived', 'gone'}) do
-    tally[place] = call('ZCARD', folder_key(folder, to))
+    counts[place] = call('ZCARD', folder_key(folder, to))
   end
-  tally[6] = call('ZCARD', K.FAILED .. to)
-  tally[7] = tally[1] + tally[2] > 0 and look_up(oldest_waiting(to)).at or 0
-  return tally
+  counts[6] = call('ZCARD', K.FAILED .. to)
+  counts[7] = counts[1] + counts[2] > 0 and look_up(oldest_waiting(to)).at or 0
+  return counts
 end

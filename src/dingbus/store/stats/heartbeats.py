@@ -20,7 +20,7 @@ _LIFETIME_MILLIS = 7_000
 
 
 @dataclass(frozen=True)
-class Presence:
+class Heartbeat:
     """A process's last heartbeat. `clock` is its own time then; the others are Redis's."""
 
     role: str
@@ -43,7 +43,7 @@ def announce(
     """Show this process as alive, from a thread, for as long as the block runs."""
     instance = os.urandom(6).hex()
     ended = threading.Event()
-    trouble = logs.Trouble("heartbeat")
+    trouble = logs.Outage("heartbeat")
 
     def beat(lifetime: int) -> None:
         stalls = progress.stalls()
@@ -77,10 +77,10 @@ def announce(
         thread.join(_SECONDS_BETWEEN_BEATS)
 
 
-def everyone(store: Store) -> list[Presence]:
+def everyone(store: Store) -> list[Heartbeat]:
     """The live processes, and for each role and host the last that stopped."""
     return [
-        Presence(**json.loads(each)) for each in store.run("stats/heartbeats", _LIFETIME_MILLIS)
+        Heartbeat(**json.loads(each)) for each in store.run("stats/heartbeats", _LIFETIME_MILLIS)
     ]
 
 

@@ -35,14 +35,14 @@ class _Failures(NamedTuple):
 
 
 class Activity:
-    """One kind of repeated work. It logs when a trouble begins and ends, as `logs.Trouble` does.
+    """One kind of repeated work. It logs when a trouble begins and ends, as `logs.Outage` does.
 
     `patience` is how long an attempt may stand still, and how long a failure is remembered.
     """
 
     def __init__(self, name: str, patience: float = SECONDS_OF_PATIENCE) -> None:
         self._name, self._patience = name, patience
-        self._trouble = logs.Trouble(name)
+        self._outage = logs.Outage(name)
         self._failures: _Failures | None = None
         self._is_under_way = False
         self._moved_at = 0.0
@@ -74,7 +74,7 @@ class Activity:
         self._moved_at = time.monotonic()
 
     def seen(self, error: Exception) -> None:
-        self._trouble.seen(error)
+        self._outage.seen(error)
         self.failed(error)
 
     def failed(self, error: Exception) -> None:
@@ -85,7 +85,7 @@ class Activity:
         self._failures = _Failures(earlier.first if earlier else now, now, cause)
 
     def over(self) -> None:
-        self._trouble.over()
+        self._outage.over()
         self._failures = None
 
     def start_anew(self) -> None:

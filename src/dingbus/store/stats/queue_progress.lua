@@ -8,9 +8,9 @@
 --include stats/folder_sizes
 
 local function progress_of(key)
-  tally_of(key) -- For its error, if it has one.
+  counts_of(key) -- For its error, if it has one.
   local to = recipient(key)
-  local first = takes_dings(to) and start_of_line(to)
+  local first = takes_dings(to) and start_of_queue(to)
   if not first then return {} end
   local episode, head = episode_of(to) or {}, look_up(first[2][2])
   local what, at
@@ -21,7 +21,7 @@ local function progress_of(key)
     due_at = math.min(due_at, at + to.timeout * 1000)
   end
   return {
-    queued = call('XLEN', K.LINE .. key), due_at = due_at, error = episode.reason,
+    queued = call('XLEN', K.QUEUE .. key), due_at = due_at, error = episode.reason,
     failing_since = episode.reason and episode.since,
     deferred_since = head and head.marks.deferred_at,
   }

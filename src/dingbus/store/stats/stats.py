@@ -34,7 +34,7 @@ def traffic(store: Store) -> Traffic:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Counts:
     """How many messages a recipient holds. `failed` counts the unread whose DING failed."""
 
     held: int
@@ -62,9 +62,9 @@ class Progress:
     fault: str | None = None  # An error that a script met in this recipient's work.
 
 
-def tallies(store: Store, names: Sequence[str]) -> list[Tally]:
+def counts(store: Store, names: Sequence[str]) -> list[Counts]:
     return [
-        Tally(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
+        Counts(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
         for held, unread, read, archived, gone, failed, oldest in _each(
             store, "stats/counts", names
         )
@@ -81,7 +81,7 @@ def failures(store: Store, names: Sequence[str], limit: int) -> dict[str, list[T
     return {name: [records.parse(each).trace for each in row] for name, row in rows}
 
 
-def obstacles(store: Store, names: Sequence[str]) -> list[bytes]:
+def warnings(store: Store, names: Sequence[str]) -> list[bytes]:
     """For each recipient, why a DING would have to wait (agents/listeners.lua), or nothing."""
     return list(_each(store, "stats/warnings", names))
 

@@ -4,9 +4,9 @@
 -- ARGV: recipients. Returns for each its warning (agents/listeners.lua), or ''.
 --include agents/listeners
 
-local obstacles = {}
+local warnings = {}
 for index, key in ipairs(ARGV) do
   local is_read, warning = pcall(function() return warning_about(recipient(key)) end)
-  obstacles[index] = is_read and warning or ''
+  warnings[index] = is_read and warning or ''
 end
-return obstacles
+return warnings
