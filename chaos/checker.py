@@ -9,7 +9,18 @@ from itertools import accumulate, chain, pairwise
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Reported, Stored, host_of
+from chaos.history import (
+    CLOCK_PREFIX,
+    CRASHER,
+    CRASHER_TIMEOUT,
+    Ding,
+    Event,
+    Fault,
+    History,
+    Reported,
+    Stored,
+    host_of,
+)
 
 T = TypeVar("T")
 
@@ -172,9 +183,11 @@ def _is_slot(event: Event) -> bool:
 
 
 def _is_explained(first: Ding, again: Ding, recoveries: Iterable[tuple[float, Fault]]) -> bool:
+    # A batch is acknowledged as a whole, so also after a later call in it that spins.
+    allowed = _SECONDS_TO_ACKNOWLEDGE + (CRASHER_TIMEOUT if first.recipient == CRASHER else 0)
     return any(
         host_of(first.recipient) in fault.recipients
-        and fault.start < min(again.at, first.at + _SECONDS_TO_ACKNOWLEDGE)
+        and fault.start < min(again.at, first.at + allowed)
         and first.at <= fault.end + seconds
         for seconds, fault in recoveries
     )

@@ -14,14 +14,22 @@ from typing import BinaryIO
 
 from chaos import checker, cluster, doctor, faults
 from chaos.cluster import HOSTS, Cluster
-from chaos.history import CLOCK_PREFIX, Ding, Event, Fault, History, Stored
+from chaos.history import (
+    BACKLOG,
+    CLOCK_PREFIX,
+    CRASHER,
+    DIGEST,
+    Ding,
+    Event,
+    Fault,
+    History,
+    Stored,
+)
 from chaos.producers import Producer, Program, Webhook
 from dingbus import Bus, Message, Refused
 
 _SHARE_BY_WEBHOOK = 0.1
 _SECONDS_TO_GIVE_UP = 120
-# The troublesome neighbours in config/dingbus.toml.
-_BACKLOG, _DIGEST, _CRASHER = "backlog-a", "digest-b", "crasher-c"
 
 
 class Stalled(Exception):
@@ -79,7 +87,7 @@ def run(
     ):
         first_slot = math.ceil(time.time())
         producers = list(_producers(hosts, rate, backlog, seed))
-        digest = Program(_DIGEST, 1, seed, hosts.client_url, backlog)
+        digest = Program(DIGEST, 1, seed, hosts.client_url, backlog)
         clocks = [(host, CLOCK_PREFIX + host) for host in HOSTS]
         handlers = Handlers(file, [*map(checker.stream, producers), *clocks])
         try:
@@ -110,8 +118,8 @@ def _producers(hosts: Cluster, rate: float, backlog: int, seed: int) -> Iterator
         yield Webhook(
             host, rate * _SHARE_BY_WEBHOOK / len(hosts.http_ports), seed, port, hosts.token
         )
-    yield Program(_BACKLOG, 1, seed, hosts.client_url, backlog)
-    yield Program(_CRASHER, 1, seed, hosts.client_url)
+    yield Program(BACKLOG, 1, seed, hosts.client_url, backlog)
+    yield Program(CRASHER, 1, seed, hosts.client_url)
 
 
 def _load_and_strike(
@@ -163,7 +171,7 @@ def _left_out_of_digests(hosts: Cluster, producer: Producer) -> list[Stored]:
     promised = [Stored(each.receipts[0], *checker.identity(each)) for each in producer.events]
     with Bus(hosts.client_url) as bus:
         while True:
-            done = {each.id for each in bus.ls(_DIGEST) if each.delivery == "delivered"}
+            done = {each.id for each in bus.ls(DIGEST) if each.delivery == "delivered"}
             left_out = [each for each in promised if each.id not in done]
             if not left_out or time.monotonic() > deadline:
                 return left_out
@@ -175,7 +183,7 @@ def _inboxes(hosts: Cluster) -> list[Stored]:
         for alert in bus.ls("postmaster"):
             print(f"alert: {alert.subject}", file=sys.stderr)
         listed: list[Message] = []
-        for name in (*HOSTS, _BACKLOG, _CRASHER):
+        for name in (*HOSTS, BACKLOG, CRASHER):
             with suppress(Refused):  # If even the recipient is gone, all its events count as lost.
                 listed += bus.ls(name, all=True)
     return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]

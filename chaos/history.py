@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 CLOCK_PREFIX = "clock-"
+# The troublesome neighbours in config/dingbus.toml.
+BACKLOG, DIGEST, CRASHER = "backlog-a", "digest-b", "crasher-c"
+CRASHER_TIMEOUT = 3
 
 
 def host_of(recipient: str) -> str:

@@ -124,6 +124,18 @@ def test_a_fault_on_another_host_explains_no_repeat():
     assert checker.check(history, 15).counts["repeated_without_fault"] == 1
 
 
+@pytest.mark.parametrize(
+    ("recipient", "fault_at", "unexplained"),
+    [("crasher-c", 4, 0), ("crasher-c", 6, 1), ("c", 4, 1)],
+)
+def test_only_the_crashers_acknowledgement_may_wait_for_a_time_out(
+    recipient, fault_at, unexplained
+):
+    dings = [Ding("id", recipient, "program", "0", "0", at) for at in (0, 10)]
+    history = History(dings=dings, faults=[Fault("cut host", ["c"], fault_at, 9)])
+    assert checker.check(history, 15).counts["repeated_without_fault"] == unexplained
+
+
 REPORTS = {
     "its recipient": ("", Reported(45, "late", recipient="a"), 0),
     "its host": ("", Reported(45, "workers", host="a"), 0),
