@@ -1,10 +1,10 @@
 """What the bus hands back: receipts, messages and their histories."""
 
-import binascii
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from dingbus.model import bodies
 from dingbus.model.envelope import Priority
 from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
 from dingbus.model.text import decode
@@ -115,9 +115,8 @@ class Message:
             "size": self.size,
         }
         if self.body is not None:
-            document["body"] = text = self.text
-            if text.encode() != self.body:
-                document["body_base64"] = binascii.b2a_base64(self.body, newline=False).decode()
+            exact = bodies.to_json(self.body)
+            document |= exact if "body" in exact else {"body": self.text, **exact}
         return document
 
 

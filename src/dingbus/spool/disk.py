@@ -11,7 +11,6 @@ Each recipient has a folder of its own, so one that is full holds up no other. A
 gives the order, the counts and the sizes.
 """
 
-import binascii
 import errno
 import os
 import re
@@ -25,6 +24,7 @@ from pydantic_core import to_json
 
 from dingbus import files
 from dingbus.errors import InvalidInput, TryAgain
+from dingbus.model import bodies
 from dingbus.model.envelope import ValidEnvelope, from_json
 from dingbus.model.validation import parse_json
 from dingbus.spool import places
@@ -184,11 +184,7 @@ def limit() -> int:
 def to_line(envelope: Mapping[str, Any]) -> bytes:
     """The envelope as `emit --batch` reads it; a waiting one also has `born`."""
     document = dict(envelope)
-    body = document.pop("body")
-    try:
-        document["body"] = body.decode()
-    except UnicodeDecodeError:
-        document["body_base64"] = binascii.b2a_base64(body, newline=False).decode()
+    document |= bodies.to_json(document.pop("body"))
     return to_json(document) + b"\n"
 
 
