@@ -60,3 +60,16 @@ def test_the_public_names_are_kept_for_ever():
         "Receipt", "Refused", "TryAgain",
     }  # fmt: skip
     assert all(hasattr(dingbus, name) for name in dingbus.__all__)
+
+
+def test_the_package_imports_its_names_when_they_are_asked_for(newcomer):
+    program = """if True:
+        import sys, dingbus
+        assert [each for each in sys.modules if each.startswith("dingbus.")] == ["dingbus.errors"]
+        assert issubclass(dingbus.errors.RedisAway, dingbus.TryAgain)
+        assert set(dir(dingbus)) >= set(dingbus.__all__)
+        assert not hasattr(dingbus, "Buss")
+        from dingbus import *
+        assert Bus is sys.modules["dingbus.bus"].Bus
+    """
+    newcomer("-c", program, program=sys.executable)

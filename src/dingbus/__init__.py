@@ -1,9 +1,9 @@
 """Turns each outside event into exactly one durable inbox item, and wakes the inbox's owner."""
 
-from dingbus.bus import Bus
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from dingbus.errors import Conflict, DingbusError, InvalidInput, NotNow, Refused, TryAgain
-from dingbus.model.envelope import Envelope
-from dingbus.model.message import Message, Receipt
 
 __all__ = [
     "Bus",
@@ -17,3 +17,26 @@ __all__ = [
     "Refused",
     "TryAgain",
 ]
+
+# Every command runs this file, so these are imported when they are first asked for.
+_HOMES = {
+    "Bus": "bus",
+    "Envelope": "model.envelope",
+    "Message": "model.message",
+    "Receipt": "model.message",
+}
+
+if TYPE_CHECKING:
+    from dingbus.bus import Bus
+    from dingbus.model.envelope import Envelope
+    from dingbus.model.message import Message, Receipt
+else:  # A type checker that saw this would take any misspelled name for an export.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

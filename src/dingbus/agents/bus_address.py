@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -26,8 +25,8 @@ def forget(name: str) -> None:
     _file_of(name).unlink(missing_ok=True)
 
 
-def adopt(name: str, home: str | None) -> str:
-    """Point this process at the recipient's bus. Returns how the agent's shell can reach it."""
+def adopt(name: str, home: str | None) -> list[str]:
+    """Point this process at the recipient's bus. Returns the same as a shell's assignments."""
     words = []
     if home and Path(home) != settings.home():
         os.environ["DINGBUS_HOME"] = home
@@ -36,7 +35,14 @@ def adopt(name: str, home: str | None) -> str:
     if path.exists() and (url := path.read_text()) != os.environ.get("DINGBUS_URL", ""):
         os.environ["DINGBUS_URL"] = url
         words.append(f'DINGBUS_URL="$(cat {shlex.quote(str(path))})"')
-    return " ".join([*words, "dingbus" if shutil.which("dingbus") else shlex.join(PROGRAM)])
+    return words
+
+
+def command(assignments: list[str]) -> str:
+    """What the agent types in place of `dingbus`."""
+    from shutil import which  # Slow to import, and most hooks have nothing to say.
+
+    return " ".join([*assignments, "dingbus" if which("dingbus") else shlex.join(PROGRAM)])
 
 
 def _file_of(name: str) -> Path:

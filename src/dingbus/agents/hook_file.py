@@ -5,8 +5,6 @@ import fcntl
 import json
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -143,6 +141,9 @@ def _command(hook: object) -> str:
 
 def _write(path: Path, document: dict[str, Any]) -> None:
     """In one step, since a running agent reads the file whenever it changes."""
+    import shutil  # Slow to import, and a hook only reads.
+    import tempfile
+
     text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)

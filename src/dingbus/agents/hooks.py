@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from dingbus.model.text import counted
 from dingbus.store.agents.sessions import Session
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import recipients
+from dingbus.store.recipients.directory import Directory
 
 _SECONDS_OF_PATIENCE = 2.5
 # Both programs take about this much from a hook, and put anything longer into a file.
@@ -39,7 +40,7 @@ def run(
         if is_elsewhere or event.get("agent_id"):  # A subagent's events are not the recipient's.
             return 0
         is_one_shot = program == "claude" and waiter.is_one_shot()
-        command = bus_address.adopt(name, home)
+        assignments = bus_address.adopt(name, home)
         if not waits:
             signal.signal(signal.SIGALRM, _give_up)
             signal.setitimer(signal.ITIMER_REAL, _SECONDS_OF_PATIENCE)
@@ -49,7 +50,7 @@ def run(
         if waits:
             opens = event["hook_event_name"] == "SessionStart" and event.get("source") != "compact"
             return 0 if is_one_shot else waiter.wait(session, opens=opens)
-        _Hook(session, event, command, is_one_shot).handle()
+        _Hook(session, event, assignments, is_one_shot).handle()
     except Exception as error:
         print(f"dingbus hook: {error}", file=sys.stderr)
     return 0
@@ -58,8 +59,11 @@ def run(
 def _is_at_home(session: Session, event: dict[str, Any]) -> bool:
     # The event's own folder follows every `cd` of the agent.
     started_in = Path(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd", ".")).resolve()
-    name = session.recipient
-    return folders.belongs_to(name, started_in, lambda: recipients.get(session.store, name).dir)
+    return folders.belongs_to(session.recipient, started_in, lambda: _declared_folder(session))
+
+
+def _declared_folder(session: Session) -> str | None:
+    return (Directory(session.store).find(session.recipient) or {}).get("dir")
 
 
 def _give_up(*_: object) -> None:
@@ -71,8 +75,12 @@ def _give_up(*_: object) -> None:
 class _Hook:
     session: Session
     event: dict[str, Any]
-    command: str  # What the agent types in place of `dingbus`.
+    assignments: list[str]
     is_one_shot: bool
+
+    @cached_property
+    def command(self) -> str:
+        return bus_address.command(self.assignments)
 
     @property
     def turn(self) -> str:

@@ -1,7 +1,6 @@
 """Claude Code's waiting hook. When it writes to standard error and exits 2, a turn starts."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -88,4 +87,6 @@ def _watch_agent() -> Callable[[], bool]:
 def _command_line(pid: int) -> bytes:
     if sys.platform == "linux":
         return Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ")
+    import subprocess  # Slow to import.
+
     return subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(pid)])

@@ -1,5 +1,6 @@
 """The entry points: the table of commands, and the one place where errors become exits."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -36,7 +37,7 @@ _SECTIONS = {
     },
     "Operating": {"status": "health", "doctor": "health", "export": "backup", "import": "backup"},
 }
-_UNLISTED = {"hook": "agents"}
+_UNLISTED = {"hook": "hook"}
 _MODULES = {
     name: module for section in (*_SECTIONS.values(), _UNLISTED) for name, module in section.items()
 }
@@ -57,7 +58,13 @@ class _Commands(click.Group):
 
 
 def _load(name: str) -> click.Command:
-    module = import_module(f"dingbus.cli.commands.{_MODULES[name]}")
+    # What an import makes lives until the exit, so it is not searched for garbage.
+    gc.disable()
+    try:
+        module = import_module(f"dingbus.cli.commands.{_MODULES[name]}")
+    finally:
+        gc.freeze()
+        gc.enable()
     commands = (each for each in vars(module).values() if isinstance(each, click.Command))
     return next(command for command in commands if command.name == name)
 
@@ -101,6 +108,7 @@ def _run(command: click.Command, name: str) -> NoReturn:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         status = _refuse(InvalidInput("file_error", f"{where}{error.strerror or error}."))
+    gc.freeze()  # Python's last search for garbage would be a tenth of a short command's time.
     sys.exit(status)
 
 

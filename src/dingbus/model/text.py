@@ -4,14 +4,13 @@ import re
 
 # C0 and C1 codes, and the Unicode marks that break or reorder a line.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE_IN_BLOCK = re.compile(f"[{_UNSAFE}]")
-_UNSAFE_IN_LINE = re.compile(f"[{_UNSAFE}\\t\\n]")
+# Left for `re` to compile on first use: that is slow, and printable text has no need of them.
+_UNSAFE_IN_BLOCK = f"[{_UNSAFE}]"
+_UNSAFE_IN_LINE = f"[{_UNSAFE}\\t\\n]"
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # Escaped backslashes and whole pairs are matched too, so that the search steps over them.
-_HALF_A_PAIR = re.compile(
-    r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(?P<half>u[dD][89a-fA-F][0-9a-fA-F]{2}))"
-)
+_HALF_A_PAIR = r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(?P<half>u[dD][89a-fA-F][0-9a-fA-F]{2}))"
 
 
 def decode(data: bytes) -> str:
@@ -25,17 +24,17 @@ def spell_out_half_pairs(json_text: str) -> str:
     """
     if not _SURROGATE_ESCAPE.search(json_text):
         return json_text
-    return _HALF_A_PAIR.sub(lambda found: "\\" * bool(found["half"]) + found[0], json_text)
+    return re.sub(_HALF_A_PAIR, lambda found: "\\" * bool(found["half"]) + found[0], json_text)
 
 
 def safe_line(text: str) -> str:
     """`text` on one line, with every control code spelled out."""
-    return _UNSAFE_IN_LINE.sub(_spelled_out, text)
+    return text if text.isprintable() else re.sub(_UNSAFE_IN_LINE, _spelled_out, text)
 
 
 def safe_block(text: str) -> str:
     """`text` with its line breaks and tabs, and every other control code spelled out."""
-    return _UNSAFE_IN_BLOCK.sub(_spelled_out, text)
+    return text if text.isprintable() else re.sub(_UNSAFE_IN_BLOCK, _spelled_out, text)
 
 
 def shorten(text: str, length: int) -> str:

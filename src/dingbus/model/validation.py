@@ -1,21 +1,25 @@
 """Parsing input, and wording pydantic's complaints so that each names its key and its fix."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
-
-from pydantic_core import ValidationError, from_json
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dingbus.errors import InvalidInput
 from dingbus.model.names import nearest
 from dingbus.model.text import spell_out_half_pairs
+
+if TYPE_CHECKING:
+    from pydantic_core import ValidationError
 
 T = TypeVar("T")
 
 
 def parse_json(data: bytes) -> Any:
     """UTF-8 JSON, nested no deeper than the parser's own limit of 200 levels."""
+    import pydantic_core  # Slow to import, and every command comes here for `checked`.
+
     try:
-        return from_json(spell_out_half_pairs(data.decode("utf-8-sig")), allow_inf_nan=False)
+        text = spell_out_half_pairs(data.decode("utf-8-sig"))
+        return pydantic_core.from_json(text, allow_inf_nan=False)
     except UnicodeDecodeError:
         raise InvalidInput("invalid_json", "The JSON is not UTF-8. Save it as UTF-8.") from None
     except ValueError as error:
@@ -31,7 +35,7 @@ def checked(key: str, rule: Callable[[Any], T], value: object) -> T:
         raise InvalidInput("invalid_input", _sentence(key, str(error))) from None
 
 
-def mistakes(error: ValidationError, known_keys: Iterable[str]) -> list[tuple[str, str]]:
+def mistakes(error: "ValidationError", known_keys: Iterable[str]) -> list[tuple[str, str]]:
     """Each mistake as its dotted key and what is wrong there."""
     found = []
     for detail in error.errors(include_url=False, include_input=False):
@@ -47,7 +51,7 @@ def mistakes(error: ValidationError, known_keys: Iterable[str]) -> list[tuple[st
     return found
 
 
-def invalid(error: ValidationError, known_keys: Iterable[str]) -> InvalidInput:
+def invalid(error: "ValidationError", known_keys: Iterable[str]) -> InvalidInput:
     sentences = (_sentence(key, cause) for key, cause in mistakes(error, known_keys))
     return InvalidInput("invalid_input", " ".join(sentences))
 

@@ -1,10 +1,8 @@
 """Connecting coding agents: their hooks, and the MCP server."""
 
 import json
-import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -93,19 +91,3 @@ def mcp(name: str) -> None:
     with suppress(RedisAway):
         Directory(store).require_live(name)
     server_for(store, name).run()
-
-
-# To both programs, the exit status 2 of a usage error means "block the prompt" or "wake up".
-@click.command(
-    hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
-)
-@click.argument("program", default="")
-@click.option("--as", "name", default="")
-@click.option("--home")
-@click.option("--dir", "folder")
-@click.option("--wait", "waits", is_flag=True)
-def hook(**given: Any) -> int:
-    """Handle the event on standard input. `dingbus connect` writes the calls to this."""
-    from dingbus.agents import hooks
-
-    return hooks.run(sys.stdin.buffer.read(), **given)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -111,6 +110,8 @@ def _emit_output_of(
 
 
 def _output_of(command: list[str]) -> bytes:
+    import subprocess
+
     from dingbus.runtime import pipes, programs
 
     # Whoever reads our standard error would wait for all who inherit it.
