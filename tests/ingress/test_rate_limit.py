@@ -87,3 +87,17 @@ def test_the_excess_of_a_route_that_is_removed_is_delivered(user, bus):
     (user.folder / "dingbus.toml").write_text("[recipients.ops]")
     until(lambda: event_ids(bus, "ops") == list("abc"))
     assert push(ingress, "d").status == 404
+
+
+def test_status_shows_the_excess_and_a_file_of_it_that_was_emptied_is_reported(user, bus):
+    bus.add_recipient("ops")
+    ingress = Ingress(user, GITHUB.format("1/1h"))
+    assert [push(ingress, name).status for name in "abc"] == [202] * 3
+    assert "2 spooled" in user("status").out
+    min((user.home / "excess" / "spool" / "waiting" / "github").iterdir()).write_bytes(b"")
+
+    (user.folder / "dingbus.toml").write_text(GITHUB.format("9/1s"))
+    until(lambda: event_ids(bus, "ops") == list("ac"))
+    [alert] = bus.wait("postmaster", timeout=0)
+    assert "empty. It has lost 1 event for github" in alert.text
+    assert "spool/lost" in user("doctor", status=1).out

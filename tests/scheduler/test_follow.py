@@ -7,9 +7,8 @@ import pytest
 from dingbus import settings
 from dingbus.model import limits
 from dingbus.model.source import Source
-from dingbus.scheduler.events import Event
+from dingbus.scheduler.events import Event, Output
 from dingbus.scheduler.follow.lines import Lines
-from dingbus.scheduler.follow.output import Output
 from dingbus.scheduler.lease import HeldLease
 from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
@@ -172,11 +171,11 @@ def holding(bus, store):
 
 def test_a_line_does_not_overtake_those_in_the_spool(bus, store, holding):
     bus.add_recipient("slow", max_unread=1)
-    outlet = Output(holding("ops", "slow"))
+    output = Output(holding("ops", "slow"))
     for text in "abc":
-        outlet.emit([Event(text, "", text.encode())])
+        output.emit([Event(text, "", text.encode())])
     bus.add_recipient("slow", max_unread=10)
-    outlet.emit([Event("d", "", b"d")])
+    output.emit([Event("d", "", b"d")])
     Spool(settings.home()).drain(store)
     assert bodies(bus, "slow") == bodies(bus, "ops") == [b"a", b"b", b"c", b"d"]
 

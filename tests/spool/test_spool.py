@@ -65,7 +65,7 @@ def test_a_refusal_that_the_caller_can_hear_is_not_spooled_and_loads_no_spool(us
     result = emit(user, "1", "nobody", "--spool", status=3, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.json["error"] == "unknown_recipient"
     assert not (user.home / "spool").exists()
-    assert ("ingress.outcome" in result.err, "ingress.disk" in result.err) == (True, False)
+    assert ("spool.outcome" in result.err, "spool.disk" in result.err) == (True, False)
 
 
 def test_a_batch_is_spooled_line_by_line(user, bus, spool, store, away):

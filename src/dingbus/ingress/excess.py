@@ -134,8 +134,9 @@ class RateLimits:
 
     def _move(self, lane: str, batch: Batch) -> None:
         """A kill half-way leaves the request in both places, and the gate takes it once."""
-        envelopes = []
-        for line in self._excess.read(lane, batch):
+        envelopes, lines = [], self._excess.read(lane, batch)
+        refused.report_lost(self._spool.disk, self._store, lane, batch, len(lines))
+        for line in lines:
             try:
                 envelopes.append(from_line(line))
             except InvalidInput as damage:

@@ -26,7 +26,6 @@ from dingbus.model.route import Route, Token
 from dingbus.runtime import http_server
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
-from dingbus.spool.spool import Spool
 from dingbus.store.backend.store import Store, connect
 from dingbus.store.stats import heartbeats
 from dingbus.store.stats.progress import Activity
@@ -96,7 +95,7 @@ class _Ingress:
 
     def __init__(self, store: Store, home: Path) -> None:
         self.app = App()
-        self.intake = Intake(store, Spool(home))
+        self.intake = Intake(store, home)
         self.rate_limits = RateLimits(home, store, self.intake)
         self.drop_folder = DropFolder(home, store)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.

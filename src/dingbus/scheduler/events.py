@@ -1,17 +1,17 @@
 """Storing a source's events. Nobody is there to hear a refusal, so none may lose one."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dingbus import settings
+from dingbus import logs, settings
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
 from dingbus.model.text import shorten
 from dingbus.scheduler.lease import HeldLease, Interrupted
-from dingbus.spool.spool import Spool
-from dingbus.store.gate import gate
+from dingbus.spool.outcome import Spooled
+from dingbus.spool.submitter import Policy, Submitter
 
 _CUT_MARK = f"\n[dingbus: cut at the limit of {limits.BODY_BYTES // 2**20} MiB]\n".encode()
 
@@ -40,6 +40,7 @@ class Event:
 
 @dataclass
 class Result:
+    unsent: list[ValidEnvelope]
     receipts: list[Receipt] = field(default_factory=list)
     refusals: list[DingbusError] = field(default_factory=list)  # The final ones.
     spooled: int = 0
@@ -52,61 +53,62 @@ def fitted(output: bytes, *, is_cut: bool, ending: bytes = b"") -> bytes:
     return output[: limits.BODY_BYTES - len(_CUT_MARK) - len(ending)] + _CUT_MARK + ending
 
 
-class Emission:
-    """Some events on their way to all of a source's recipients.
+class Output:
+    """Where a source's events go: to all of its recipients.
 
     While no recipient can take them the source waits. It does not wait for one among several,
-    whose envelopes go to the spool instead.
+    whose envelopes go to the spool instead. A slot's command can be run again, but a line that was
+    read exists nowhere else, so a long-running source does not wait for Redis either.
     """
 
-    def __init__(self, held: HeldLease, events: Sequence[Event]) -> None:
+    def __init__(self, held: HeldLease) -> None:
         self._held = held
-        self._store = held.store
-        self._unsent = [each for event in events for each in event.envelopes(held)]
-        self._result = Result()
-        self._spool = Spool(settings.home())
+        follows = held.source.follow
+        self._policy = Policy(spools=follows, queues=follows, attended=False, can_wait=True)
+        self._submitter = Submitter(settings.home(), drain_seconds=1, patience=1)
+        self._outage = logs.Outage(f"storing the lines of {held.source.name}")
 
-    def see_through(self, attempt: Callable[[], None] | None = None) -> Result:
+    def emit(self, events: Sequence[Event]) -> Result:
         """Returns once every envelope is in an inbox or on this host's disk."""
+        result = Result([each for event in events for each in event.envelopes(self._held)])
         try:
-            if self._unsent:
-                self._held.persist(attempt or self.attempt)
+            if result.unsent:
+                self._held.persist(lambda: self._attempt(result))
         except Interrupted:
-            self.spool(is_last_chance=True)
-        return self._result
+            self._spool(result, is_last_chance=True)
+        return result
 
-    def attempt(self) -> None:
+    def _attempt(self, result: Result) -> None:
         """Raises TryAgain while envelopes are left."""
-        outcomes = list(zip(self._unsent, gate.accept_each(self._store, self._unsent), strict=True))
-        self._unsent, delay = [], None
-        for envelope, outcome in outcomes:
-            try:
-                self._settle(envelope, outcome)
-            except TryAgain as refusal:
-                self._unsent.append(envelope)
-                delay = refusal
-        if delay:
-            served = {receipt.recipient.lower() for receipt in self._result.receipts}
-            if not self._result.spooled and served <= set(map(_key, self._unsent)):
-                raise delay
-            self.spool()
-
-    def spool(self, *, only: Container[str] | None = None, is_last_chance: bool = False) -> None:
-        """A source that can wait takes only a share of the spool, and leaves room for webhooks."""
-        if chosen := [each for each in self._unsent if only is None or _key(each) in only]:
-            self._result.spooled += len(self._spool.put(chosen, "", unwanted=not is_last_chance))
-            self._unsent = [each for each in self._unsent if only and _key(each) not in only]
-
-    def _settle(self, envelope: ValidEnvelope, outcome: gate.Outcome) -> None:
-        if isinstance(outcome, Receipt):
-            self._result.receipts.append(outcome)
-        elif isinstance(outcome, TryAgain):
-            raise outcome
+        entries = [(envelope, self._policy) for envelope in result.unsent]
+        outcomes = self._submitter.submit(self._held.store, entries)
+        if outage := self._submitter.outage:
+            self._outage.seen(outage)
         else:
-            if outcome.code == "recipient_retired":
-                self._held.retired |= {_key(envelope)}
-            self._spool.keep_refused(self._store, envelope, outcome, limited=True)
-            self._result.refusals.append(outcome)
+            self._outage.over()
+        result.unsent, delay = [], None
+        for (envelope, _), outcome in zip(entries, outcomes, strict=True):
+            if isinstance(outcome, Receipt):
+                result.receipts.append(outcome)
+            elif isinstance(outcome, Spooled):
+                result.spooled += 1
+            elif isinstance(outcome, TryAgain):
+                result.unsent.append(envelope)
+                delay = outcome
+            else:
+                result.refusals.append(outcome)
+                if outcome.code == "recipient_retired":
+                    self._held.retired |= {_key(envelope)}
+        if delay:
+            served = {receipt.recipient.lower() for receipt in result.receipts}
+            if not result.spooled and served <= set(map(_key, result.unsent)):
+                raise delay
+            self._spool(result)
+
+    def _spool(self, result: Result, *, is_last_chance: bool = False) -> None:
+        self._submitter.spool.put(result.unsent, "", unwanted=not is_last_chance)
+        result.spooled += len(result.unsent)
+        result.unsent = []
 
 
 def _key(envelope: ValidEnvelope) -> str:

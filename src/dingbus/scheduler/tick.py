@@ -16,7 +16,7 @@ from dingbus.runtime import commands, signals
 from dingbus.runtime.commands import Finished
 from dingbus.scheduler import catch_up, events
 from dingbus.scheduler.catch_up import Slot
-from dingbus.scheduler.events import Emission, Event
+from dingbus.scheduler.events import Event, Output
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.store.gate import gate
 from dingbus.store.sources.state import Outcome, Record
@@ -91,7 +91,7 @@ def _make_event(held: HeldLease, record: Record) -> Record:
 
     remarks = f" ({record.detail})" if record.detail else ""
     subject = shorten(source.subject or source.name, limits.SUBJECT_CHARACTERS - len(remarks))
-    result = Emission(held, [Event(event_id, subject + remarks, _body(finished))]).see_through()
+    result = Output(held).emit([Event(event_id, subject + remarks, _body(finished))])
     record = replace(record, message_ids=[receipt.message_id for receipt in result.receipts])
     if result.refusals:
         return replace(record, outcome="refused", detail=result.refusals[0].message)

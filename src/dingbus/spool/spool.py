@@ -55,11 +55,9 @@ class Spool:
                     return True
         return False
 
-    def keep_refused(
-        self, store: Store, envelope: ValidEnvelope, refusal: DingbusError, *, limited: bool = False
-    ) -> None:
-        """Raises TryAgain if that could not be done, or with `limited` if there is no room."""
-        refused.keep(self.disk, store, envelope, refusal, limited=limited)
+    def keep_refused(self, store: Store, envelope: ValidEnvelope, refusal: DingbusError) -> None:
+        """Raises TryAgain if that could not be done, or there is no room."""
+        refused.keep(self.disk, store, envelope, refusal, limited=True)
 
     def drain(self, store: Store, *, seconds: float | None = None, patience: float = 0) -> int:
         """Feed what waits through the gate, in order for each recipient. Returns how many left.

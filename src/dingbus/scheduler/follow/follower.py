@@ -14,8 +14,8 @@ from dingbus.model.source import slot_text
 from dingbus.model.text import safe_line, shorten
 from dingbus.runtime import commands
 from dingbus.runtime.commands import CHUNK_BYTES, ERROR_TAIL_BYTES, Finished
+from dingbus.scheduler.events import Output
 from dingbus.scheduler.follow.lines import Lines
-from dingbus.scheduler.follow.output import Output
 from dingbus.scheduler.lease import HeldLease
 from dingbus.store.maintenance import alerts
 from dingbus.store.sources.state import Record
