@@ -6,13 +6,14 @@ import time
 from dingbus.store import keys
 from dingbus.store.delivery import delivery
 from dingbus.store.recipients import recipients
+from dingbus.store.stats import heartbeats
 
 
 def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
     """One heartbeat, `ago` seconds back. A lifetime of 0 milliseconds is a clean stop."""
     clock = round((time.time() + skew) * 1000)
     own = {"role": role, "host": host, "pid": 1, "clock": clock, "details": details or {}}
-    bus._store.run("stats/beat", f"{role}:{host}", "only", lifetime, json.dumps(own))
+    heartbeats.write(bus._store, own, "only", lifetime)
     if ago:
         field = f"{role}:{host}:only"
         stored = json.loads(bus._store.client.hget(keys.ROLES, field))

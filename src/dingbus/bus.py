@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, Self
-
-import redis
+from typing import TYPE_CHECKING, Any, Self
 
 from dingbus.errors import DingbusError, InvalidInput
 from dingbus.model.envelope import Envelope, OnConflict, Priority, ValidEnvelope, validate
@@ -17,6 +15,9 @@ from dingbus.store.inbox import changes, inbox, notices, waits
 from dingbus.store.mail import mail
 from dingbus.store.maintenance import sweep
 
+if TYPE_CHECKING:
+    import redis
+
 SECONDS_MAIL_WAITS = 1.5
 
 
@@ -27,7 +28,7 @@ class Bus:
     `"10m"`, a number of seconds or a timedelta. Refusals are subclasses of `DingbusError`.
     """
 
-    def __init__(self, url_or_client: str | redis.Redis | None = None, /) -> None:
+    def __init__(self, url_or_client: "str | redis.Redis | None" = None, /) -> None:
         if url_or_client is None or isinstance(url_or_client, str):
             self._store = Store.open(url_or_client)
         else:
@@ -190,7 +191,7 @@ class Bus:
         It marks nothing, and stops at 1,000 messages or once their bodies reach 32 MiB.
         """
         seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
-        return waits.as_many_as_fit(waits.wait_for_unread(self._store, recipient, seconds))
+        return list(waits.wait_for_unread(self._store, recipient, seconds, is_bounded=True))
 
     def next(
         self,

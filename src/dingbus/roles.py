@@ -10,6 +10,7 @@ from typing import Self
 
 from dingbus import logs, settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
+from dingbus.model.names import POSTMASTER
 from dingbus.runtime import signals
 from dingbus.runtime.supervisor import Child, PeriodicTask, Supervisor
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
@@ -18,9 +19,10 @@ from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.spool.steady_drain import SteadyDrain
 from dingbus.store.backend import server
+from dingbus.store.backend.steps import command
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import host_name
+from dingbus.store.recipients import directory, host_name
 from dingbus.store.sources import leases
 from dingbus.store.stats import heartbeats
 from dingbus.workers import doorbell
@@ -130,8 +132,8 @@ def check_server(store: Store, *, allow_eviction: bool) -> None:
     found = server.describe(store)
     server.require_supported(found)
     server.require_writable(store, found)
-    store.run("recipients/get", "postmaster")  # Any script refuses a newer format.
-    store.call(lambda client: client.exists("rq:workers"))  # The client user is refused here.
+    directory.find(store, POSTMASTER)  # Any script refuses a newer format.
+    store.run(command("EXISTS", "rq:workers"))  # The client user is refused here.
     if found.may_evict and not allow_eviction:
         raise InvalidInput(
             "redis_may_evict",

@@ -9,13 +9,14 @@ import pytest
 from dingbus.errors import RedisAway
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
+from dingbus.store.maintenance import sweep
 from dingbus.workers.loop import DeliveryLoop
 from tests.proxy import relay
 
 CONNECTIONS = 3
 
 
-@pytest.mark.parametrize("ask", [Store.now, lambda store: store.run("maintenance/sweep")])
+@pytest.mark.parametrize("ask", [Store.now, sweep.step])
 def test_a_break_costs_one_time_out_however_many_connections_were_open(server, ask):
     """After the break the old connections get no answer, as when a host has a new address."""
     ask(Store.open(server.url))
@@ -44,11 +45,11 @@ def test_a_worker_that_was_paused_gives_back_the_leases_that_it_cannot_trust(ser
     loop = DeliveryLoop(store, "here")
     loop._start(delivery.cycle(store, "here", room=1), asked_at=-math.inf)
     assert not loop._in_hand
-    loop._turn(delivery.new_token())
+    loop._cycle(delivery.new_token())
     assert list(loop._in_hand) == ["ann"]
 
 
-def test_what_an_unanswered_turn_leased_is_freed_and_nothing_else(server, bus):
+def test_what_an_unanswered_cycle_leased_is_freed_and_nothing_else(server, bus):
     store = Store.open(server.url)
     for name, token in (("ann", "unanswered"), ("bob", "answered")):
         bus.add_recipient(name, call="builtins:id")

@@ -9,6 +9,7 @@ import redis
 from dingbus import Bus, InvalidInput
 from dingbus.errors import RedisAway
 from dingbus.store.backend import failures
+from dingbus.store.backend.redis_py import failure_of
 from dingbus.store.backend.store import Store
 from tests.harness import RedisServer, free_port, until
 
@@ -93,7 +94,7 @@ def test_a_missing_right_is_named(user, server):
     ],
 )
 def test_a_server_that_cannot_serve_yet_is_named(failure, cause):
-    error = failures.explain(failure, "hub:6379")
+    error = failures.explain(failure_of(failure), "hub:6379")
     assert isinstance(error, RedisAway)
     assert cause in error.message
 

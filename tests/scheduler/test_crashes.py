@@ -45,7 +45,7 @@ def store_with_fault(server, step, fault):
     pool = redis.ConnectionPool(
         connection_class=Connection, path=str(server.socket), protocol=2, driver_info=None
     )
-    return Store(redis.Redis(connection_pool=pool), url=server.url)
+    return Store(redis.Redis(connection_pool=pool))
 
 
 def is_killed_at(step, server, action):

@@ -7,7 +7,7 @@ from dingbus.health import snapshot
 from dingbus.model import limits
 from dingbus.store import keys
 from dingbus.store.agents.sessions import Session
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.sockets import Sockets
 from dingbus.store.delivery import delivery
 from dingbus.store.inbox import inbox
 from dingbus.store.maintenance import sweep
@@ -27,16 +27,18 @@ SIZES = [50, 51, 52, 64, 65, keys.PAGE, keys.PAGE + 1, 250, 251, 4_000, PAST_UNP
 @pytest.fixture
 def server(monkeypatch):
     """It fails a test in which any one script runs too many commands."""
-    send, worst = Store._send, {}
+    exchange, worst = Sockets.exchange, {}
 
-    def measured(store, name, *arguments):
+    def measured(sockets, commands, meanwhile):
         before = running.client.info("stats")["total_commands_processed"]
-        reply = send(store, name, *arguments)()
-        commands = running.client.info("stats")["total_commands_processed"] - before
-        worst[name] = max(worst.get(name, 0), commands)
-        return lambda: reply
+        replies = exchange(sockets, commands, meanwhile)
+        count = running.client.info("stats")["total_commands_processed"] - before
+        if commands and commands[-1][0].startswith("EVAL"):
+            script = commands[-1][1][:100]
+            worst[script] = max(worst.get(script, 0), count)
+        return replies
 
-    monkeypatch.setattr(Store, "_send", measured)
+    monkeypatch.setattr(Sockets, "exchange", measured)
     with RedisServer(appendonly="no") as running:
         yield running
     assert max(worst.values()) > 3  # Commands inside scripts are counted.

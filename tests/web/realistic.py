@@ -76,7 +76,7 @@ def _send(bus):
 
 def _backdate(bus, name, age):
     for listed in bus.ls(name):
-        record = records.parse(inbox.stored_form(bus._store, listed.id))
+        record = inbox.record(bus._store, listed.id)
         # The times of its history are stored as offsets, and so move with it.
         record.message.created_at -= age
         bus._store.client.hset(keys.CONTENTS, listed.id, records.halves_of(record)[1])

@@ -17,7 +17,7 @@ from dingbus.model.text import counted
 from dingbus.store.agents.sessions import Session
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 
 _SECONDS_OF_PATIENCE = 2.5
 # Both programs take about this much from a hook, and put anything longer into a file.
@@ -63,7 +63,7 @@ def _is_at_home(session: Session, event: dict[str, Any]) -> bool:
 
 
 def _declared_folder(session: Session) -> str | None:
-    return (Directory(session.store).find(session.recipient) or {}).get("dir")
+    return (directory.find(session.store, session.recipient) or {}).get("dir")
 
 
 def _give_up(*_: object) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dingbus.errors import InvalidInput, Refused, TryAgain
 from dingbus.model.route import Route
 from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 
 
 def secrets_of(
@@ -35,17 +35,17 @@ def check_recipients(
 ) -> list[str]:
     """`wanted` has each table's recipients. Returns warnings; with Redis away it cannot tell."""
     warnings = []
-    directory, declared = Directory(store), {name.lower() for name in in_file}
+    declared = {name.lower() for name in in_file}
     try:
         for table, name in ((table, name) for table, names in wanted.items() for name in names):
-            if directory.is_live(name):
+            if directory.is_live(store, name):
                 continue
-            if directory.find(name):
-                warnings.append(f"{table}: {directory.retired(name)}")
+            if directory.find(store, name):
+                warnings.append(f"{table}: {directory.retired(store, name)}")
             elif name.lower() in declared:
                 warnings.append(f"{table}: {name} is not on the bus yet. Run `dingbus apply`.")
             else:
-                unknown = directory.unknown(name)
+                unknown = directory.unknown(store, name)
                 raise InvalidInput(unknown.code, f"{table}: {unknown}", **unknown.details)
     except TryAgain as error:
         warnings.append(f"going on without Redis, so recipients are not checked: {error}")

@@ -20,7 +20,7 @@ from dingbus.model.names import POSTMASTER
 from dingbus.spool.outcome import Outcome
 from dingbus.spool.submitter import Entry, Policy, Submitter
 from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class Intake:
     def drain(self) -> None:
         """To be called again and again, from a thread that may wait for Redis."""
         if self._submitter.outage:
-            Directory(self._store).find(POSTMASTER)  # Any script tells whether the bus is usable.
+            directory.find(self._store, POSTMASTER)  # Any script tells whether the bus is usable.
             self._submitter.outage = None
         while count := self._submitter.spool.drain(self._store, seconds=1):
             logs.info("drained", envelopes=count)

@@ -26,7 +26,7 @@ from dingbus.model.route import Route, Token
 from dingbus.runtime import http_server
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
-from dingbus.store.backend.store import Store, connect
+from dingbus.store.backend.store import Store
 from dingbus.store.stats import heartbeats
 from dingbus.store.stats.progress import Activity
 
@@ -100,7 +100,7 @@ class _Ingress:
         self.drop_folder = DropFolder(home, store)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.
         self._episodes = Episodes(home, self.intake)
-        self._impatient = Store(connect(str(store.url), timeout=_SECONDS_FOR_A_CHECK))
+        self._impatient = Store(str(store.url), timeout=_SECONDS_FOR_A_CHECK)
 
     def reload(self, path: Path, declared: Declarations) -> None:
         # The last route may be taken away, but a file with nothing in it is an accident.

@@ -47,7 +47,7 @@ class Plan:
         self._store = store
         # The same path on another host may be another file.
         self._file = f"{settings.host()}:{path.parent.resolve() / path.name}"
-        exists = not store.private or store.private.folder.exists()
+        exists = not server.is_missing(store)
         self._recipients = {each.key: each for each in recipients.declared(store)} if exists else {}
         self._sources = {each.name: each for each in sources.declared(store)} if exists else {}
 

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, ClassVar
 
@@ -17,7 +17,8 @@ from dingbus import logs
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.runtime import signals
 from dingbus.store.backend import failures
-from dingbus.store.backend.store import Store, connect
+from dingbus.store.backend.redis_py import connect, failure_of
+from dingbus.store.backend.store import Store
 from dingbus.store.stats.progress import Activity
 
 _SECONDS_BETWEEN_HEARTBEATS = 15
@@ -46,6 +47,16 @@ class OwnJob(Job):
 
 def _names_code(field: bytes) -> bool:
     return b"callback" in field or field == b"webhooks"
+
+
+@contextmanager
+def explained(store: Store) -> Iterator[None]:
+    """Around a call to RQ, which uses redis-py by itself."""
+    try:
+        yield
+    except RedisError as error:
+        store.client.connection_pool.disconnect(inuse_connections=False)
+        raise failures.explain(failure_of(error), store.address) from None
 
 
 def queue(store: Store, name: str) -> Queue:
@@ -133,7 +144,7 @@ def work(
             if not signals.is_stopping():
                 raise worker.failure or TryAgain("worker_quit", "RQ's worker gave up its queue.")
         except RedisError as error:
-            listening.seen(failures.explain(error, store.address))
+            listening.seen(failures.explain(failure_of(error), store.address))
         except DingbusError as error:
             listening.seen(error)
         except StopRequested:

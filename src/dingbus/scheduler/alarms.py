@@ -10,7 +10,7 @@ import time
 from rq_scheduler import Scheduler
 
 from dingbus.model.times import from_millis
-from dingbus.runtime.rq_worker import OwnJob
+from dingbus.runtime.rq_worker import OwnJob, explained
 from dingbus.store import keys
 from dingbus.store.backend.store import Store
 from dingbus.store.sources import leases
@@ -54,8 +54,8 @@ class AlarmClock:
         second = now // 1000 if host.due_at <= now else math.ceil(host.due_at / 1000)
         if host.alarm_at is not None and host.alarm_at <= second * 1000:
             return host.alarm_at
-        self._store.call(
-            lambda _: self._alarms.enqueue_at(
+        with explained(self._store):
+            self._alarms.enqueue_at(
                 from_millis(second * 1000),
                 leases.JOB_FUNCTION,
                 job_id=leases.alarm_id(host.name),
@@ -64,10 +64,10 @@ class AlarmClock:
                 job_result_ttl=-1,  # The id is used again, so the job must not expire.
                 timeout=-1,
             )
-        )
         return second * 1000
 
     def _ring(self, now: int) -> None:
         # Not `enqueue_jobs`, which goes by this host's clock.
-        for job in self._store.call(lambda _: list(self._alarms.get_jobs(until=now // 1000))):
-            self._store.call(lambda _, job=job: self._alarms.enqueue_job(job))  # type: ignore[misc]
+        with explained(self._store):
+            for job in list(self._alarms.get_jobs(until=now // 1000)):
+                self._alarms.enqueue_job(job)

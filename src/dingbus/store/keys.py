@@ -3,8 +3,16 @@
 Recipients and hosts appear in lower case. Times are milliseconds on Redis's clock.
 """
 
+from dingbus.model import names
+
 FORMAT_VERSION = "2"
 MIGRATING_TO_2 = "1-to-2"
+
+POSTMASTER, MAIL_PREFIX, ALERT_PREFIX = names.POSTMASTER, names.MAIL_PREFIX, names.ALERT_PREFIX
+BUILT_IN_POSTMASTER = f'{{"name": "{POSTMASTER}", "status": "active"}}'
+
+# A gate key's value is a message's id, the content's digest, a call's nonce and the id's lag.
+ID_LENGTH, DIGEST_BYTES, NONCE_BYTES = 13, 8, 7
 
 # Words that are in every record are stored as one character.
 CODES = {

@@ -11,10 +11,7 @@ from typing import Any
 
 from dingbus.model.message import Fact, Message, Trace
 from dingbus.model.times import from_millis, to_millis
-from dingbus.store.keys import CODES, SHORT_FACTS
-
-ID_LENGTH = 13
-NONCE_BYTES = 7
+from dingbus.store.keys import CODES, DIGEST_BYTES, ID_LENGTH, NONCE_BYTES, SHORT_FACTS
 
 _FIELD_SEPARATOR = "\x1f"
 _FACT_SEPARATOR = "\x1e"
@@ -139,7 +136,8 @@ def _compact(document: dict[str, Any]) -> str:
 def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:
     """The message id, the time and the content's digest."""
     message_id = value[:ID_LENGTH].decode()
-    return message_id, time_of(message_id, value[28:]), value[ID_LENGTH : ID_LENGTH + 8]
+    rest = value[ID_LENGTH:]
+    return message_id, time_of(message_id, rest[DIGEST_BYTES + NONCE_BYTES :]), rest[:DIGEST_BYTES]
 
 
 def gate_value_of(message_id: str, accepted_at: datetime, digest: bytes) -> bytes:

@@ -15,7 +15,7 @@ from dingbus.model.validation import checked
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import browse, inbox
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 from dingbus.store.sources import sources
 from dingbus.store.stats import stats
 from dingbus.web import bodies, explanation, plot
@@ -86,7 +86,7 @@ def recipient(store: Store, request: Request) -> Response:
 def search(store: Store, request: Request) -> Response:
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
     sweep.step(store)
-    names = {each["name"].lower(): each["name"] for each in Directory(store).everyone}
+    names = {each["name"].lower(): each["name"] for each in directory.everyone(store)}
     everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
     found = _search(store, everyone, source, event_id, request) if event_id else None
     if found and not found.arrivals:

@@ -69,8 +69,9 @@ class Traffic:
 def export_amid(server, change):
     """Export through a connection that calls `change` before each of its reads."""
     with Bus(server.url) as reader:
-        call = reader._store.call
-        reader._store.call = lambda action: (change(), call(action))[1]
+        connections = reader._store._connections
+        exchange = connections.exchange
+        connections.exchange = lambda *request: (change(), exchange(*request))[1]
         return checks.exported(reader)
 
 

@@ -10,7 +10,7 @@ from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.errors import InvalidInput, RedisAway
 from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 
 _acting_as = click.option(
     "--as", "name", metavar="NAME", envvar="DINGBUS_AS", required=True, help="The recipient."
@@ -89,5 +89,5 @@ def mcp(name: str) -> None:
     store = Store.open()
     # A wrong name fails at once, but a Redis that is away must not cost the agent its tools.
     with suppress(RedisAway):
-        Directory(store).require_live(name)
+        directory.require_live(store, name)
     server_for(store, name).run()

@@ -12,8 +12,7 @@ from dingbus.model.times import format_duration
 from dingbus.settings import host
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import recipients
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory, recipients
 from dingbus.store.stats import stats
 
 
@@ -81,7 +80,7 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
         warnings += runnable.warnings("recipients", after.name, after)
     for warning in warnings:
         output.warn(warning)
-    if after.supervisor and not Directory(store).is_live(after.supervisor):
+    if after.supervisor and not directory.is_live(store, after.supervisor):
         output.warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")
 
 

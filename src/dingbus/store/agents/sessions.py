@@ -7,6 +7,11 @@ from typing import Any, Literal
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
 from dingbus.store import records
+from dingbus.store.backend.steps import (
+    Steps,
+    operation,
+    script,
+)
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import inbox
 
@@ -23,9 +28,10 @@ class Look:
     at: int = 0
 
 
-def add_to_turn(store: Store, message_id: str, session_id: str = "") -> bool:
+@operation
+def add_to_turn(message_id: str, session_id: str = "") -> Steps[bool]:
     """Have a running turn of its recipient mark it read on finishing. Says whether there is one."""
-    return bool(store.run("agents/add_to_turn", inbox.check_id(message_id), session_id))
+    return bool((yield from script("agents/add_to_turn", inbox.check_id(message_id), session_id)))
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Session:
             "prompt", turn, is_ding=is_ding, is_one_shot=is_one_shot, room=room, overhead=overhead
         )
         stored, more = reply or ([], 0)
-        return list(inbox.with_bodies(self.store, map(records.message_from, stored))), more
+        return inbox.with_bodies(self.store, list(map(records.message_from, stored))), more
 
     def report(self, what: Report, turn: str = "") -> None:
         self._run(what, turn)
@@ -55,7 +61,7 @@ class Session:
     def listen(self, token: str, step: Step) -> Look | None:
         """None once this waiter is no longer needed."""
         outcome, *values = self.store.run(
-            "agents/listen", name_key(self.recipient), self.id, token, step
+            script("agents/listen", name_key(self.recipient), self.id, token, step)
         )
         if outcome == b"leave":
             return None
@@ -67,4 +73,4 @@ class Session:
         if self.program:
             details["program"] = self.program
         report = json.dumps({"what": what, "turn": turn, **details})
-        return self.store.run("agents/session", name_key(self.recipient), self.id, report)
+        return self.store.run(script("agents/session", name_key(self.recipient), self.id, report))

@@ -2,8 +2,13 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from dingbus.errors import NotNow
+from dingbus.store.backend.steps import (
+    Steps,
+    script,
+)
 from dingbus.store.backend.store import Store
 
 _REASONS_TO_WAIT = {
@@ -25,13 +30,17 @@ class Wake:
     asked_at: int
 
     def record(self) -> None:
-        self.store.run("agents/wake", self.recipient_key, "rung", self.session, self.asked_at)
+        self.store.run(_wake(self.recipient_key, "rung", self.session, self.asked_at))
+
+
+def _wake(key: str, what: Literal["ask", "rung"], *details: str | int) -> Steps[list[Any]]:
+    return script("agents/wake", key, what, *details)
 
 
 def when_due(store: Store, recipient_key: str, newest_id: str) -> Wake | None:
     """Sit out a burst. None if a DING that is still queued will do; raises NotNow for a delay."""
     while True:
-        outcome, *values = store.run("agents/wake", recipient_key, "ask", newest_id)
+        outcome, *values = store.run(_wake(recipient_key, "ask", newest_id))
         if outcome == b"ring":
             unread, session, asked_at = values
             return Wake(store, recipient_key, unread, session.decode(), asked_at)

@@ -1,9 +1,9 @@
 """What each of Redis's failures means for the caller, and what to do about it."""
 
-from redis import exceptions
-
 from dingbus.errors import DingbusError, InvalidInput, RedisAway, Refused, TryAgain
 from dingbus.store import keys
+
+SECONDS_TO_CONNECT = 3
 
 # Redis runs, and refuses. The first sentence of such an error is the cause, and the rest the fix.
 SERVER_FAULT = "redis_error"
@@ -25,31 +25,58 @@ _FAULTS = {
     "DENIED": "is in protected mode, and takes no connection from another host. "
     "Give it a password, and put that in DINGBUS_URL.",
 }
-_DEMOTED = ("READONLY", "UNBLOCKED", "MASTERDOWN")
-# redis-py takes these words off the answer.
-_WORDS = {
-    exceptions.ReadOnlyError: "READONLY",
-    exceptions.MasterDownError: "MASTERDOWN",
-    exceptions.OutOfMemoryError: "OOM",
-    exceptions.NoPermissionError: "NOPERM",
-}
 
 
-def is_demoted(error: exceptions.RedisError) -> bool:
-    """After a failover, a new connection to the same address may reach the new primary."""
-    return _first_word(error) in _DEMOTED
+class Failure(Exception):
+    """An exchange that ended without its replies. Its text is Redis's error, if there was one."""
+
+    @property
+    def word(self) -> str:
+        return str(self).partition(" ")[0]
+
+    @property
+    def cause(self) -> str:
+        return str(self).removeprefix("ERR ").split(" script: ")[0].rstrip(".")
+
+    @property
+    def is_gone(self) -> bool:
+        return isinstance(self, Lost) or self.word == "LOADING"
+
+    @property
+    def is_demoted(self) -> bool:
+        """After a failover, a new connection to the same address may reach the new primary."""
+        return self.word in ("READONLY", "UNBLOCKED", "MASTERDOWN")
+
+    @property
+    def spoils_connections(self) -> bool:
+        """After a break in the network, each idle connection would cost a time-out of its own."""
+        return isinstance(self, Lost | TimedOut) or self.is_demoted
+
+    @property
+    def found_format(self) -> str:
+        return self.cause.partition("DINGBUS_FORMAT ")[2].partition(" ")[0]
+
+    @property
+    def is_older_format(self) -> bool:
+        return self.found_format in ("1", keys.MIGRATING_TO_2)
 
 
-def explain(error: exceptions.RedisError, address: str) -> DingbusError:
-    cause = str(error).split(" script: ")[0].rstrip(".")
-    if isinstance(error, exceptions.AuthenticationError):
+class Lost(Failure):
+    pass
+
+
+class TimedOut(Failure):
+    pass
+
+
+def explain(failure: Failure, address: str) -> DingbusError:
+    word, cause = failure.word, failure.cause
+    if word in ("WRONGPASS", "NOAUTH") or cause.startswith("AUTH "):
         return InvalidInput(
             "redis_login_refused",
             f"Redis at {address} refused the login. Check the user and password in DINGBUS_URL.",
         )
-    if isinstance(error, exceptions.ResponseError):
-        return _explain_answer(error, cause, address)
-    if isinstance(error, exceptions.BusyLoadingError):
+    if word == "LOADING":
         return RedisAway(
             f"Redis at {address} is still loading its data. Try again when it has finished; "
             "`INFO persistence` shows how far it is."
@@ -60,20 +87,18 @@ def explain(error: exceptions.RedisError, address: str) -> DingbusError:
             f"Redis at {address} turns connections away, as it does at its maxclients. "
             "Raise that, or stop whatever holds them, then try again."
         )
-    return RedisAway(
-        f"Redis at {address} is not available ({cause}). "
-        "Check that it runs and that DINGBUS_URL is right, then try again. "
-        "If it does not start, its log says why."
-    )
+    if isinstance(failure, Lost | TimedOut):
+        return RedisAway(
+            f"Redis at {address} is not available ({cause}). "
+            "Check that it runs and that DINGBUS_URL is right, then try again. "
+            "If it does not start, its log says why."
+        )
+    return _explain_answer(failure, address)
 
 
-def _first_word(error: exceptions.RedisError) -> str:
-    return _WORDS.get(type(error)) or str(error).partition(" ")[0]
-
-
-def _explain_answer(error: exceptions.ResponseError, cause: str, address: str) -> DingbusError:
-    """An error inside a script has no class of its own, so its text is read too."""
-    word = _first_word(error)
+def _explain_answer(failure: Failure, address: str) -> DingbusError:
+    """An error inside a script may have no word of its own, so its text is read too."""
+    word, cause = failure.word, failure.cause
     if word in _FAULTS:
         return RedisAway(f"Redis at {address} {_FAULTS[word]}", code=SERVER_FAULT)
     if word == "OOM":
@@ -86,9 +111,9 @@ def _explain_answer(error: exceptions.ResponseError, cause: str, address: str) -
         )
     if "DB index" in cause:
         return InvalidInput("invalid_url", f"{cause}. Check the number in DINGBUS_URL.")
-    if "DINGBUS_FORMAT" in cause:
-        return _wrong_format(cause.partition("DINGBUS_FORMAT ")[2].split()[0])
-    if "cluster" in cause.lower() or isinstance(error, exceptions.AskError):
+    if failure.found_format:
+        return _wrong_format(failure.found_format)
+    if "cluster" in cause.lower() or word in ("ASK", "MOVED"):
         return cluster_refused()
     fix = "Its log may say more."
     if word == "WRONGTYPE":
@@ -113,13 +138,7 @@ def cluster_refused() -> InvalidInput:
     )
 
 
-class OlderFormat(RedisAway):
-    """The caller migrates the store, and sends its script again."""
-
-
 def _wrong_format(found: str) -> DingbusError:
-    if found in ("1", keys.MIGRATING_TO_2):
-        return OlderFormat("This bus is being upgraded. Try again.", code="upgrade_pending")
     if found == "importing":
         return RedisAway(
             "An import into this bus has not finished. Run the same `dingbus import` again.",

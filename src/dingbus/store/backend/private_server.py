@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import redis
-
 from dingbus.errors import InvalidInput, RedisAway, Refused
 from dingbus.store.backend import post_mortem
+from dingbus.store.backend.failures import Failure, TimedOut
+from dingbus.store.backend.sockets import Sockets
 
 DURABLE_SETTINGS = {
     "appendonly": "yes",
@@ -78,8 +78,8 @@ class PrivateServer:
                 was_running = True
                 if time.monotonic() > deadline:
                     raise RedisAway(f"The private Redis in {self.folder} does not shut down.")
-                with suppress(redis.RedisError), self._client() as client:
-                    client.shutdown()
+                with suppress(Failure):
+                    self._tell("SHUTDOWN")
                 time.sleep(0.02)
         return was_running
 
@@ -116,17 +116,18 @@ class PrivateServer:
         shutil.rmtree(copy, ignore_errors=True)
         return unfinished.rename(copy)
 
-    def _client(self) -> redis.Redis:
-        return redis.Redis.from_url(self.url, protocol=2, driver_info=None, socket_timeout=2)
+    def _tell(self, command: str) -> None:
+        connections = Sockets(self.url, timeout=2)
+        connections.exchange([[command]])
+        connections.hang_up()
 
     def _answers(self) -> bool:
         try:
-            with self._client() as client:
-                return bool(client.ping())
-        except redis.ResponseError:  # It is up, and the caller's own command will learn its fault.
-            return True
-        except redis.RedisError:
-            return False
+            self._tell("PING")
+        except Failure as failure:
+            # If it is up, the caller's own command will learn its fault.
+            return not (failure.is_gone or isinstance(failure, TimedOut))
+        return True
 
     def _launch(self) -> bool:
         with (self.folder / "lock").open("a") as lock:

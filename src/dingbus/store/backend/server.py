@@ -6,8 +6,17 @@ from pathlib import Path
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway, Refused
+from dingbus.model.text import decode
 from dingbus.store import keys
 from dingbus.store.backend.failures import REPLICA, SERVER_FAULT, cluster_refused
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    locally,
+    operation,
+    pairs,
+    script,
+)
 from dingbus.store.backend.store import Store
 
 # It changes neither the user's password nor whether it is on.
@@ -46,47 +55,55 @@ class Server:
         }.get(self.fsync or "", "appendfsync cannot be read: a power cut may lose recent messages")
 
 
-def describe(store: Store) -> Server:
-    info = store.call(lambda client: client.info())
-    try:
-        fsync = store.call(lambda client: client.config_get("appendfsync")).get("appendfsync")
-    except (Refused, RedisAway):
-        fsync = None
+@operation
+def describe() -> Steps[Server]:
+    info = yield from information()
+    fsync = (yield from _settings("appendfsync")).get("appendfsync")
     return Server(
-        version=tuple(int(part) for part in str(info["redis_version"]).split(".")),
-        is_cluster=bool(info.get("cluster_enabled")),
+        version=tuple(int(part) for part in info["redis_version"].split(".")),
+        is_cluster=info.get("cluster_enabled") == "1",
         eviction_policy=info.get("maxmemory_policy", "noeviction"),
-        used_memory=info["used_memory"],
-        max_memory=info.get("maxmemory", 0),
-        append_only=bool(info.get("aof_enabled")),
+        used_memory=int(info["used_memory"]),
+        max_memory=int(info.get("maxmemory", 0)),
+        append_only=info.get("aof_enabled") == "1",
         fsync=fsync,
         is_replica=info.get("role") in ("slave", "replica"),
         rewrite_has_failed=info.get("aof_last_bgrewrite_status") == "err",
     )
 
 
+def information() -> Steps[dict[str, str]]:
+    lines = decode((yield from command("INFO"))).splitlines()
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _settings(*names: str) -> Steps[dict[str, str]]:
+    """Empty where CONFIG is forbidden."""
+    try:
+        return pairs(list(map(os.fsdecode, (yield from command("CONFIG", "GET", *names)))))
+    except (Refused, RedisAway):
+        return {}
+
+
 def local_folder(store: Store) -> Path | None:
     """Where the server keeps its data, if it is on this machine and may be asked."""
     if not store.address.startswith(("/", "localhost:", "127.", "::1:")):
         return None
-    try:
-        found = store.call(lambda client: client.config_get("dir", "appenddirname"))
-    except (Refused, RedisAway):
+    if not (found := store.run(_settings("dir", "appenddirname"))):
         return None
     # A container's folder means nothing here.
     folder = Path(str(found.get("dir")))
     return folder if os.path.isdir(folder / str(found.get("appenddirname"))) else None  # noqa: PTH112
 
 
-def may_fail_replay(store: Store) -> bool:
+@operation
+def may_fail_replay() -> Steps[bool]:
     """`user default off`, with no rights after it, is enough. False if we may not ask."""
     try:
-        answer = store.call(
-            lambda client: client.acl_dryrun("default", "HSET", keys.STATES, "id", "record")
-        )
+        answer = yield from command("ACL", "DRYRUN", "default", "HSET", keys.STATES, "id", "x")
     except (Refused, RedisAway):
         return False
-    return answer not in (b"OK", True)
+    return bool(answer != b"OK")
 
 
 def require_supported(server: Server) -> None:
@@ -103,14 +120,26 @@ def require_writable(store: Store, server: Server) -> None:
     # A replica may be set to take writes, and loses them at its next synchronisation.
     if server.is_replica:
         raise RedisAway(f"Redis at {store.address} {REPLICA}", code=SERVER_FAULT)
-    store.run("backend/probe")
+    store.run(script("backend/probe"))
 
 
-def prepare(store: Store) -> None:
+@operation
+def is_missing() -> Steps[bool]:
+    """Whether this is a private bus that is still to be created."""
+    return locally(lambda store: bool(store.private and not store.private.folder.exists()))
+
+
+@operation
+def prepare() -> Steps[None]:
     """What `up`, `import` and declaring commands do first: only they create a private bus."""
+    if (yield from locally(_create_unless_fake)):
+        require_supported((yield from describe.steps()))
+
+
+def _create_unless_fake(store: Store) -> bool:
     if store.is_fake:
-        return
+        return False
     settings.name_new_home()
     if store.private and store.private.create():
         logs.warning(f"created a private Redis in {store.private.folder}")
-    require_supported(describe(store))
+    return True

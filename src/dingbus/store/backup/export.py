@@ -15,10 +15,18 @@ from dingbus.errors import RedisAway, Refused
 from dingbus.model.names import POSTMASTER
 from dingbus.model.times import from_millis, to_millis
 from dingbus.store import keys, records
+from dingbus.store.backend import server
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    script,
+    whole_hash,
+)
 from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced
 from dingbus.store.backup.rewind import Cut, rewind
+from dingbus.store.delivery import delivery
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import recipients
 from dingbus.store.sources.state import Record, State, parse_source
@@ -31,7 +39,7 @@ _GATE_KEYS = keys.GATE + "?" * 16
 def export(store: Store) -> Iterator[Entry]:
     """Every line of an export. If it fails on the way, the last line never comes."""
     # A blocked bus, or a user who may not scan, is refused before the first line.
-    store.run("backup/export_receipts", 0, _GATE_KEYS, 1)
+    store.run(_some_receipts(b"0", 1))
     run = _server_run(store)
     yield entries.Header(version=entries.VERSION, exported_at=from_millis(store.now()))
     counts: Counter[str] = Counter()
@@ -44,7 +52,7 @@ def export(store: Store) -> Iterator[Entry]:
     yield from counted(_sources(store))
     started_at = from_millis(store.now())
     troubles = list(_troubles(store))
-    cut = Cut(started_at, store.run("backup/export_cut").decode())
+    cut = Cut(started_at, store.run(script("backup/export_cut")).decode())
     yield from counted(chain(troubles, _up_to(store, cut)))
 
     if _server_run(store) != run:
@@ -56,14 +64,14 @@ def export(store: Store) -> Iterator[Entry]:
 
 def estimated_lines(store: Store) -> int:
     """One for each message, and one for each key, since nearly all keys are receipts."""
-    return int(store.call(lambda client: client.hlen(keys.STATES) + client.dbsize()))
+    return int(store.run(command("HLEN", keys.STATES)) + store.run(command("DBSIZE")))
 
 
 def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
     declared = recipients.declared(store)
     for recipient in declared:
         yield entries.RecipientEntry.model_construct(declaration=recipient)
-    for name in sorted(store.members(keys.SECRETS)):
+    for name in sorted(delivery.secret_variables(store)):
         yield entries.SecretEntry(name=name)
     for name, record in _pairs(store, keys.AGENTS):
         yield entries.AgentEntry(recipient=name, record=json.loads(record))
@@ -73,13 +81,13 @@ def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
 
 
 def _pairs(store: Store, key: str) -> list[tuple[str, bytes]]:
-    found = store.call(lambda client: dict(client.hscan_iter(key, count=_PAGE)))
+    found = store.run(whole_hash(key))
     return sorted((field.decode(), value) for field, value in found.items())
 
 
 def _sources(store: Store) -> Iterator[Entry]:
     for name, _ in _pairs(store, keys.SOURCES):
-        if found := store.run("backup/export_source", name):
+        if found := store.run(script("backup/export_source", name)):
             declaration, flat_state, history = found
             state = vars(State.parse(flat_state))
             yield entries.SourceEntry.model_construct(
@@ -92,7 +100,7 @@ def _sources(store: Store) -> Iterator[Entry]:
 def _server_run(store: Store) -> str | None:
     """What names this run of the server. A SCAN cursor means nothing to another."""
     with suppress(Refused):
-        return str(store.call(lambda client: client.info("server"))["run_id"])
+        return store.run(server.information())["run_id"]
     return None
 
 
@@ -104,11 +112,11 @@ def _troubles(store: Store) -> Iterator[Entry]:
 
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:
     cursor = b""
-    while page := store.run("backup/export_messages", recipient, cursor, cut.last_id):
+    while page := store.run(script("backup/export_messages", recipient, cursor, cut.last_id)):
         for row in page:
             if entry := _message(store, cut, *row):
                 yield entry
-        cursor = page[-1][0][: records.ID_LENGTH]
+        cursor = page[-1][0][: keys.ID_LENGTH]
 
 
 def _message(
@@ -138,11 +146,15 @@ def _message(
     )
 
 
+def _some_receipts(cursor: bytes, count: int) -> Steps[tuple[bytes, list[bytes], list[bytes]]]:
+    return script("backup/export_receipts", cursor, _GATE_KEYS, count)
+
+
 def _receipts(store: Store, cut: Cut) -> Iterator[Entry]:
     """Gate keys are never deleted, so SCAN returns each that is inside the cut, some twice."""
     cursor = b"0"
     while True:
-        cursor, found, values = store.run("backup/export_receipts", cursor, _GATE_KEYS, 10 * _PAGE)
+        cursor, found, values = store.run(_some_receipts(cursor, 10 * _PAGE))
         for key, value in zip(found, values, strict=True):
             message_id, accepted_at, digest = records.receipt_from(value)
             if message_id <= cut.last_id:

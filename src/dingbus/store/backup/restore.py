@@ -3,16 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import count
-
-import redis
 
 from dingbus.errors import InvalidInput, TryAgain
 from dingbus.model.recipient import AGENT_TRANSPORTS
 from dingbus.model.times import to_millis
 from dingbus.store import keys, records
 from dingbus.store.backend import server
+from dingbus.store.backend.steps import command, script
 from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry
@@ -24,6 +22,7 @@ Words = Sequence[str | bytes | int]
 # Few enough for a short script, and for Lua, which unpacks no more than 8,000 values at once.
 _STEP_WORDS = 2_000
 _STEP_BYTES = 4 * 1024 * 1024
+_OURS = (keys.DECLARED.encode(), keys.DATA.encode())
 # Secret variables stay: a running `serve` may have named them.
 _NEVER_CLEARED = {key.encode() for key in (keys.FORMAT, keys.IMPORT, keys.SECRETS)}
 
@@ -32,7 +31,7 @@ def restore(store: Store, export: Iterable[Entry]) -> None:
     """`export` must raise rather than stop short, as `reading.read` does."""
     server.prepare(store)
     steps = _Steps(store)
-    found = store.run("backup/import_begin", steps.token)
+    found = store.run(script("backup/import_begin", steps.token))
     if found == b"not_empty":
         raise InvalidInput(
             "bus_not_empty",
@@ -45,8 +44,8 @@ def restore(store: Store, export: Iterable[Entry]) -> None:
         if isinstance(entry, MessageEntry):
             steps.add("backup/import_messages", _message_arguments(entry))
         else:
-            for command in _commands(store, entry):
-                steps.add("backup/import_commands", (len(command), *command))
+            for words in _commands(store, entry):
+                steps.add("backup/import_commands", (len(words), *words))
     steps.flush()
     while steps.run("backup/import_finish") == b"more":
         pass
@@ -63,10 +62,10 @@ class _Steps:
         self._words: list[str | bytes | int] = []
         self._size = 0
 
-    def add(self, script: str, words: Words) -> None:
-        if script != self._script or len(self._words) >= _STEP_WORDS or self._size >= _STEP_BYTES:
+    def add(self, name: str, words: Words) -> None:
+        if name != self._script or len(self._words) >= _STEP_WORDS or self._size >= _STEP_BYTES:
             self.flush()
-        self._script = script
+        self._script = name
         self._words += words
         self._size += sum(len(word) for word in words if not isinstance(word, int))
 
@@ -75,9 +74,9 @@ class _Steps:
             self.run(self._script, self._words)
         self._words, self._size = [], 0
 
-    def run(self, script: str, words: Words = ()) -> bytes:
+    def run(self, name: str, words: Words = ()) -> bytes:
         try:
-            answer: bytes = self._store.run(script, self.token, next(self._numbers), *words)
+            answer: bytes = self._store.run(script(name, self.token, next(self._numbers), *words))
         except TryAgain as refusal:
             raise _unfinished(refusal) from None
         if answer == b"replaced":
@@ -98,16 +97,22 @@ def _unfinished(refusal: TryAgain) -> TryAgain:
 
 def _clear(store: Store, steps: _Steps) -> None:
     """Starting over is simpler to trust than resuming, and works with any export."""
-    for pattern in (keys.DECLARED + "*", keys.DATA + "*"):
-        store.call(partial(_clear_matching, pattern, steps))
+    # A cursor means nothing to a restarted server, so a whole scan must find nothing.
+    while _clear_found(store, steps):
+        pass
 
 
-def _clear_matching(pattern: str, steps: _Steps, client: redis.Redis) -> None:
-    # One repeatable action, so that a lost connection starts the scan from its beginning.
-    for key in client.scan_iter(pattern, count=1000):
-        if key not in _NEVER_CLEARED:
-            steps.add("backup/import_clear", [key])
-    steps.flush()
+def _clear_found(store: Store, steps: _Steps) -> int:
+    cursor, cleared = b"0", 0
+    while True:
+        cursor, found = store.run(command("SCAN", cursor, "MATCH", "dingbus:*", "COUNT", 1000))
+        for key in found:
+            if key.startswith(_OURS) and key not in _NEVER_CLEARED:
+                steps.add("backup/import_clear", [key])
+                cleared += 1
+        if cursor == b"0":
+            steps.flush()
+            return cleared
 
 
 def _message_arguments(entry: MessageEntry) -> Words:

@@ -9,7 +9,14 @@ from typing import Any
 from dingbus.model.message import Message
 from dingbus.model.recipient import Recipient
 from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Script,
+    Steps,
+    Word,
+    command,
+    operation,
+    script,
+)
 from dingbus.store.recipients import recipients
 
 LEASE_SECONDS = 4
@@ -74,8 +81,8 @@ def new_token() -> str:
     return os.urandom(8).hex()
 
 
+@operation
 def cycle(
-    store: Store,
     host: str,
     *,
     room: int,
@@ -84,7 +91,7 @@ def cycle(
     doorbell_seconds: float = 0,
     token: str = "",
     unanswered: Sequence[str] = (),
-) -> Cycle:
+) -> Steps[Cycle]:
     """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
 
     With `doorbell_seconds`, Redis first waits that long for a ring. The cycle is already queued
@@ -94,13 +101,13 @@ def cycle(
     token = token or new_token()
     if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_CYCLE:
         half = len(reports) // 2
-        lost = cycle(store, host, room=0, reports=reports[:half]).lost
+        lost = (yield from cycle.steps(host, room=0, reports=reports[:half])).lost
         rest = reports[half:]
-        last = cycle(
-            store, host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
+        last = yield from cycle.steps(
+            host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
         )
         return Cycle(last.leases, lost + last.lost, last.next_due_in)
-    arguments = (
+    arguments: tuple[Word, ...] = (
         host,
         token,
         room,
@@ -110,9 +117,7 @@ def cycle(
         *unanswered,
     )
     ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01))
-    leases, lost, wait = store.begin(
-        "delivery/cycle", arguments, behind=ring if doorbell_seconds else ()
-    )()
+    leases, lost, wait = yield Script("delivery/cycle", arguments, ring if doorbell_seconds else ())
     return Cycle(
         [_lease(token, taken) for taken in leases],
         [key.decode() for key in lost],
@@ -120,8 +125,9 @@ def cycle(
     )
 
 
-def ring_if_due(store: Store, host: str) -> None:
-    store.run("delivery/ring", host, LEASE_SECONDS * 1000)
+@operation
+def ring_if_due(host: str) -> Steps[None]:
+    yield from script("delivery/ring", host, LEASE_SECONDS * 1000)
 
 
 def queue_name(host: str) -> str:
@@ -133,13 +139,15 @@ def standing_job_id(host: str) -> str:
     return queue_name(host).replace(".", "_")
 
 
-def secret_variables(store: Store) -> set[str]:
-    return store.members(keys.SECRETS)
+@operation
+def secret_variables() -> Steps[set[str]]:
+    return {name.decode() for name in (yield from command("SMEMBERS", keys.SECRETS))}
 
 
-def declare_secret_variables(store: Store, names: Sequence[str]) -> None:
+@operation
+def declare_secret_variables(names: Sequence[str]) -> Steps[None]:
     if names:
-        store.call(lambda client: client.sadd(keys.SECRETS, *names))
+        yield from command("SADD", keys.SECRETS, *names)
 
 
 def _size_of(report: Report) -> int:

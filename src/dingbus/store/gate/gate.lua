@@ -31,11 +31,12 @@ local function receipt(outcome, id, lag, to)
 end
 
 local function replay(e, known)
-  local id, stamp, lag = known:sub(1, 13), known:sub(14, 28), known:sub(29)
+  local id, rest = known:sub(1, K.ID_LENGTH), known:sub(K.ID_LENGTH + 1)
+  local stamp, lag = rest:sub(1, #e.stamp), rest:sub(#e.stamp + 1)
   local outcome = 'deduplicated'
   if stamp == e.stamp then
     outcome = 'created' -- This very call wrote it, and the reply was lost.
-  elseif stamp:sub(1, 8) ~= e.stamp:sub(1, 8) then
+  elseif stamp:sub(1, K.DIGEST_BYTES) ~= e.stamp:sub(1, K.DIGEST_BYTES) then
     outcome = e.options.keep_first and 'differs' or 'conflict'
   end
   return receipt(outcome, id, lag, e.to)

@@ -3,17 +3,25 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Literal
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
-from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
-from dingbus.store.gate.replies import Replies
+from dingbus.store import keys
+from dingbus.store.backend.steps import (
+    Script,
+    Steps,
+    Word,
+    operation,
+)
+from dingbus.store.gate import replies
 
 Outcome = Receipt | DingbusError
+_Mode = Literal["each", "all", "peek"]
+_Prepared = tuple[list[ValidEnvelope], list[Word]]
 
 # One script call holds Redis for no more than a few milliseconds.
 _CALL_ENVELOPES = 250
@@ -28,45 +36,41 @@ def gate_key(recipient: str, source: str, event_id: str) -> bytes:
     return _GATE_PREFIX + blake2b(identity, digest_size=16).digest()
 
 
-def accept(store: Store, envelope: ValidEnvelope) -> Receipt:
-    [outcome] = _run(store, "each", [envelope])
+@operation
+def accept(envelope: ValidEnvelope) -> Steps[Receipt]:
+    [outcome] = yield from _run("each", [envelope])
     if not isinstance(outcome, Receipt):
         raise outcome or AssertionError("'each' always gives a reply")
     return outcome
 
 
-def accept_each(store: Store, envelopes: Iterable[ValidEnvelope]) -> list[Outcome]:
+@operation
+def accept_each(envelopes: Iterable[ValidEnvelope]) -> Steps[list[Outcome]]:
     """Gate each envelope on its own. Raises only when the bus as a whole cannot be used."""
-    replies = Replies(store)
     outcomes: list[Any] = []
-    sent: list[ValidEnvelope] = []
-    receive: Callable[[], list[Any]] = list
-    # Redis works on one chunk while the next is prepared and the last is read. Only one is ever
+    prepared = ((chunk, _arguments(chunk)) for chunk in _chunks(envelopes))
+
+    def read_and_prepare(sent: list[ValidEnvelope], answered: list[Any]) -> _Prepared | None:
+        outcomes.extend(map(replies.read, sent, answered))
+        return next(prepared, None)
+
+    # Redis works on one chunk while the last is read and the next is prepared. Only one is ever
     # in flight, so a chunk that must be sent again cannot be overtaken.
-    for chunk in _chunks(envelopes):
-        arguments = _arguments("each", chunk)
-        answered = receive()
-        receive = _begin_each(store, arguments)
-        outcomes += map(replies.read, sent, answered)
-        sent = chunk
-    outcomes += map(replies.read, sent, receive())
-    return outcomes
-
-
-def _begin_each(store: Store, arguments: list[str | bytes]) -> Callable[[], list[Any]]:
-    receive = store.begin("gate/gate", arguments)
-
-    def receive_all() -> list[Any]:
-        replies: list[Any] = receive()
+    current, sent, answered = next(prepared, None), list[ValidEnvelope](), list[Any]()
+    while current:
+        meanwhile = cache(partial(read_and_prepare, sent, answered))
+        sent, arguments = current
+        answered = yield from _gate("each", arguments, meanwhile)
         # The script stops early where envelopes take unusually long.
-        while rest := arguments[1 + _WORDS_FOR_EACH * len(replies) :]:
-            replies += store.run("gate/gate", "each", *rest)
-        return replies
+        while rest := arguments[_WORDS_FOR_EACH * len(answered) :]:
+            answered += yield from _gate("each", rest)
+        current = meanwhile()
+    read_and_prepare(sent, answered)
+    return (yield from replies.explain_absences(outcomes))
 
-    return receive_all
 
-
-def accept_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) -> list[Outcome]:
+@operation
+def accept_valid(items: Iterable[ValidEnvelope | DingbusError]) -> Steps[list[Outcome]]:
     """`accept_each` for a batch in which refusals stand in for the invalid envelopes."""
     refusals: list[DingbusError | None] = []
 
@@ -76,19 +80,21 @@ def accept_valid(store: Store, items: Iterable[ValidEnvelope | DingbusError]) ->
             if isinstance(item, dict):
                 yield item
 
-    admitted = iter(accept_each(store, valid_ones()))
-    return [refusal or next(admitted) for refusal in refusals]
+    accepted = iter((yield from accept_each.steps(valid_ones())))
+    return [refusal or next(accepted) for refusal in refusals]
 
 
-def accept_all(store: Store, envelopes: Sequence[ValidEnvelope]) -> list[Receipt]:
+@operation
+def accept_all(envelopes: Sequence[ValidEnvelope]) -> Steps[list[Receipt]]:
     """Write to all the recipients that lack the event, or raise and write to none."""
-    return [receipt for receipt in _unless_refused(_run(store, "all", envelopes)) if receipt]
+    return [receipt for receipt in _unless_refused((yield from _run("all", envelopes))) if receipt]
 
 
-def peek(store: Store, envelopes: Sequence[ValidEnvelope]) -> list[Receipt | None]:
+@operation
+def peek(envelopes: Sequence[ValidEnvelope]) -> Steps[list[Receipt | None]]:
     """The receipt of each event that is known, whatever its content; None for a new one."""
     lenient: list[ValidEnvelope] = [{**each, "on_conflict": "keep-first"} for each in envelopes]
-    return _unless_refused(_run(store, "peek", lenient))
+    return _unless_refused((yield from _run("peek", lenient)))
 
 
 def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
@@ -99,22 +105,28 @@ def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
     return [outcome if isinstance(outcome, Receipt) else None for outcome in outcomes]
 
 
-def _run(store: Store, mode: str, envelopes: Sequence[ValidEnvelope]) -> list[Outcome | None]:
-    replies = Replies(store, compares_content=mode != "peek")
-    return list(
-        map(replies.read, envelopes, store.begin("gate/gate", _arguments(mode, envelopes))())
-    )
+def _run(mode: _Mode, envelopes: Sequence[ValidEnvelope]) -> Steps[list[Any]]:
+    answered = yield from _gate(mode, _arguments(envelopes))
+    read = partial(replies.read, compares_content=mode != "peek")
+    return (yield from replies.explain_absences(list(map(read, envelopes, answered))))
 
 
-def _arguments(mode: str, envelopes: Sequence[ValidEnvelope]) -> list[str | bytes]:
-    arguments: list[str | bytes] = [mode]
-    nonces = os.urandom(records.NONCE_BYTES * len(envelopes))
+def _gate(
+    mode: _Mode, arguments: Sequence[Word], meanwhile: Callable[[], object] | None = None
+) -> Steps[list[list[Any]]]:
+    answered: list[list[Any]] = yield Script("gate/gate", (mode, *arguments), meanwhile=meanwhile)
+    return answered
+
+
+def _arguments(envelopes: Sequence[ValidEnvelope]) -> list[Word]:
+    arguments: list[Word] = []
+    nonces = os.urandom(keys.NONCE_BYTES * len(envelopes))
     for index, envelope in enumerate(envelopes):
         recipient, source, event_id = (
             envelope["recipient"], envelope["source"], envelope["event_id"]
         )  # fmt: skip
         subject, body = envelope["subject"], envelope["body"]
-        digest = blake2b(f"{len(subject)}:{subject}".encode(), digest_size=8)
+        digest = blake2b(f"{len(subject)}:{subject}".encode(), digest_size=keys.DIGEST_BYTES)
         digest.update(body)
         arguments += (
             gate_key(recipient, source, event_id),

@@ -1,6 +1,6 @@
 """Turns the gate's terse replies into receipts, warnings and refusals."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from dingbus.errors import Conflict, DingbusError, Refused, TryAgain
 from dingbus.model.envelope import ValidEnvelope
@@ -8,8 +8,12 @@ from dingbus.model.message import Receipt
 from dingbus.model.times import format_time, from_millis
 from dingbus.store import records
 from dingbus.store.backend.failures import redis_full
-from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.backend.steps import (
+    Steps,
+)
+from dingbus.store.recipients import directory
+
+T = TypeVar("T")
 
 _WARNINGS = {
     "paused": "{name} is paused: the message waits until `dingbus recipient resume {name}`.",
@@ -68,53 +72,73 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
 }
 
 
-class Replies:
-    """Reads the replies of one call, looking the recipients up at most once."""
+# Suggesting compares a name with every recipient's, so a batch gets only so many.
+_MOST_SUGGESTED_FOR = 10
+_ABSENT = ("unknown_recipient", "recipient_retired")
 
-    def __init__(self, store: Store, *, compares_content: bool = True) -> None:
-        self._directory = Directory(store)
-        self._compares_content = compares_content
 
-    def read(self, envelope: ValidEnvelope, reply: list[Any]) -> Receipt | DingbusError | None:
-        code = reply[0]
-        if code in (b"created", b"deduplicated", b"differs"):
-            return self._receipt(envelope, reply)
-        if code == b"new":
-            return None
-        refusal = self._refusal(envelope, reply)
-        identity = {key: envelope.get(key) for key in ("recipient", "source", "event_id")}
-        refusal.details = {**identity, **refusal.details}
-        return refusal
-
-    def _receipt(self, envelope: ValidEnvelope, reply: list[Any]) -> Receipt:
-        code, stored_id, lag, stored_name, *notes = reply
-        message_id, name = stored_id.decode(), stored_name.decode()
-        if code == b"differs" and self._compares_content:
-            notes.append(code)
-        warnings = [word_warning(note, name, message_id) for note in notes]
-        return Receipt(
-            "created" if code == b"created" else "deduplicated",
-            name,
-            message_id,
-            envelope["source"],
-            envelope["event_id"],
-            records.time_of(message_id, lag),
-            warnings,
+def read(
+    envelope: ValidEnvelope, reply: list[Any], *, compares_content: bool = True
+) -> Receipt | DingbusError | None:
+    """A refusal of a recipient who is absent has no words until `explain_absences`."""
+    code = reply[0]
+    if code in (b"created", b"deduplicated", b"differs"):
+        return _receipt(
+            envelope, [*reply, code] if code == b"differs" and compares_content else reply
         )
+    if code == b"new":
+        return None
+    refusal = _refusal(envelope, reply)
+    identity = {key: envelope.get(key) for key in ("recipient", "source", "event_id")}
+    refusal.details = {**identity, **refusal.details}
+    return refusal
 
-    def _refusal(self, envelope: ValidEnvelope, reply: list[Any]) -> DingbusError:
-        code, name = reply[0].decode(), envelope["recipient"]
-        if code == "conflict":
-            return _conflict(self._receipt(envelope, reply))
-        if code == "unknown_recipient":
-            return self._directory.unknown(name)
-        if code == "recipient_retired":
-            return self._directory.retired(name)
-        if code == "redis_full":
-            return redis_full()
-        kind, wording = _REFUSALS[code]
-        detail = reply[-1].decode() if isinstance(reply[-1], bytes) else f"{reply[-1]:,}"
-        return kind(code, wording.format(name=name, source=envelope["source"], detail=detail))
+
+def explain_absences(outcomes: list[T]) -> Steps[list[T | Refused]]:
+    """It looks each recipient up once, however many envelopes it was sent."""
+    worded: dict[tuple[str, str], Refused] = {}
+    explained: list[T | Refused] = list(outcomes)
+    for index, outcome in enumerate(outcomes):
+        if not (isinstance(outcome, Refused) and outcome.code in _ABSENT):
+            continue
+        key = code, name = outcome.code, outcome.details["recipient"]
+        if key not in worded:
+            if code == "recipient_retired":
+                worded[key] = yield from directory.retired.steps(name)
+            elif len(worded) < _MOST_SUGGESTED_FOR:
+                worded[key] = yield from directory.unknown.steps(name)
+            else:
+                worded[key] = directory.unknown_among(name, [])
+        details = {**outcome.details, **worded[key].details}
+        explained[index] = Refused(code, worded[key].message, **details)
+    return explained
+
+
+def _receipt(envelope: ValidEnvelope, reply: list[Any]) -> Receipt:
+    code, stored_id, lag, stored_name, *notes = reply
+    message_id, name = stored_id.decode(), stored_name.decode()
+    return Receipt(
+        "created" if code == b"created" else "deduplicated",
+        name,
+        message_id,
+        envelope["source"],
+        envelope["event_id"],
+        records.time_of(message_id, lag),
+        [word_warning(note, name, message_id) for note in notes],
+    )
+
+
+def _refusal(envelope: ValidEnvelope, reply: list[Any]) -> DingbusError:
+    code, name = reply[0].decode(), envelope["recipient"]
+    if code == "conflict":
+        return _conflict(_receipt(envelope, reply))
+    if code in _ABSENT:
+        return Refused(code, "")
+    if code == "redis_full":
+        return redis_full()
+    kind, wording = _REFUSALS[code]
+    detail = reply[-1].decode() if isinstance(reply[-1], bytes) else f"{reply[-1]:,}"
+    return kind(code, wording.format(name=name, source=envelope["source"], detail=detail))
 
 
 def word_warning(note: bytes, name: str, message_id: str = "") -> str:

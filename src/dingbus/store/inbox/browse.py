@@ -1,17 +1,13 @@
 """Looking around a bus in steps whose cost does not depend on what it holds."""
 
-import json
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
-
-import redis
 
 from dingbus.model.message import Message
 from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import Commands, Steps, command, operation, script
 from dingbus.store.inbox import inbox
 
 FAILED = "failed"  # Not a folder, but it can be listed like one.
@@ -48,14 +44,13 @@ class Search:
     further: str
 
 
-def page(
-    store: Store, key: str, folders: Sequence[str], *, source: str, before: str, size: int
-) -> Page:
+@operation
+def page(key: str, folders: Sequence[str], *, source: str, before: str, size: int) -> Steps[Page]:
     found: list[Message] = []
     cursor = before and inbox.check_id(before)
     for _ in range(_MOST_STEPS):
         # One more than fits, to learn whether there is an older page.
-        cursor, messages = _step(store, key, folders, source, cursor, size + 1)
+        cursor, messages = yield from _step(key, folders, source, cursor, size + 1)
         found += messages
         if len(found) > size:
             return Page(found[:size], found[size - 1].id)
@@ -65,44 +60,48 @@ def page(
 
 
 def _step(
-    store: Store, key: str, folders: Sequence[str], source: str, cursor: str, limit: int
-) -> tuple[str, list[Message]]:
-    if FAILED in folders:
-        start = f"({cursor}" if cursor else "+"
-        ids: Any = store.call(lambda c: c.zrevrangebylex(keys.FAILED + key, start, "-", 0, limit))
-        matching = [each for each in inbox.fetch(store, ids) if source in ("", each.source)]
-        return ids[-1].decode() if len(ids) == limit else "", matching
-    query = {"folders": folders, "cursor": cursor, "limit": limit, "newest_first": True}
-    if source:
-        query["source"] = source
-    last, stored = store.run("inbox/list", key, json.dumps(query))
-    return last.decode(), list(map(records.message_from, stored))
+    key: str, folders: Sequence[str], source: str, cursor: str, limit: int
+) -> Steps[tuple[str, list[Message]]]:
+    if FAILED not in folders:
+        only = source or None
+        return (
+            yield from inbox.page_of(
+                key, folders, cursor, limit=limit, source=only, newest_first=True
+            )
+        )
+    start = f"({cursor}" if cursor else "+"
+    ids = yield from command("ZREVRANGEBYLEX", keys.FAILED + key, start, "-", "LIMIT", 0, limit)
+    failed = yield from inbox.fetch.steps(ids)
+    matching = [each for each in failed if source in ("", each.source)]
+    return ids[-1].decode() if len(ids) == limit else "", matching
 
 
-def thread_around(store: Store, message: Message, reach: int) -> tuple[list[Message], int]:
+@operation
+def thread_around(message: Message, reach: int) -> Steps[tuple[list[Message], int]]:
     """A thread's first message and up to `reach` on each side of this one, and its length."""
     replies = keys.THREAD + message.thread
+    earlier, later, count, has_first = yield Commands(
+        [
+            ("ZREVRANGEBYLEX", replies, f"({message.id}", "-", "LIMIT", 0, reach),
+            ("ZRANGEBYLEX", replies, f"[{message.id}", "+", "LIMIT", 0, reach + 1),
+            ("ZCARD", replies),
+            ("HEXISTS", keys.STATES, message.thread),
+        ]
+    )
+    around = yield from inbox.fetch.steps([message.thread, *earlier[::-1], *later])
+    return around, count + has_first
 
-    def ask(client: redis.Redis) -> list[Any]:
-        pipeline = client.pipeline(transaction=False)
-        pipeline.zrevrangebylex(replies, f"({message.id}", "-", 0, reach)
-        pipeline.zrangebylex(replies, f"[{message.id}", "+", 0, reach + 1)
-        pipeline.zcard(replies)
-        pipeline.hexists(keys.STATES, message.thread)
-        return pipeline.execute()
 
-    earlier, later, count, has_first = store.call(ask)
-    return list(inbox.fetch(store, [message.thread, *earlier[::-1], *later])), count + has_first
-
-
-def some_sources(store: Store, key: str) -> list[str]:
-    found: Any = store.call(lambda c: c.hrandfield(keys.SOURCES_OF + key, _SOURCES_SUGGESTED))
+@operation
+def some_sources(key: str) -> Steps[list[str]]:
+    found = yield from command("HRANDFIELD", keys.SOURCES_OF + key, _SOURCES_SUGGESTED)
     return sorted(each.decode() for each in found or ())
 
 
+@operation
 def search(
-    store: Store, names: Sequence[str], source: str, event_id: str, *, start: str, size: int
-) -> Search:
+    names: Sequence[str], source: str, event_id: str, *, start: str, size: int
+) -> Steps[Search]:
     """Where among the sorted `names` an event arrived. With no `source`, it tries those they hold.
 
     A cursor is a name, and how far its sources have been scanned.
@@ -118,24 +117,26 @@ def search(
             places = [(name, source) for name in names[index : index + size - len(found)]]
             index += len(places)
         else:
-            cursor, sources = inbox.sources_of(store, names[index], cursor)
+            cursor, sources = yield from inbox.sources_of(names[index], cursor)
             places = [(names[index], each) for each in sources]
             index += not cursor
-        found += _arrivals(store, places, event_id)
+        found += yield from _arrivals(places, event_id)
     return Search(found, f"{names[index]}:{cursor}" if index < len(names) else "")
 
 
-def _arrivals(store: Store, places: Sequence[tuple[str, str]], event_id: str) -> list[Arrival]:
+def _arrivals(places: Sequence[tuple[str, str]], event_id: str) -> Steps[list[Arrival]]:
+    values = yield from inbox.receipts_of(places, event_id)
     known = [
         (place, *records.receipt_from(value)[:2])
-        for place, value in zip(places, inbox.receipts_of(store, places, event_id), strict=True)
+        for place, value in zip(places, values, strict=True)
         if value
     ]
-    stored = {each.id: each for each in inbox.fetch(store, (found for _, found, _ in known))}
+    messages = yield from inbox.fetch.steps([found for _, found, _ in known])
+    stored = {each.id: each for each in messages}
     return [Arrival(*place, at, stored.get(found)) for place, found, at in known]
 
 
-def excerpt(store: Store, message_id: str, length: int) -> bytes | None:
+@operation
+def excerpt(message_id: str, length: int) -> Steps[bytes | None]:
     """The start of a body, without marking it read. None if it is withheld."""
-    start: bytes | None = store.run("inbox/excerpt", message_id, length)
-    return start
+    return script("inbox/excerpt", message_id, length)

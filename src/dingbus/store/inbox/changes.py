@@ -1,15 +1,14 @@
 """What readers and producers do to stored messages."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 from dingbus.errors import Refused
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
 from dingbus.store import records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import Pages, Steps, operation, paged_operation, script
 from dingbus.store.inbox import inbox
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 
 Action = Literal["read", "review", "archive", "withdraw", "retry", "approve", "decline"]
 
@@ -22,9 +21,10 @@ _NEEDS = {
 }
 
 
-def change(store: Store, action: Action, message_id: str) -> Message:
+@operation
+def change(action: Action, message_id: str) -> Steps[Message]:
     """Returns the message as it is afterwards; `read` and `review` include its body."""
-    outcome, *found = store.run("inbox/change", action, inbox.check_id(message_id))
+    outcome, *found = yield from script("inbox/change", action, inbox.check_id(message_id))
     if outcome == b"unknown_message":
         raise inbox.unknown_message(message_id)
     message = records.message_from(*found)
@@ -46,24 +46,26 @@ def change(store: Store, action: Action, message_id: str) -> Message:
     return message
 
 
-def retry_failed(store: Store, name: str) -> Iterator[Message]:
+@paged_operation
+def retry_failed(name: str) -> Pages[Message]:
     """Put each unread message whose DING failed back in the queue, oldest first."""
     cursor = b""
-    while reply := store.run("inbox/retry_failed", name_key(name), cursor):
+    while reply := (yield from script("inbox/retry_failed", name_key(name), cursor)):
         cursor, retried = reply
-        yield from map(records.message_from, retried)
+        yield list(map(records.message_from, retried))
         if not cursor:
             return
-    raise Directory(store).unknown(name)
+    raise (yield from directory.unknown.steps(name))
 
 
-def purge(store: Store, name: str, older_than: float) -> int:
+@operation
+def purge(name: str, older_than: float) -> Steps[int]:
     """Delete archived and gone messages stored at least `older_than` seconds ago."""
     total = 0
     while True:
-        purged = store.run("inbox/purge", name_key(name), round(older_than * 1000))
+        purged = yield from script("inbox/purge", name_key(name), round(older_than * 1000))
         if purged is None:
-            raise Directory(store).unknown(name)
+            raise (yield from directory.unknown.steps(name))
         total += int(purged)
         if not purged:
             return total

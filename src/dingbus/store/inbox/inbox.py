@@ -3,20 +3,25 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any
-
-import redis
+from collections.abc import Sequence
 
 from dingbus.errors import InvalidInput, Refused
 from dingbus.model.message import GONE, Message, Trace
 from dingbus.model.names import check_identifier, name_key
 from dingbus.model.validation import checked
 from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Commands,
+    Pages,
+    Steps,
+    command,
+    operation,
+    paged_operation,
+    script,
+)
 from dingbus.store.gate.gate import gate_key
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
+from dingbus.store.records import Record
 
 OPEN_FOLDERS = ("held", "unread", "read")
 ALL_FOLDERS = (*OPEN_FOLDERS, "archived", "gone")
@@ -30,8 +35,8 @@ def choose_folders(*, unread: bool, archive: bool, everything: bool) -> Sequence
     return ALL_FOLDERS if everything else OPEN_FOLDERS
 
 
+@paged_operation
 def messages(
-    store: Store,
     name: str,
     folders: Sequence[str] = OPEN_FOLDERS,
     *,
@@ -41,100 +46,126 @@ def messages(
     after: str = "",
     newest_first: bool = False,
     deliverable: bool = False,
-) -> Iterator[Message]:
+) -> Pages[Message]:
     """A recipient's messages without their bodies, a page at a time, from after the id `after`."""
     for key, value in (("source", source), ("event_id", event_id)):
         if value is not None:
             checked(key, check_identifier, value)
-    limit = limit and min(limit, sys.maxsize)
+    left = sys.maxsize if limit is None else limit
     if event_id is not None:
-        found = _by_event_id(store, name, source, event_id)
-        return islice((each for each in found if _folder_of(each) in folders), limit)
+        found = yield from _by_event_id(name, source, event_id)
+        yield [each for each in found if _folder_of(each) in folders][:left]
+        return
+    cursor = after and check_id(after)
+    while left:
+        cursor, found = yield from page_of(
+            name,
+            folders,
+            cursor,
+            limit=left,
+            source=source,
+            newest_first=newest_first,
+            deliverable=deliverable,
+        )
+        yield found
+        left = left - len(found) if cursor else 0
+
+
+def page_of(
+    name: str,
+    folders: Sequence[str],
+    cursor: str,
+    *,
+    limit: int = keys.PAGE,
+    source: str | None = None,
+    newest_first: bool = False,
+    deliverable: bool = False,
+) -> Steps[tuple[str, list[Message]]]:
+    """The next cursor, which is empty at the end, and a page that may be short or empty."""
     query = {
         "folders": folders,
-        "limit": min(limit or keys.PAGE, keys.PAGE),
+        "cursor": cursor,
+        "limit": min(limit, keys.PAGE),
         "newest_first": newest_first,
         "deliverable": deliverable,
         **({} if source is None else {"source": source}),
     }
-    return islice(_pages(store, name, query, after and check_id(after)), limit)
+    if not (reply := (yield from script("inbox/list", name_key(name), json.dumps(query)))):
+        raise (yield from directory.unknown.steps(name))
+    return reply[0].decode(), list(map(records.message_from, reply[1]))
 
 
-def get(store: Store, message_id: str) -> Message:
-    return records.message_from(stored_form(store, message_id))
+@operation
+def get(message_id: str) -> Steps[Message]:
+    return (yield from record.steps(message_id)).message
 
 
-def trace(store: Store, message_id: str) -> Trace:
-    return records.parse(stored_form(store, message_id)).trace
+@operation
+def trace(message_id: str) -> Steps[Trace]:
+    return (yield from record.steps(message_id)).trace
 
 
-def stored_form(store: Store, message_id: str) -> bytes:
-    [stored] = store.run("inbox/fetch", check_id(message_id))
-    if not stored:
+@operation
+def record(message_id: str) -> Steps[Record]:
+    if not (found := (yield from records_of([check_id(message_id)]))):
         raise unknown_message(message_id)
-    return bytes(stored)
+    return found[0]
 
 
-def fetch(store: Store, ids: Iterable[str | bytes]) -> Iterator[Message]:
+@operation
+def fetch(ids: Sequence[str | bytes]) -> Steps[list[Message]]:
+    return [each.message for each in (yield from records_of(ids))]
+
+
+def records_of(ids: Sequence[str | bytes]) -> Steps[list[Record]]:
     """Those of the messages that have not been purged."""
-    return map(records.message_from, _stored_forms(store, ids))
+    found: list[bytes | None] = []
+    while page := ids[len(found) : len(found) + keys.PAGE]:
+        found += yield from script("inbox/fetch", *page)
+    return [records.parse(each) for each in found if each]
 
 
-def fetch_records(store: Store, ids: Iterable[str | bytes]) -> Iterator[records.Record]:
-    return map(records.parse, _stored_forms(store, ids))
-
-
-def _stored_forms(store: Store, ids: Iterable[str | bytes]) -> Iterator[bytes]:
-    remaining, page = iter(ids), list[str | bytes]()
-    while page := [*page, *islice(remaining, keys.PAGE - len(page))]:
-        found = store.run("inbox/fetch", *page)
-        yield from filter(None, found)
-        page = page[len(found) :]
-
-
-def body(store: Store, message_id: str) -> bytes | None:
+@operation
+def body(message_id: str) -> Steps[bytes | None]:
     """None once the message is purged."""
-    found = store.call(lambda client: client.hget(keys.BODIES, message_id))
-    return found if isinstance(found, bytes) else None
+    return command("HGET", keys.BODIES, message_id)
 
 
-def with_bodies(store: Store, listed: Iterable[Message]) -> Iterator[Message]:
-    for message in listed:
-        message.body = body(store, message.id)
-        if message.body is not None:
-            yield message
+@operation
+def with_bodies(listed: Sequence[Message]) -> Steps[list[Message]]:
+    """Those that have not been purged. Each body is a command, so that Redis can serve others."""
+    bodies = yield Commands([("HGET", keys.BODIES, each.id) for each in listed])
+    for message, found in zip(listed, bodies, strict=True):
+        message.body = found
+    return [each for each in listed if each.body is not None]
 
 
-def thread(store: Store, message_id: str) -> list[Message]:
-    first = get(store, message_id).thread
-    ids = [first.encode()]
-
-    def next_page(client: redis.Redis) -> Any:
-        return client.zrangebylex(keys.THREAD + first, b"(" + ids[-1], "+", 0, keys.PAGE)
-
-    while later := store.call(next_page):
+@operation
+def thread(message_id: str) -> Steps[list[Message]]:
+    first = (yield from get.steps(message_id)).thread
+    key, ids, later = keys.THREAD + first, [], [first.encode()]
+    while later:
         ids += later
-    return list(fetch(store, ids))
+        later = yield from command("ZRANGEBYLEX", key, b"(" + ids[-1], "+", "LIMIT", 0, keys.PAGE)
+    return (yield from fetch.steps(ids))
 
 
-def sources_of(store: Store, name: str, cursor: int) -> tuple[int, list[str]]:
+def sources_of(name: str, cursor: int) -> Steps[tuple[int, list[str]]]:
     """A page of the sources that a recipient holds messages from, and the next cursor or 0."""
     key = keys.SOURCES_OF + name_key(name)
-    cursor, page = store.call(lambda client: client.hscan(key, cursor, count=keys.PAGE))
-    return cursor, sorted(source.decode() for source in page)  # type: ignore[union-attr]
+    following, page = yield from command("HSCAN", key, cursor, "COUNT", keys.PAGE)
+    return int(following), sorted(source.decode() for source in page[::2])
 
 
-def receipts_of(
-    store: Store, places: Sequence[tuple[str, str]], event_id: str
-) -> list[bytes | None]:
+def receipts_of(places: Sequence[tuple[str, str]], event_id: str) -> Steps[list[bytes | None]]:
     """What the gate holds for the event, for each recipient and source."""
-    gate_keys = [gate_key(*place, event_id) for place in places]
-    found: Any = store.call(lambda client: client.mget(gate_keys)) if places else []
-    return list(found)
+    if not places:
+        return []
+    return list((yield from command("MGET", *(gate_key(*place, event_id) for place in places))))
 
 
 def check_id(message_id: str) -> str:
-    if not re.fullmatch(f"[0-9a-f]{{{records.ID_LENGTH}}}", plain := message_id.strip().lower()):
+    if not re.fullmatch(f"[0-9a-f]{{{keys.ID_LENGTH}}}", plain := message_id.strip().lower()):
         raise unknown_message(message_id)
     return plain
 
@@ -152,26 +183,15 @@ def _folder_of(message: Message) -> str:
     return "gone" if message.state in GONE else message.state
 
 
-def _pages(store: Store, name: str, query: dict[str, object], cursor: str) -> Iterator[Message]:
-    while True:
-        reply = store.run("inbox/list", name_key(name), json.dumps({**query, "cursor": cursor}))
-        if not reply:
-            raise Directory(store).unknown(name)
-        yield from map(records.message_from, reply[1])
-        if not (cursor := reply[0].decode()):
-            return
-
-
-def _by_event_id(store: Store, name: str, source: str | None, event_id: str) -> Iterator[Message]:
+def _by_event_id(name: str, source: str | None, event_id: str) -> Steps[list[Message]]:
     """The gate is the index: one key for each source that the recipient has heard from."""
-    directory = Directory(store)
-    if directory.find(name) is None:
-        raise directory.unknown(name)
+    if (yield from directory.find.steps(name)) is None:
+        raise (yield from directory.unknown.steps(name))
     ids: set[bytes] = set()
     cursor = 0
     while True:
-        cursor, sources = sources_of(store, name, cursor) if source is None else (0, [source])
-        known = receipts_of(store, [(name, each) for each in sources], event_id)
-        ids.update(value[: records.ID_LENGTH] for value in known if value)
+        cursor, sources = (yield from sources_of(name, cursor)) if source is None else (0, [source])
+        known = yield from receipts_of([(name, each) for each in sources], event_id)
+        ids.update(value[: keys.ID_LENGTH] for value in known if value)
         if not cursor:
-            return fetch(store, sorted(ids))
+            return (yield from fetch.steps(sorted(ids)))

@@ -1,17 +1,24 @@
 """Blocking until a message arrives, or until its DING has ended."""
 
 import time
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
 
 from dingbus.errors import RedisAway
 from dingbus.model.message import Message, Receipt
 from dingbus.model.names import name_key
 from dingbus.store import keys
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Pages,
+    Pause,
+    Steps,
+    clock,
+    command,
+    operation,
+    paged_operation,
+)
 from dingbus.store.inbox import inbox
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
 # The queue's stream is only a hint: a --no-wake message is found by looking again.
@@ -20,53 +27,72 @@ _MOST_AT_ONCE = 1_000
 _MOST_BYTES_AT_ONCE = 32 * 2**20
 
 
-def wait_for_unread(store: Store, name: str, timeout: float | None) -> Iterator[Message]:
-    """The unread messages with their bodies, as soon as there are any; nothing on a time-out."""
+@paged_operation
+def wait_for_unread(
+    name: str, timeout: float | None, *, is_bounded: bool = False
+) -> Pages[Message]:
+    """The unread messages with their bodies, as soon as there are any; nothing on a time-out.
+
+    `is_bounded` stops at as many as a caller can be expected to hold in memory.
+    """
+    cursor, page = yield from _first_unread(name, timeout)
+    count = size = 0
+    while True:
+        for message in page:
+            yield (yield from inbox.with_bodies.steps([message]))
+            count, size = count + 1, size + message.size
+            if is_bounded and (count >= _MOST_AT_ONCE or size >= _MOST_BYTES_AT_ONCE):
+                return
+        if not cursor:
+            return
+        cursor, page = yield from _unread(name, cursor)
+
+
+def _unread(name: str, cursor: str) -> Steps[tuple[str, list[Message]]]:
+    return inbox.page_of(name, ["unread"], cursor, deliverable=True)
+
+
+def _first_unread(name: str, timeout: float | None) -> Steps[tuple[str, list[Message]]]:
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    Directory(store).require_live(name)
+    yield from directory.require_live.steps(name)
     while True:
         try:
-            looked_at = store.now()
-            sweep.step(store)
-            unread = inbox.messages(store, name, ["unread"], deliverable=True)
-            if first := next(unread, None):
-                return inbox.with_bodies(store, chain([first], unread))
-            Directory(store).require_live(name)
+            looked_at = yield from clock()
+            yield from sweep.step.steps()
+            cursor, page = yield from _unread(name, "")
+            while cursor and not page:
+                cursor, page = yield from _unread(name, cursor)
+            if page:
+                return cursor, page
+            yield from directory.require_live.steps(name)
             if (left := deadline - time.monotonic()) <= 0:
-                return iter(())
-            block_on_queue(store, name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
+                return "", []
+            yield from block_on_queue.steps(name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
         except RedisAway:
             if (left := deadline - time.monotonic()) <= 0:
                 raise
-            time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
+            yield Pause(min(left, _SECONDS_BETWEEN_LOOKS))
 
 
-def as_many_as_fit(unread: Iterator[Message]) -> list[Message]:
-    """As many as a caller can be expected to hold in memory."""
-    taken, size = [], 0
-    for message in islice(unread, _MOST_AT_ONCE):
-        taken.append(message)
-        if (size := size + message.size) >= _MOST_BYTES_AT_ONCE:
-            break
-    return taken
-
-
-def block_on_queue(store: Store, name: str, since: int, seconds: float) -> None:
+@operation
+def block_on_queue(name: str, since: int, seconds: float) -> Steps[None]:
     """Return when something has joined the recipient's queue since `since`, or after `seconds`."""
     queue = keys.QUEUE + name_key(name)
     block = max(1, round(seconds * 1000))
-    store.call(lambda client: client.xread({queue: f"{since - 1}-0"}, count=1, block=block))
+    yield from command("XREAD", "COUNT", 1, "BLOCK", block, "STREAMS", queue, f"{since - 1}-0")
 
 
-def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) -> None:
+@operation
+def wait_for_dings(receipts: Sequence[Receipt], timeout: float) -> Steps[None]:
     """Fill in each receipt's state and delivery, once no DING is to come or time is up."""
     deadline = time.monotonic() + timeout
     pause = 0.005
-    directory = Directory(store)
     while True:
         try:
-            stored = list(inbox.fetch_records(store, (each.message_id for each in receipts)))
-            is_awaited = any(_awaits_ding(each, directory) for each in stored)
+            stored = yield from inbox.records_of([each.message_id for each in receipts])
+            is_awaited = False
+            for record in stored:
+                is_awaited = is_awaited or (yield from _awaits_ding(record))
         except RedisAway:
             for receipt in receipts:
                 receipt.warnings.append("It is stored, but Redis went away before the DING.")
@@ -78,14 +104,14 @@ def wait_for_dings(store: Store, receipts: Sequence[Receipt], timeout: float) ->
             receipt.delivery = message.delivery if message else None
         if not is_awaited or (left := deadline - time.monotonic()) <= 0:
             return
-        time.sleep(min(pause, left))
+        yield Pause(min(pause, left))
         pause = min(pause * 1.5, 0.1)
 
 
-def _awaits_ding(record: Record, directory: Directory) -> bool:
+def _awaits_ding(record: Record) -> Steps[bool]:
     message = record.message
     if message.state == "unread" and message.delivery == "queued":
-        transport = (directory.find(message.recipient) or {}).get("transport")
+        transport = ((yield from directory.find.steps(message.recipient)) or {}).get("transport")
         return bool(transport) and record.asks_for_ding
     # A handler may read or archive the message before its DING is acknowledged.
     return message.delivery == "attempted" and message.state in ("unread", "read", "archived")

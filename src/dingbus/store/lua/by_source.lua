@@ -4,7 +4,7 @@
 --include message
 
 local MOST_PACKED = 64
-local ID = ('%x'):rep(13)
+local ID = ('%x'):rep(K.ID_LENGTH)
 
 -- A message id is a number in hexadecimal, so it can also be a stream's entry id.
 local function entry_of(id) return string.format('%d-0', number_in(id)) end

@@ -8,9 +8,7 @@ local function recipient(key)
   local found = recipients[key]
   if found == nil then
     local json = call('HGET', K.RECIPIENTS, key)
-    if not json and key == 'postmaster' then
-      json = '{"name": "postmaster", "status": "active"}'
-    end
+    if not json and key == K.POSTMASTER then json = K.BUILT_IN_POSTMASTER end
     spend(json and #json / 128 or 0)
     found = json and cjson.decode(json)
     if found then found.key, found.json = key, json end
@@ -19,8 +17,8 @@ local function recipient(key)
   return found
 end
 
-local function is_alert(source) return source:sub(1, 8) == 'dingbus:' end
-local function is_mail(source) return source:sub(1, 5) == 'mail:' end
+local function is_alert(source) return source:sub(1, #K.ALERT_PREFIX) == K.ALERT_PREFIX end
+local function is_mail(source) return source:sub(1, #K.MAIL_PREFIX) == K.MAIL_PREFIX end
 
 -- The patterns between a glob's stars. Each has a fixed length, so finding one after the other
 -- never backtracks.
@@ -56,5 +54,6 @@ end
 local function allows(to, source)
   if not to.allow or is_alert(source) then return true end
   source = source:lower()
-  return matches_any(to, source) or (is_mail(source) and matches_any(to, source:sub(6)))
+  local sender = is_mail(source) and source:sub(#K.MAIL_PREFIX + 1)
+  return matches_any(to, source) or (sender and matches_any(to, sender))
 end

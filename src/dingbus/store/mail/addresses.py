@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dingbus.errors import Refused
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    operation,
+)
 from dingbus.store.gate.replies import word_warning
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 from dingbus.store.stats import stats
 
 
@@ -21,17 +24,19 @@ class Peer:
     absence: str | None
 
 
-def peers(store: Store) -> list[Peer]:
-    return _peers_among(store, Directory(store).everyone)
+@operation
+def peers() -> Steps[list[Peer]]:
+    return (yield from _peers_among((yield from directory.everyone.steps())))
 
 
-def resolve(store: Store, address: str) -> str:
+def resolve(address: str) -> Steps[str]:
     """A name as it is, or the one recipient that is registered in a folder."""
     if "/" not in address and not address.startswith((".", "~")):
         return address
     folder = os.path.realpath(os.path.expanduser(address.replace("\0", "")))  # noqa: PTH111
-    registered = [each for each in Directory(store).everyone if each.get("dir") == folder]
-    there = _peers_among(store, registered)
+    everyone = yield from directory.everyone.steps()
+    registered = [each for each in everyone if each.get("dir") == folder]
+    there = yield from _peers_among(registered)
     # With only retired ones left, the gate's refusal names the successor.
     candidates = (
         [each.name for each in there if not each.absence]
@@ -55,11 +60,11 @@ def resolve(store: Store, address: str) -> str:
     return candidates[0]
 
 
-def _peers_among(store: Store, declarations: list[dict[str, Any]]) -> list[Peer]:
+def _peers_among(declarations: list[dict[str, Any]]) -> Steps[list[Peer]]:
     live = {each["name"].lower(): each for each in declarations if each["status"] != "retired"}
     keys = sorted(live)
     found = []
-    for key, note in zip(keys, stats.warnings(store, keys), strict=True):
+    for key, note in zip(keys, (yield from stats.warnings.steps(keys)), strict=True):
         name = live[key]["name"]
         absence = word_warning(note, name) if note else None
         found.append(Peer(name, live[key]["host"], live[key].get("dir"), absence))

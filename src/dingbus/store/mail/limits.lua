@@ -5,7 +5,7 @@ local BURST_MILLIS = 30000
 local THREAD_PAUSE_MILLIS = 600000
 
 local function pair_of(e) return e.to.key .. ':' .. e.source end
-local function text_key(e) return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, 8) end
+local function text_key(e) return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, K.DIGEST_BYTES) end
 
 -- A key that has longer to live than it was given is from before the clock was set back.
 local function is_running(key, span)

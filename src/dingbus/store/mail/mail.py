@@ -13,26 +13,30 @@ from dingbus.model.names import MAIL_PREFIX, check_identifier
 from dingbus.model.text import shorten
 from dingbus.model.times import format_time
 from dingbus.model.validation import checked
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    operation,
+)
 from dingbus.store.gate import gate
 from dingbus.store.inbox import inbox, waits
 from dingbus.store.mail import addresses
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 from dingbus.store.stats import stats
 
 
-def send(
-    store: Store, to: str, sender: str, key: str | None, content: Mapping[str, Any]
-) -> Receipt:
+@operation
+def send(to: str, sender: str, key: str | None, content: Mapping[str, Any]) -> Steps[Receipt]:
     """`to` is a name or a folder. `content` holds an envelope's subject, body and options."""
-    to = addresses.resolve(store, to)
-    return gate.accept(store, _envelope(Directory(store), to, sender, key, content))
+    to = yield from addresses.resolve(to)
+    envelope = yield from _envelope(to, sender, key, content)
+    return (yield from gate.accept.steps(envelope))
 
 
+@operation
 def reply(
-    store: Store, message_id: str, sender: str, key: str | None, content: Mapping[str, Any]
-) -> Receipt:
-    original = inbox.get(store, message_id)
+    message_id: str, sender: str, key: str | None, content: Mapping[str, Any]
+) -> Steps[Receipt]:
+    original = yield from inbox.get.steps(message_id)
     if original.sender is None:
         raise Refused(
             "no_sender",
@@ -45,26 +49,27 @@ def reply(
     if not content.get("subject") and original.subject:
         subject = "Re: " + original.subject.removeprefix("Re: ")
         content = {**content, "subject": shorten(subject, limits.SUBJECT_CHARACTERS)}
-    envelope = _envelope(Directory(store), to, sender, key, content)
+    envelope = yield from _envelope(to, sender, key, content)
     envelope["thread"] = original.thread
-    return gate.accept(store, envelope)
+    return (yield from gate.accept.steps(envelope))
 
 
-def await_delivery(store: Store, receipt: Receipt, seconds: float) -> Receipt:
+@operation
+def await_delivery(receipt: Receipt, seconds: float) -> Steps[Receipt]:
     """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
-    is_coming = not (receipt.warnings and _must_wait(store, receipt))
-    waits.wait_for_dings(store, [receipt], seconds if is_coming else 0)
+    is_coming = not (receipt.warnings and (yield from _must_wait(receipt)))
+    yield from waits.wait_for_dings.steps([receipt], seconds if is_coming else 0)
     if receipt.delivery == "attempted":
         receipt.delivery = "queued"
     if is_coming and receipt.state == "unread" and receipt.delivery != "delivered":
         with suppress(RedisAway, Refused):
-            receipt.warnings += _setbacks(inbox.trace(store, receipt.message_id))
+            receipt.warnings += _setbacks((yield from inbox.trace.steps(receipt.message_id)))
     return receipt
 
 
-def _must_wait(store: Store, receipt: Receipt) -> bool:
+def _must_wait(receipt: Receipt) -> Steps[bool]:
     with suppress(RedisAway):
-        return any(stats.warnings(store, [receipt.recipient]))
+        return any((yield from stats.warnings.steps([receipt.recipient])))
     return True
 
 
@@ -85,10 +90,10 @@ def _setbacks(trace: Trace) -> list[str]:
 
 
 def _envelope(
-    directory: Directory, to: str, sender: str, key: str | None, content: Mapping[str, Any]
-) -> ValidEnvelope:
+    to: str, sender: str, key: str | None, content: Mapping[str, Any]
+) -> Steps[ValidEnvelope]:
     event_id = os.urandom(8).hex() if key is None else checked("key", check_identifier, key)
     envelope = validate({**content, "recipient": to, "source": "mail", "event_id": event_id})
     # Set after validation, which refuses this prefix to producers.
-    envelope["source"] = MAIL_PREFIX + directory.require_live(sender)
+    envelope["source"] = MAIL_PREFIX + (yield from directory.require_live.steps(sender))
     return envelope

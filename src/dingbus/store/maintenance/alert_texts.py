@@ -3,7 +3,9 @@
 from dingbus.model.message import Message
 from dingbus.model.text import counted, safe_line
 from dingbus.model.times import format_duration, format_time
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+)
 from dingbus.store.records import Record
 from dingbus.store.stats import stats
 
@@ -15,7 +17,7 @@ _HEADLINES = {
 }
 
 
-def about_message(store: Store, kind: str, record: Record, stands_for_all: bool) -> tuple[str, str]:
+def about_message(kind: str, record: Record, stands_for_all: bool) -> Steps[tuple[str, str]]:
     """With `stands_for_all`, no alert follows for the rest of its episode or burst."""
     message, name = record.message, record.message.recipient
     reasons = [fact.detail for fact in record.history if fact.what in ("error", "unavailable")]
@@ -30,7 +32,10 @@ def about_message(store: Store, kind: str, record: Record, stands_for_all: bool)
     if message.state == "unread":
         lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
     if stands_for_all and kind == "failed":
-        [counts], [progress] = stats.counts(store, [name]), stats.progress(store, [name])
+        [counts], [progress] = (
+            (yield from stats.counts.steps([name])),
+            (yield from stats.progress.steps([name])),
+        )
         if (affected := counts.failed + progress.queued) > 1:
             subject += f"; {counted(affected, 'message')} affected"
         lines += [
@@ -55,13 +60,13 @@ def stranded(message: Message, alert_after: float) -> tuple[str, str]:
     return f"{name} has left a message {message.state} for over {patience}", body
 
 
-def about_inbox(store: Store, kind: str, name: str, first: Record | None) -> tuple[str, str]:
+def about_inbox(kind: str, name: str, first: Record | None) -> Steps[tuple[str, str]]:
     if kind == "retired":
         return f"{name} retired with unread messages", (
             f"{name} retired without a successor, so its unread messages became unavailable.\n"
             f"List them with `dingbus ls {name} --all`; `dingbus read ID` still shows each.\n"
         )
-    [counts] = stats.counts(store, [name])
+    [counts] = yield from stats.counts.steps([name])
     if kind == "held" and first:
         return f"{name} holds {counted(counts.held or 1, 'message')} for approval", (
             f"The first of this burst is {first.message.id}, from {first.message.source}.\n"
@@ -78,7 +83,7 @@ def about_inbox(store: Store, kind: str, name: str, first: Record | None) -> tup
             f"DINGs to {name} arrive again",
             left if counts.failed else "Nothing is left to do.\n",
         )
-    [progress] = stats.progress(store, [name])
+    [progress] = yield from stats.progress.steps([name])
     return f"The store cannot work on the inbox of {name}", (
         f"Reason: {safe_line(progress.fault or 'it has passed')}\n"
         "Other inboxes go on. What to do: dingbus doctor\n"

@@ -1,40 +1,38 @@
 """Passing on a retired recipient's waiting messages. Anyone may resume this after a crash."""
 
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, chain
 
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.times import to_millis
 from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    script,
+)
 from dingbus.store.gate import gate
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
-
-class Step(NamedTuple):
-    messages: int
-    body_bytes: int
+# How many messages, and how many bytes of bodies.
+_SMALL_STEP, _FULL_STEP = (25, 2**20), (keys.PAGE, 2**25)
 
 
-SMALL_STEP = Step(25, 2**20)
-FULL_STEP = Step(keys.PAGE, 2**25)
-
-
-def pass_on_some(store: Store, key: str, size: Step) -> bool:
+def pass_on_some(key: str, *, is_small: bool) -> Steps[bool]:
     """Says whether any moved. If the successor cannot take one yet, the rest wait behind it."""
-    oldest = store.run("maintenance/close_inbox", key)
+    most, most_bytes = _SMALL_STEP if is_small else _FULL_STEP
+    oldest = yield from _close_inbox(key, {})
     if isinstance(oldest, bytes):
         return oldest == b"closing"
-    found = list(map(records.parse, oldest[: size.messages]))
+    found = list(map(records.parse, oldest[:most]))
     totals = accumulate(record.message.size for record in found)
-    found = found[: sum(total <= size.body_bytes for total in totals)]
+    found = found[: sum(total <= most_bytes for total in totals)]
     if not found:
         return False
     retired = f"{found[0].message.recipient} retired"
-    if successor := Directory(store).successor_of(key):
-        outcomes = _forward(store, found, successor)
+    if successor := (yield from directory.successor_of(key)):
+        outcomes = yield from _forward(found, successor)
         refused = {
             message_id: f"{retired}. {outcome.message}"
             for message_id, outcome in outcomes.items()
@@ -45,24 +43,27 @@ def pass_on_some(store: Store, key: str, size: Step) -> bool:
         refused = {each.message.id: f"{retired}, and so did its successor" for each in found}
         moved = True
     if refused:
-        store.run(
-            "maintenance/close_inbox", key, *(word for pair in refused.items() for word in pair)
-        )
+        yield from _close_inbox(key, refused)
     return moved
+
+
+def _close_inbox(key: str, refused: dict[str, str]) -> Steps[bytes | list[bytes]]:
+    """`refused` has the reason for each message that the successor will not take."""
+    return script("maintenance/close_inbox", key, *chain.from_iterable(refused.items()))
 
 
 def _may_pass_later(outcome: gate.Outcome) -> bool:
     return isinstance(outcome, TryAgain) or getattr(outcome, "code", "") == "recipient_retired"
 
 
-def _forward(store: Store, found: list[Record], successor: str) -> dict[str, gate.Outcome]:
+def _forward(found: list[Record], successor: str) -> Steps[dict[str, gate.Outcome]]:
     ids = [record.message.id for record in found]
-    bodies: Any = store.call(lambda client: client.hmget(keys.BODIES, ids))
+    bodies = yield from command("HMGET", keys.BODIES, *ids)
     # A message with no body was forwarded and purged by another process.
     copies = [
         _copy(*each, successor) for each in zip(found, bodies, strict=True) if each[1] is not None
     ]
-    outcomes = gate.accept_each(store, copies)
+    outcomes = yield from gate.accept_each.steps(copies)
     return {copy["forward_of"]: outcome for copy, outcome in zip(copies, outcomes, strict=True)}
 
 

@@ -28,7 +28,7 @@ end
 
 local function expire_due()
   return each_due(K.EXPIRY, function(id)
-    local owner = (call('HGET', K.CONTENTS, id) or ''):match('\31([^\31]+)') or 'postmaster'
+    local owner = (call('HGET', K.CONTENTS, id) or ''):match('\31([^\31]+)') or K.POSTMASTER
     guarded(owner:lower(), expire, id)
   end)
 end

@@ -4,25 +4,32 @@ Roles sweep every second until nothing is left. Every reader first takes one sma
 inbox works with no worker, and another inbox's backlog costs it next to nothing.
 """
 
-from dingbus.store.backend.store import Store
-from dingbus.store.maintenance import alerts, retirement
+from dingbus.store.backend.steps import Steps, operation, pairs, script
 
 
-def step(store: Store) -> None:
-    """A reader's step."""
-    _take_step(store, retirement.SMALL_STEP)
+@operation
+def step(*, is_small: bool = True) -> Steps[bool]:
+    """Says whether anything moved, or is still due."""
+    more, pending, retiring = yield from _sweep()
+    if not (pending or retiring):
+        return more
+    # They need the gate, which most readers never load.
+    from dingbus.store.maintenance import alerts, retirement
+
+    moved = False
+    for key in retiring:
+        moved |= yield from retirement.pass_on_some(key.decode(), is_small=is_small)
+    if moved:
+        more, pending, _ = yield from _sweep()
+    return (yield from alerts.raise_pending(pending)) or moved or more
 
 
-def finish(store: Store) -> None:
-    while _take_step(store, retirement.FULL_STEP):
+@operation
+def finish() -> Steps[None]:
+    while (yield from step.steps(is_small=False)):
         pass
 
 
-def _take_step(store: Store, size: retirement.Step) -> bool:
-    """Says whether anything moved, or is still due."""
-    more, pending, retiring = store.run("maintenance/sweep")
-    moved = [retirement.pass_on_some(store, key.decode(), size) for key in retiring]
-    if any(moved):
-        more, pending, _ = store.run("maintenance/sweep")
-    raised = alerts.raise_pending(store, dict(zip(pending[::2], pending[1::2], strict=True)))
-    return bool(more or any(moved) or raised)
+def _sweep() -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
+    more, pending, retiring = yield from script("maintenance/sweep")
+    return bool(more), pairs(pending), retiring

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from dingbus import logs
 from dingbus.errors import RedisAway, Refused
 from dingbus.store import keys
+from dingbus.store.backend.private_server import PrivateServer
+from dingbus.store.backend.steps import Steps, command, locally, script
 
 if TYPE_CHECKING:
     from dingbus.store.backend.store import Store
@@ -13,10 +15,10 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_REPORTS = 2
 
 
-def migrate(store: "Store") -> None:
+def migrate(private: PrivateServer | None) -> Steps[None]:
     """Take steps until none is left. Any number of processes may, and any may be killed."""
     try:
-        progress = _first_step(store)
+        progress = yield from locally(_copy_and_begin) if private else _split_records()
     except Refused:
         raise RedisAway(
             f"This bus must first be upgraded to format {keys.FORMAT_VERSION}, and this Redis user "
@@ -30,15 +32,19 @@ def migrate(store: "Store") -> None:
         if done < total and time.monotonic() >= report_at:
             logs.warning(f"upgrading the bus: {done:,} of {total:,} messages")
             report_at = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-        progress = store.run("migrations/0002_split_records")
+        progress = yield from _split_records()
     logs.warning(f"upgraded the bus to format {keys.FORMAT_VERSION}")
 
 
-def _first_step(store: "Store") -> list[int] | None:
-    if not store.private:
-        return store.run("migrations/0002_split_records")  # type: ignore[no-any-return]
+def _split_records() -> Steps[list[int] | None]:
+    """One step towards format 2. Returns the messages done and in all, or None at the end."""
+    return script("migrations/0002_split_records")
+
+
+def _copy_and_begin(store: "Store") -> list[int] | None:
+    assert store.private
     # The lock lasts until the store has changed, so that no other process copies it after that.
     with store.private.copying():
-        if store.call(lambda client: client.get(keys.FORMAT)) in (b"1", None):
+        if store.run(command("GET", keys.FORMAT)) in (b"1", None):
             logs.warning(f"copied the bus's files to {store.private.copy('format-1')}")
-        return store.run("migrations/0002_split_records")  # type: ignore[no-any-return]
+        return store.run(_split_records())

@@ -1,92 +1,91 @@
 """Who is on the bus, for the paths that must start quickly and so load no pydantic model."""
 
 import json
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 from dingbus.errors import Refused
 from dingbus.model.names import POSTMASTER, name_key, nearest
-from dingbus.store.backend.store import Store
+from dingbus.store import keys
+from dingbus.store.backend.steps import Steps, operation, script, whole_hash
 
-# Suggesting compares a name with every recipient's, so a batch gets only so many.
-_MOST_SUGGESTED_FOR = 10
-
-
-def all_declarations(store: Store) -> list[bytes]:
-    found: dict[bytes, bytes] = {}
-    cursor = b"0"
-    while True:
-        cursor, page = store.run("recipients/list", cursor)
-        found.update(zip(page[::2], page[1::2], strict=True))
-        if cursor == b"0":
-            return list(found.values())
+Declaration = dict[str, Any]
 
 
-class Directory:
-    """A snapshot of the declarations, each read when first needed."""
+def stored(name: str) -> Steps[bytes | None]:
+    return script("recipients/get", name_key(name))
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._found: dict[str, dict[str, Any] | None] = {}
-        self._suggestions: dict[str, list[str]] = {}
 
-    @cached_property
-    def everyone(self) -> list[dict[str, Any]]:
-        return [json.loads(stored) for stored in all_declarations(self._store)]
+def all_stored() -> Steps[list[bytes]]:
+    yield from stored(POSTMASTER)  # A script, because only those check the store's format.
+    return list((yield from whole_hash(keys.RECIPIENTS)).values())
 
-    def find(self, name: str) -> dict[str, Any] | None:
-        key = name_key(name)
-        if key not in self._found:
-            stored = self._store.run("recipients/get", key)
-            built_in = {"name": POSTMASTER, "status": "active"} if key == POSTMASTER else None
-            self._found[key] = json.loads(stored) if stored else built_in
-        return self._found[key]
 
-    def is_live(self, name: str) -> bool:
-        found = self.find(name)
-        return found is not None and found["status"] != "retired"
+@operation
+def everyone() -> Steps[list[Declaration]]:
+    return list(map(json.loads, (yield from all_stored())))
 
-    def require_live(self, name: str) -> str:
-        """The name as it was declared."""
-        found = self.find(name)
-        if found is None:
-            raise self.unknown(name)
-        if found["status"] == "retired":
-            raise self.retired(name)
-        return str(found["name"])
 
-    def successor_of(self, name: str) -> str | None:
-        """The live recipient at the end of a retired one's chain of successors."""
-        seen = set()
-        while (found := self.find(name)) and found.get("successor") and name not in seen:
-            seen.add(name)
-            name = found["successor"]
-        return name if seen and self.is_live(name) else None
+@operation
+def find(name: str) -> Steps[Declaration | None]:
+    found = (yield from stored(name)) or (name.lower() == POSTMASTER and keys.BUILT_IN_POSTMASTER)
+    return json.loads(found) if found else None
 
-    def unknown(self, name: str) -> Refused:
-        if name not in self._suggestions and len(self._suggestions) < _MOST_SUGGESTED_FOR:
-            live = [each["name"] for each in self.everyone if each["status"] != "retired"]
-            self._suggestions[name] = nearest(name, live)
-        near = self._suggestions.get(name, [])
-        fix = (
-            f"Did you mean {' or '.join(near)}?"
-            if near
-            else f"See `dingbus recipient ls`, or run `dingbus recipient add {name}`."
-        )
-        return Refused(
-            "unknown_recipient",
-            f"There is no recipient {name}. {fix}",
-            recipient=name,
-            suggestions=near,
-        )
 
-    def retired(self, name: str) -> Refused:
-        successor = self.successor_of(name)
-        fix = (
-            f"Its successor is {successor}."
-            if successor
-            else f"`dingbus recipient restore {name}` brings it back."
-        )
-        return Refused(
-            "recipient_retired", f"{name} is retired. {fix}", recipient=name, successor=successor
-        )
+@operation
+def is_live(name: str) -> Steps[bool]:
+    found = yield from find.steps(name)
+    return found is not None and found["status"] != "retired"
+
+
+@operation
+def require_live(name: str) -> Steps[str]:
+    """The name as it was declared."""
+    found = yield from find.steps(name)
+    if found is None:
+        raise (yield from unknown.steps(name))
+    if found["status"] == "retired":
+        raise (yield from retired.steps(name))
+    return str(found["name"])
+
+
+def successor_of(name: str) -> Steps[str | None]:
+    """The live recipient at the end of a retired one's chain of successors."""
+    seen = set()
+    while (found := (yield from find.steps(name))) and found.get("successor") and name not in seen:
+        seen.add(name)
+        name = found["successor"]
+    return name if seen and found and found["status"] != "retired" else None
+
+
+@operation
+def unknown(name: str) -> Steps[Refused]:
+    return unknown_among(name, (yield from everyone.steps()))
+
+
+def unknown_among(name: str, declared: Sequence[Declaration]) -> Refused:
+    near = nearest(name, [each["name"] for each in declared if each["status"] != "retired"])
+    fix = (
+        f"Did you mean {' or '.join(near)}?"
+        if near
+        else f"See `dingbus recipient ls`, or run `dingbus recipient add {name}`."
+    )
+    return Refused(
+        "unknown_recipient",
+        f"There is no recipient {name}. {fix}",
+        recipient=name,
+        suggestions=near,
+    )
+
+
+@operation
+def retired(name: str) -> Steps[Refused]:
+    successor = yield from successor_of(name)
+    fix = (
+        f"Its successor is {successor}."
+        if successor
+        else f"`dingbus recipient restore {name}` brings it back."
+    )
+    return Refused(
+        "recipient_retired", f"{name} is retired. {fix}", recipient=name, successor=successor
+    )

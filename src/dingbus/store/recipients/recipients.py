@@ -10,8 +10,13 @@ from dingbus.errors import InvalidInput, Refused
 from dingbus.model.names import POSTMASTER, name_key
 from dingbus.model.recipient import Recipient
 from dingbus.store.backend import server
-from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory, all_declarations
+from dingbus.store.backend.steps import (
+    Steps,
+    clock,
+    operation,
+    script,
+)
+from dingbus.store.recipients import directory
 
 # Stored beside the declaration, for the scripts.
 _DERIVED = ("transport", "coalesced", "retired_at")
@@ -24,32 +29,36 @@ def parse(stored: bytes) -> Recipient:
     return Recipient.model_construct(**{**fields, "allow": tuple(fields.get("allow", ()))})
 
 
-def find(store: Store, name: str) -> Recipient | None:
-    return _read(store, name)[1]
+@operation
+def find(name: str) -> Steps[Recipient | None]:
+    return (yield from _read(name))[1]
 
 
-def get(store: Store, name: str) -> Recipient:
-    if (found := find(store, name)) is None:
-        raise Directory(store).unknown(name)
+@operation
+def get(name: str) -> Steps[Recipient]:
+    if (found := (yield from find.steps(name))) is None:
+        raise (yield from directory.unknown.steps(name))
     return found
 
 
-def declared(store: Store) -> list[Recipient]:
+@operation
+def declared() -> Steps[list[Recipient]]:
     """All that users declared, retired ones too, by name."""
-    return sorted(map(parse, all_declarations(store)), key=lambda each: each.key)
+    return sorted(map(parse, (yield from directory.all_stored())), key=lambda each: each.key)
 
 
+@operation
 def add(
-    store: Store, name: str, options: Mapping[str, Any], *, declared_in: str | None = None
-) -> tuple[Recipient | None, Recipient]:
+    name: str, options: Mapping[str, Any], *, declared_in: str | None = None
+) -> Steps[tuple[Recipient | None, Recipient]]:
     """Create a recipient, or change the options given. Returns it as it was and as it is."""
     name_key(name)
     new = Recipient(name=name, host=settings.host())
     if "host" in options and not options["host"]:
         options = {**options, "host": new.host}
-    if store.private and not store.private.folder.exists():
+    if (yield from server.is_missing.steps()):
         new.changed(options)  # A mistake should not leave a new bus behind.
-    server.prepare(store)
+    yield from server.prepare.steps()
 
     def apply(current: Recipient | None) -> Recipient:
         if current and current.status == "retired":
@@ -57,10 +66,11 @@ def add(
         changed = (current or new).changed(options)
         return changed.model_copy(update={"declared_in": declared_in or changed.declared_in})
 
-    return _update(store, name, apply)
+    return (yield from _update(name, apply))
 
 
-def set_status(store: Store, name: str, status: str) -> Recipient:
+@operation
+def set_status(name: str, status: str) -> Steps[Recipient]:
     """Pause or resume."""
 
     def apply(current: Recipient) -> Recipient:
@@ -68,41 +78,41 @@ def set_status(store: Store, name: str, status: str) -> Recipient:
             raise _restore_first(current)
         return current.model_copy(update={"status": status})
 
-    return _update_existing(store, name, apply)
+    return (yield from _update_existing(name, apply))
 
 
-def retire(store: Store, name: str, successor: str | None = None) -> Recipient:
+@operation
+def retire(name: str, successor: str | None = None) -> Steps[Recipient]:
     """Close the gate. A sweep then passes on the waiting messages."""
     if name_key(name) == POSTMASTER:
         raise InvalidInput("invalid_input", "postmaster takes the alerts, so it cannot retire.")
 
     def apply(current: Recipient) -> Recipient:
-        checked_name = None if successor is None else _check_successor(store, current, successor)
-        if current.status == "retired" and not checked_name:
+        if current.status == "retired" and successor is None:
             return current
-        return current.model_copy(update={"status": "retired", "successor": checked_name})
+        return current.model_copy(update={"status": "retired", "successor": successor})
 
-    return _update_existing(store, name, apply)
+    return (yield from _update_existing(name, apply))
 
 
-def restore(store: Store, name: str) -> Recipient:
+@operation
+def restore(name: str) -> Steps[Recipient]:
     def apply(current: Recipient) -> Recipient:
         if current.status != "retired":
             return current
         return current.model_copy(update={"status": "active", "successor": None})
 
-    return _update_existing(store, name, apply)
+    return (yield from _update_existing(name, apply))
 
 
-def _check_successor(store: Store, retiring: Recipient, successor: str) -> str:
-    directory = Directory(store)
-    if (directory.successor_of(successor) or successor).lower() == retiring.key:
+def _check_successor(retiring: Recipient, successor: str) -> Steps[str]:
+    if ((yield from directory.successor_of(successor)) or successor).lower() == retiring.key:
         raise Refused(
             "successor_cycle",
             f"{successor} leads back to {retiring.name}: successors cannot form a cycle. "
             "Choose another live recipient.",
         )
-    return directory.require_live(successor)
+    return (yield from directory.require_live.steps(successor))
 
 
 def _restore_first(recipient: Recipient) -> Refused:
@@ -116,36 +126,42 @@ def _restore_first(recipient: Recipient) -> Refused:
     )
 
 
-def _read(store: Store, name: str) -> tuple[bytes, Recipient | None]:
-    stored = store.run("recipients/get", name_key(name))
+def _read(name: str) -> Steps[tuple[bytes, Recipient | None]]:
+    stored = yield from directory.stored(name)
     if stored:
         return stored, parse(stored)
     is_built_in = name.lower() == POSTMASTER
     return b"", Recipient(name=POSTMASTER, host=settings.host()) if is_built_in else None
 
 
-def _update_existing(store: Store, name: str, apply: Callable[[Recipient], Recipient]) -> Recipient:
-    return _update(store, name, lambda current: apply(current or get(store, name)))[1]
+def _update_existing(name: str, apply: Callable[[Recipient], Recipient]) -> Steps[Recipient]:
+    found = yield from get.steps(name)  # A recipient is never deleted.
+    return (yield from _update(name, lambda current: apply(current or found)))[1]
 
 
 def _update(
-    store: Store, name: str, apply: Callable[[Recipient | None], Recipient]
-) -> tuple[Recipient | None, Recipient]:
+    name: str, apply: Callable[[Recipient | None], Recipient]
+) -> Steps[tuple[Recipient | None, Recipient]]:
     while True:
-        stored, before = _read(store, name)
+        stored, before = yield from _read(name)
         after = apply(before)
+        if after is not before and after.successor is not None:
+            successor = yield from _check_successor(after, after.successor)
+            after = after.model_copy(update={"successor": successor})
         if stored and before and after.model_dump() == before.model_dump():
             return before, after
-        if store.run("recipients/save", after.key, stored, stored_form(store, after)) == b"saved":
+        changed = yield from stored_form.steps(after)
+        if (yield from script("recipients/save", after.key, stored, changed)) == b"saved":
             return before, after
 
 
-def stored_form(store: Store, recipient: Recipient) -> str:
+@operation
+def stored_form(recipient: Recipient) -> Steps[str]:
     fields = {
         **recipient.model_dump(mode="json"),
         "transport": recipient.transport,
         "coalesced": recipient.coalesced,
-        "retired_at": recipient.status == "retired" and store.now(),
+        "retired_at": recipient.status == "retired" and (yield from clock()),
     }
     # In Lua, a null and an empty list are both true.
     kept = {

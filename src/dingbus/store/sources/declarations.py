@@ -9,8 +9,13 @@ from dingbus.model.declaration import differences
 from dingbus.model.source import Source, SourceOptions, validate_options
 from dingbus.model.times import to_millis
 from dingbus.store.backend import server
-from dingbus.store.backend.store import Store
-from dingbus.store.recipients.directory import Directory
+from dingbus.store.backend.steps import (
+    Steps,
+    clock,
+    operation,
+    script,
+)
+from dingbus.store.recipients import directory
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Stored
 from dingbus.store.sources.state import Fields, Record, State, encode_fields, encode_source, skipped
@@ -18,23 +23,23 @@ from dingbus.store.sources.state import Fields, Record, State, encode_fields, en
 _FRESH_START = dict.fromkeys(["crashes", "crashing_since", "restart_at", "parked"])
 
 
+@operation
 def add(
-    store: Store,
     name: str,
     options: Mapping[str, Any],
     *,
     warn: Callable[[str], None] = logs.warning,
-) -> tuple[Source | None, Source]:
+) -> Steps[tuple[Source | None, Source]]:
     """Check a whole declaration and store it. Returns the source as it was and as it is."""
     valid = validate_options(name, options)
-    server.prepare(store)
-    directory = Directory(store)
-    known = {each.lower() for found in sources.read(store, name) for each in found.source.to}
+    yield from server.prepare.steps()
+    stored = yield from sources.read.steps(name)
+    known = {each.lower() for found in stored for each in found.source.to}
     for recipient in valid.to:
         # A script must still run after one of its sources' recipients has retired.
         if recipient.lower() not in known:
-            directory.require_live(recipient)
-    before, after = declare(store, name, valid)
+            yield from directory.require_live.steps(recipient)
+    before, after = yield from declare.steps(name, valid)
     if before:
         for surprise in _surprises(before, after, valid.model_fields_set):
             warn(surprise)
@@ -60,10 +65,13 @@ def _surprises(before: Source, after: Source, given: set[str]) -> Iterator[str]:
         )
 
 
+@operation
 def declare(
-    store: Store, name: str, options: SourceOptions, *, declared_in: str | None = None
-) -> tuple[Source | None, Source]:
-    return _update(store, name, lambda current: redeclared(current, name, options, declared_in))
+    name: str, options: SourceOptions, *, declared_in: str | None = None
+) -> Steps[tuple[Source | None, Source]]:
+    return (
+        yield from _update(name, lambda current: redeclared(current, name, options, declared_in))
+    )
 
 
 def redeclared(
@@ -78,37 +86,45 @@ def redeclared(
     )
 
 
-def set_paused(store: Store, name: str, paused: bool) -> Source:
+@operation
+def set_paused(name: str, paused: bool) -> Steps[Source]:
     """Resuming also starts a parked source again."""
 
+    found = yield from sources.get.steps(name)
+
     def apply(current: Source | None) -> Source:
-        return (current or sources.get(store, name).source).model_copy(update={"paused": paused})
+        return (current or found.source).model_copy(update={"paused": paused})
 
-    return _update(store, name, apply, unparks=not paused)[1]
+    return (yield from _update(name, apply, unparks=not paused))[1]
 
 
-def remove(store: Store, name: str) -> Source:
+@operation
+def remove(name: str) -> Steps[Source]:
     """Forget its declaration and history. Its messages and receipts stay."""
-    removed = sources.get(store, name).source
-    while (found := sources.read(store, name)) and not _save(store, name, found[0], ""):
+    removed = (yield from sources.get.steps(name)).source
+    while (found := (yield from sources.read.steps(name))) and not (
+        yield from _save(name, found[0], "")
+    ):
         pass
     return removed
 
 
 def _update(
-    store: Store, name: str, apply: Callable[[Source | None], Source], *, unparks: bool = False
-) -> tuple[Source | None, Source]:
+    name: str, apply: Callable[[Source | None], Source], *, unparks: bool = False
+) -> Steps[tuple[Source | None, Source]]:
     while True:
-        stored = next(iter(sources.read(store, name)), None)
+        stored = next(iter((yield from sources.read.steps(name))), None)
         before = stored.source if stored else None
         after = apply(before)
         is_revised = not before or _essence(before) != _essence(after)
-        fields, record = _slots_after_change(stored, after, stored.now if stored else store.now())
+        fields, record = _slots_after_change(
+            stored, after, stored.now if stored else (yield from clock())
+        )
         if is_revised or (unparks and stored and stored.state.parked):
             fields = {**fields, **_FRESH_START}
         elif before and before.declared_in == after.declared_in:
             return before, after
-        if _save(store, name, stored, encode_source(after), fields, record, is_revised):
+        if (yield from _save(name, stored, encode_source(after), fields, record, is_revised)):
             return before, after
 
 
@@ -140,15 +156,14 @@ def _slots_after_change(
 
 
 def _save(
-    store: Store,
     name: str,
     stored: Stored | None,
     declaration: str,
     fields: Fields | None = None,
     record: Record | None = None,
     is_revised: bool = True,
-) -> bool:
-    outcome = store.run(
+) -> Steps[bool]:
+    outcome = yield from script(
         "sources/save",
         name,
         stored.declaration if stored else "",

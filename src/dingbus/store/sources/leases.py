@@ -7,7 +7,11 @@ from typing import Literal
 
 from dingbus.model.source import Source
 from dingbus.store import keys
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    operation,
+    script,
+)
 from dingbus.store.sources import sources
 from dingbus.store.sources.state import (
     Fields,
@@ -45,69 +49,78 @@ class Lease:
     retired: Retired
 
 
-def hosts(store: Store) -> tuple[int, list[Host]]:
+@operation
+def hosts() -> Steps[tuple[int, list[Host]]]:
     """Redis's time, and every host with sources."""
-    now, rows = store.run("sources/hosts")
+    now, rows = yield from script("sources/hosts")
     return now, [
         Host(name.decode(), due and int(due), alarm and int(alarm) * 1000, bool(waiting))
         for name, due, alarm, waiting in rows
     ]
 
 
-def take(store: Store, host: str, kind: Kind, *, room: int, only: str = "") -> list[Lease]:
-    now, rows = store.run("sources/take", host, kind, os.urandom(8).hex(), room, only)
+@operation
+def take(host: str, kind: Kind, *, room: int, only: str = "") -> Steps[list[Lease]]:
+    now, rows = yield from script("sources/take", host, kind, os.urandom(8).hex(), room, only)
     return [
         Lease(parse_source(json), State.parse(state), now, parse_retired(retired))
         for json, state, retired in rows
     ]
 
 
-def renew(store: Store, held: Sequence[tuple[Lease, str]]) -> list[bool]:
+@operation
+def renew(held: Sequence[tuple[Lease, str]]) -> Steps[list[bool]]:
     """For each lease and its reason for waiting, whether its command may go on."""
     arguments = [
         str(value)
         for lease, waiting in held
         for value in (lease.source.name, lease.state.token, lease.state.revision, waiting)
     ]
-    return list(map(bool, store.run("sources/renew", *arguments)))
+    return list(map(bool, (yield from script("sources/renew", *arguments))))
 
 
+@operation
 def advance(
-    store: Store,
     lease: Lease,
     step: str,
     fields: Fields,
     record: Record | None,
     *,
     unless_revised: bool,
-) -> bool:
+) -> Steps[bool]:
     """False if the lease is lost. The same `step` twice in a row is written once."""
     return bool(
-        store.run(
-            "sources/advance",
-            lease.source.name,
-            lease.state.token,
-            step,
-            lease.state.revision if unless_revised else "",
-            encode_fields(fields),
-            record.encode() if record else "",
+        (
+            yield from script(
+                "sources/advance",
+                lease.source.name,
+                lease.state.token,
+                step,
+                lease.state.revision if unless_revised else "",
+                encode_fields(fields),
+                record.encode() if record else "",
+            )
         )
     )
 
 
-def review(store: Store) -> list[str]:
+@operation
+def review() -> Steps[list[str]]:
     """Bring back the times that lie ahead of a clock that went back. Returns whose they were."""
-    cursor, rewound = store.run("sources/review", 0)
-    while int(cursor):
-        cursor, more = store.run("sources/review", cursor)
+    cursor, rewound = b"0", []
+    while True:
+        cursor, more = yield from script("sources/review", cursor)
         rewound += more
+        if not int(cursor):
+            break
     return [name.decode() for name in rewound]
 
 
-def ask(store: Store, name: str) -> int:
+@operation
+def ask(name: str) -> Steps[int]:
     """Ask for a run outside the schedule. Returns the slot under which history will show it."""
-    if not (asked := store.run("sources/ask", name)):
-        raise sources.unknown(store, name)
+    if not (asked := (yield from script("sources/ask", name))):
+        raise (yield from sources.unknown.steps(name))
     return int(asked)
 
 

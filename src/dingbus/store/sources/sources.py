@@ -10,7 +10,12 @@ from dingbus.model.source import Source, slot_text
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
 from dingbus.store import keys
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    operation,
+    script,
+)
 from dingbus.store.sources.state import Record, Retired, State, parse_retired, parse_source
 from dingbus.store.stats import heartbeats
 
@@ -79,9 +84,10 @@ class Stored:
     now: int
 
 
-def read(store: Store, *names: str) -> list[Stored]:
+@operation
+def read(*names: str) -> Steps[list[Stored]]:
     """Those of `names` that exist, or all, by name."""
-    now, rows = store.run(
+    now, rows = yield from script(
         "sources/list", *(checked("name", check_identifier, each) for each in names)
     )
     found = [
@@ -101,34 +107,37 @@ def read(store: Store, *names: str) -> list[Stored]:
     return sorted(found, key=lambda each: each.source.name)
 
 
-def get(store: Store, name: str) -> Stored:
-    if not (found := read(store, name)):
-        raise unknown(store, name)
+@operation
+def get(name: str) -> Steps[Stored]:
+    if not (found := (yield from read.steps(name))):
+        raise (yield from unknown.steps(name))
     return found[0]
 
 
-def declared(store: Store) -> list[Source]:
-    return [each.source for each in read(store)]
+@operation
+def declared() -> Steps[list[Source]]:
+    return [each.source for each in (yield from read.steps())]
 
 
-def statuses(store: Store, *names: str) -> list[Status]:
-    found = read(store, *names)
-    everyone = heartbeats.everyone(store) if found else []
+@operation
+def statuses(*names: str) -> Steps[list[Status]]:
+    found = yield from read.steps(*names)
+    everyone = (yield from heartbeats.everyone.steps()) if found else []
     alive = {(each.role, each.host) for each in everyone if each.alive_until > found[0].now}
     return [_status(each, alive) for each in found]
 
 
-def history(store: Store, name: str, limit: int | None = None) -> list[Record]:
+@operation
+def history(name: str, limit: int | None = None) -> Steps[list[Record]]:
     """The newest `limit` records, oldest first. The store keeps 1,000 for each source."""
-    get(store, name)
-    stored: list[Any] = store.call(
-        lambda client: client.lrange(keys.SOURCE_HISTORY + name, -(limit or 0), -1)
-    )
+    yield from get.steps(name)
+    stored = yield from command("LRANGE", keys.SOURCE_HISTORY + name, -(limit or 0), -1)
     return sorted(map(Record.parse, stored), key=lambda record: record.slot)
 
 
-def unknown(store: Store, name: str) -> Refused:
-    near = nearest(name, [each.name for each in declared(store)])
+@operation
+def unknown(name: str) -> Steps[Refused]:
+    near = nearest(name, [each.name for each in (yield from declared.steps())])
     fix = f"Did you mean {' or '.join(near)}?" if near else "See `dingbus source ls`."
     return Refused(
         "unknown_source", f"There is no source {name}. {fix}", source=name, suggestions=near

@@ -12,6 +12,12 @@ from typing import Any
 
 from dingbus import logs
 from dingbus.errors import DingbusError
+from dingbus.store.backend.steps import (
+    Steps,
+    clock,
+    operation,
+    script,
+)
 from dingbus.store.backend.store import Store
 from dingbus.store.stats import progress
 
@@ -51,7 +57,7 @@ def announce(
         own = {"role": role, "host": host, "pid": os.getpid(), "details": told}
         own["clock"] = round(time.time() * 1000)
         try:
-            store.run("stats/beat", f"{role}:{host}", instance, lifetime, json.dumps(own))
+            write(store, own, instance, lifetime)
         except DingbusError as error:
             trouble.seen(error)
             progress.excuse_all()
@@ -77,19 +83,33 @@ def announce(
         thread.join(_SECONDS_BETWEEN_BEATS)
 
 
-def everyone(store: Store) -> list[Heartbeat]:
+@operation
+def write(own: dict[str, Any], instance: str, lifetime: int) -> Steps[None]:
+    """A lifetime of 0 milliseconds is a clean stop."""
+    yield from script(
+        "stats/beat", f"{own['role']}:{own['host']}", instance, lifetime, json.dumps(own)
+    )
+
+
+@operation
+def everyone() -> Steps[list[Heartbeat]]:
     """The live processes, and for each role and host the last that stopped."""
     return [
-        Heartbeat(**json.loads(each)) for each in store.run("stats/heartbeats", _LIFETIME_MILLIS)
+        Heartbeat(**json.loads(each))
+        for each in (yield from script("stats/heartbeats", _LIFETIME_MILLIS))
     ]
 
 
-def alive_on(store: Store, host: str) -> set[tuple[str, int]]:
+@operation
+def alive_on(host: str) -> Steps[set[tuple[str, int]]]:
     """The role and id of each live process."""
-    heartbeats, now = everyone(store), store.now()
+    heartbeats, now = (yield from everyone.steps()), (yield from clock())
     live = (each for each in heartbeats if each.host == host and each.alive_until > now)
     return {(each.role, each.pid) for each in live}
 
 
-def is_alive(store: Store, role: str, host: str, pid: int | None = None) -> bool:
-    return any(name == role and pid in (None, own) for name, own in alive_on(store, host))
+@operation
+def is_alive(role: str, host: str, pid: int | None = None) -> Steps[bool]:
+    return any(
+        name == role and pid in (None, own) for name, own in (yield from alive_on.steps(host))
+    )

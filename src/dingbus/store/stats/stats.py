@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,7 +10,13 @@ from typing import Any
 from dingbus.model.message import Trace
 from dingbus.model.times import format_time, from_millis
 from dingbus.store import keys, records
-from dingbus.store.backend.store import Store
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    operation,
+    pairs,
+    script,
+)
 
 MILLIS_IN_HOUR = 3_600_000
 _RECIPIENTS_AT_ONCE = 100
@@ -24,10 +30,11 @@ class Traffic:
     hourly: Counter[tuple[str, int]]
 
 
-def traffic(store: Store) -> Traffic:
+@operation
+def traffic() -> Steps[Traffic]:
     found = Traffic(Counter(), Counter())
-    for field, count in store.call(lambda client: client.hgetall(keys.COUNTS)).items():
-        what, _, hour = field.decode().rpartition(":")  # type: ignore[union-attr]
+    for field, count in pairs((yield from command("HGETALL", keys.COUNTS))).items():
+        what, _, hour = field.decode().rpartition(":")
         found.totals[what] += int(count)
         found.hourly[what, int(hour)] = int(count)
     return found
@@ -62,31 +69,37 @@ class Progress:
     fault: str | None = None  # An error that a script met in this recipient's work.
 
 
-def counts(store: Store, names: Sequence[str]) -> list[Counts]:
+@operation
+def counts(names: Sequence[str]) -> Steps[list[Counts]]:
+    rows = yield from _each("stats/counts", names)
     return [
         Counts(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
-        for held, unread, read, archived, gone, failed, oldest in _each(
-            store, "stats/counts", names
-        )
+        for held, unread, read, archived, gone, failed, oldest in rows
     ]
 
 
-def progress(store: Store, names: Sequence[str]) -> list[Progress]:
-    return [Progress(**json.loads(each)) for each in _each(store, "stats/queue_progress", names)]
+@operation
+def progress(names: Sequence[str]) -> Steps[list[Progress]]:
+    return [
+        Progress(**json.loads(each)) for each in (yield from _each("stats/queue_progress", names))
+    ]
 
 
-def failures(store: Store, names: Sequence[str], limit: int) -> dict[str, list[Trace]]:
+@operation
+def failures(names: Sequence[str], limit: int) -> Steps[dict[str, list[Trace]]]:
     """For each recipient, its oldest unread messages whose DING failed."""
-    rows = zip(names, _each(store, "stats/failures", names, limit), strict=True)
+    rows = zip(names, (yield from _each("stats/failures", names, limit)), strict=True)
     return {name: [records.parse(each).trace for each in row] for name, row in rows}
 
 
-def warnings(store: Store, names: Sequence[str]) -> list[bytes]:
+@operation
+def warnings(names: Sequence[str]) -> Steps[list[bytes]]:
     """For each recipient, why a DING would have to wait (agents/listeners.lua), or nothing."""
-    return list(_each(store, "stats/warnings", names))
+    return _each("stats/warnings", names)
 
 
-def _each(store: Store, script: str, names: Sequence[str], *first: int) -> Iterator[Any]:
-    for start in range(0, len(names), _RECIPIENTS_AT_ONCE):
-        page = names[start : start + _RECIPIENTS_AT_ONCE]
-        yield from store.run(script, *first, *(name.lower() for name in page))
+def _each(name: str, recipients: Sequence[str], *first: int) -> Steps[list[Any]]:
+    rows: list[Any] = []
+    while page := recipients[len(rows) : len(rows) + _RECIPIENTS_AT_ONCE]:
+        rows += yield from script(name, *first, *map(str.lower, page))
+    return rows

@@ -1,0 +1,64 @@
+"""What every driver does about a request: when it is sent again, and what its failure means."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from dingbus.store.backend import failures, post_mortem, scripts
+from dingbus.store.backend.failures import Failure
+from dingbus.store.backend.private_server import PrivateServer
+from dingbus.store.backend.steps import Commands, Local, Request, Script, Word
+
+
+class Exchange(NamedTuple):
+    """One round trip, which a driver answers with the list of replies, or with a `Failure`."""
+
+    commands: Sequence[Sequence[Word]]
+    meanwhile: Callable[[], object] | None = None
+
+
+class Server(Protocol):
+    address: str
+    private: PrivateServer | None
+    is_fake: bool
+
+
+Exchanges: TypeAlias = Generator[Request | Exchange, Any, Any]
+
+
+def carry_out(request: Script | Commands, server: Server) -> Exchanges:
+    private = server.private
+    try:
+        try:
+            return (yield from _send(request, server))
+        except Failure as failure:
+            if not (failure.is_gone or failure.is_demoted):
+                raise
+            if private and failure.is_gone:
+                yield Local(lambda _: private.start())
+        return (yield from _send(_without_hints(request), server))
+    except Failure as failure:
+        full = post_mortem.full_disk(private.folder) if private and failure.is_gone else None
+        if not failure.is_older_format:
+            raise full or failures.explain(failure, server.address) from None
+    from dingbus.store.migrations import migrations
+
+    yield from migrations.migrate(private)
+    return (yield _without_hints(request))
+
+
+def _send(request: Script | Commands, server: Server) -> Exchanges:
+    if isinstance(request, Commands):
+        return (yield Exchange(request.commands))
+    script = scripts.load(request.name, flags=not server.is_fake)
+    by_hash = ("EVALSHA", script.sha, b"0", *request.arguments)
+    try:
+        commands = [request.behind, by_hash] if request.behind else [by_hash]
+        return (yield Exchange(commands, request.meanwhile))[-1]
+    except Failure as failure:
+        if failure.word != "NOSCRIPT":
+            raise
+    return (yield Exchange([("EVAL", script.text, b"0", *request.arguments)]))[0]
+
+
+def _without_hints(request: Script | Commands) -> Script | Commands:
+    return Script(request.name, request.arguments) if isinstance(request, Script) else request

@@ -1,0 +1,129 @@
+"""The seam to Redis. An operation is a generator that yields requests and decodes their replies.
+
+It does no I/O, so any driver can run it: `Store` is the one that blocks. Operations are composed
+with `yield from other.steps(…)`.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+from dingbus.store import keys
+
+if TYPE_CHECKING:
+    from dingbus.store.backend.store import Store
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Word: TypeAlias = str | bytes | float
+
+
+class Script(NamedTuple):
+    """Run `NAME.lua`. It may be sent again, so every script is safe to repeat."""
+
+    name: str
+    arguments: Sequence[Word]
+    # Two hints, which a script that is sent again goes without.
+    behind: Sequence[Word] = ()  # A blocking command for Redis to finish first.
+    meanwhile: Callable[[], object] | None = None  # Work to do while Redis does its own.
+
+
+class Commands(NamedTuple):
+    """Repeatable commands in one round trip. The reply is a list of theirs."""
+
+    commands: Sequence[Sequence[Word]]
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+class Local(NamedTuple):
+    """Blocking work on this machine, such as starting the private server."""
+
+    work: Callable[["Store"], Any]
+
+
+Request: TypeAlias = Script | Commands | Pause | Local
+Steps: TypeAlias = Generator[Request, Any, T]
+# Between its requests, it yields its results a page at a time.
+Pages: TypeAlias = Generator[Request | list[T], Any, None]
+
+
+class operation(Generic[P, T]):
+    """Lets blocking code call steps as a function whose first argument is the store."""
+
+    def __init__(self, steps: Callable[P, Steps[T]]) -> None:
+        self.steps = steps
+
+    def __call__(self, store: "Store", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return store.run(self.steps(*arguments, **options))
+
+
+class paged_operation(Generic[P, T]):
+    """The same for pages: the function returns an iterator, which asks Redis as it goes."""
+
+    def __init__(self, pages: Callable[P, Pages[T]]) -> None:
+        self.pages = pages
+
+    def __call__(self, store: "Store", /, *arguments: P.args, **options: P.kwargs) -> Iterator[T]:
+        pages = self.pages(*arguments, **options)
+        while (page := store.run(next_page(pages))) is not None:
+            yield from page
+
+    def steps(self, *arguments: P.args, **options: P.kwargs) -> Steps[list[T]]:
+        """All the results at once."""
+        pages, found = self.pages(*arguments, **options), []
+        while (page := (yield from next_page(pages))) is not None:
+            found += page
+        return found
+
+
+def next_page(pages: Pages[T]) -> Steps[list[T] | None]:
+    """None after the last."""
+    try:
+        yielded = next(pages)
+        while not isinstance(yielded, list):
+            try:
+                reply = yield yielded
+            except Exception as error:
+                yielded = pages.throw(error)
+            else:
+                yielded = pages.send(reply)
+    except StopIteration:
+        return None
+    return yielded
+
+
+def script(name: str, *arguments: Word) -> Steps[Any]:
+    return (yield Script(name, arguments))
+
+
+def command(*words: Word) -> Steps[Any]:
+    return (yield Commands([words]))[0]
+
+
+def locally(work: Callable[["Store"], T]) -> Steps[T]:
+    result: T = yield Local(work)
+    return result
+
+
+def clock() -> Steps[int]:
+    """Redis's clock in milliseconds: the only clock that decides anything."""
+    seconds, microseconds = yield from command("TIME")
+    return int(seconds) * 1000 + int(microseconds) // 1000
+
+
+def whole_hash(key: str) -> Steps[dict[bytes, bytes]]:
+    """Read a page at a time."""
+    found: dict[bytes, bytes] = {}
+    cursor = b"0"
+    while True:
+        cursor, page = yield from command("HSCAN", key, cursor, "COUNT", keys.PAGE)
+        found.update(pairs(page))
+        if cursor == b"0":
+            return found
+
+
+def pairs(flat: Sequence[T]) -> dict[T, T]:
+    """A hash as Redis sends it."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
