@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from chaos.history import Reported
 from dingbus import TryAgain
 from dingbus.health.doctor import examine
-from dingbus.runtime.supervisor import PeriodicTask, doing
+from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.store.backend.store import Store
 
 
 def watching(url: str, reported: list[Reported]) -> AbstractContextManager[None]:
     store = Store.open(url, timeout=2)
-    return doing([PeriodicTask("doctor", lambda: reported.extend(_faults(store)))])
+    return repeating(PeriodicTask("doctor", lambda: reported.extend(_faults(store))))
 
 
 def _faults(store: Store) -> Iterator[Reported]:

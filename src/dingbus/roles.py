@@ -12,7 +12,8 @@ from dingbus import logs, settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.model.names import POSTMASTER
 from dingbus.runtime import signals
-from dingbus.runtime.supervisor import Child, PeriodicTask, Supervisor
+from dingbus.runtime.periodic import PeriodicTask
+from dingbus.runtime.supervisor import Child, Supervisor
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
 from dingbus.scheduler.review import Review
 from dingbus.spool.backlog import backlog

@@ -8,7 +8,8 @@ import pytest
 
 from dingbus.health import doctor
 from dingbus.runtime import supervisor
-from dingbus.runtime.supervisor import Child, PeriodicTask, doing
+from dingbus.runtime.periodic import PeriodicTask, repeating
+from dingbus.runtime.supervisor import Child
 from dingbus.store import keys
 from dingbus.store.stats import heartbeats, progress
 from tests.harness import until
@@ -62,7 +63,7 @@ def test_a_worker_that_may_not_take_jobs_is_a_fault_until_it_may(user, bus, serv
 def test_work_that_hangs_is_a_fault_until_it_returns(bus):
     answered = threading.Event()
     with heartbeats.announce(bus._store, "spool", "here"):
-        with doing([PeriodicTask("spool", answered.wait, patience=0.01)]):
+        with repeating(PeriodicTask("spool", answered.wait, patience=0.01)):
             [stall] = until(lambda: stalls(bus))
             answered.set()
         until(lambda: not stalls(bus))
@@ -71,14 +72,14 @@ def test_work_that_hangs_is_a_fault_until_it_returns(bus):
 
 
 def test_one_failure_is_no_stall():
-    chore = PeriodicTask("spool", lambda: 1 / 0)
-    chore.attempt()
+    task = PeriodicTask("spool", lambda: 1 / 0)
+    task.attempt()
     assert progress.stalls() == []
 
 
 def test_what_failed_while_redis_was_away_is_not_held_against_a_role(bus, server, impatient):
-    chore = PeriodicTask("spool", lambda: 1 / 0)
-    chore.attempt()
+    task = PeriodicTask("spool", lambda: 1 / 0)
+    task.attempt()
     assert progress.stalls()
     server.kill()
     with heartbeats.announce(bus._store, "spool", "here"):

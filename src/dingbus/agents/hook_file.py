@@ -1,15 +1,13 @@
 """An agent's JSON settings file, of which only our own hooks are ever changed."""
 
 import copy
-import fcntl
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dingbus import files
 from dingbus.errors import InvalidInput
 
 Hooks = dict[str, list[dict[str, Any]]]  # Groups of hooks, by event.
@@ -62,7 +60,7 @@ def replace(path: Path, name: str, wanted: Hooks, *, keeps_places: bool = False)
     if not (wanted or path.exists()):
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(path.parent):
+    with files.locked(path.parent):
         before = read(path)
         after = _merged(copy.deepcopy(before), name, wanted, keeps_places)
         if after != before:
@@ -154,16 +152,6 @@ def _write(path: Path, document: dict[str, Any]) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _unusable(path: Path, cause: str) -> InvalidInput:

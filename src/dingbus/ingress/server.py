@@ -1,13 +1,10 @@
 """The ingress role: the HTTP server, with the spool's drain and the drop folder beside it."""
 
-import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
-
-import uvicorn
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput
@@ -24,13 +21,16 @@ from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
 from dingbus.runtime import http_server
+from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
 from dingbus.store.backend.store import Store
 from dingbus.store.stats import heartbeats
-from dingbus.store.stats.progress import Activity
 
 _SECONDS_FOR_A_CHECK = 0.5  # A silent Redis must not hold up a change of the file.
+
+# One pass may drain a whole spool.
+_task = partial(PeriodicTask, seconds_between=0.25, patience=600)
 
 
 class Declarations(Protocol):
@@ -54,7 +54,6 @@ def serve(
     bind: str,
     port: int,
     on_ready: Callable[[str, list[str]], None],
-    is_stopping: Callable[[], bool],
 ) -> None:
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
@@ -75,19 +74,22 @@ def serve(
         put_to_use()
 
         def details() -> dict[str, Any]:
-            return {"url": url, "file": str(path.absolute()), "mistake": file.mistake}
+            own = {"url": url, "file": str(path.absolute()), "mistake": file.mistake}
+            return own | backlog(home)
 
         with (
-            closing(ingress.drop_folder) as drop_folder,
-            _repeating("following the file", file.look, pause=0.25),
-            _repeating("rate limits", ingress.rate_limits.release, pause=0.25),
-            _repeating("spool", ingress.intake.drain, pause=1),
-            _repeating("drop folder", partial(drop_folder.scan, is_stopping), pause=0.25),
-            heartbeats.announce(store, "ingress", host, lambda: {**details(), **backlog(home)}),
+            closing(ingress.drop_folder),
+            repeating(
+                _task("following the file", file.look),
+                _task("rate limits", ingress.rate_limits.release),
+                _task("spool", ingress.intake.drain, seconds_between=1),
+                _task("drop folder", ingress.drop_folder.scan),
+                seconds_to_end=http_server.SECONDS_TO_STOP,
+            ),
+            heartbeats.announce(store, "ingress", host, details),
         ):
             on_ready(url, list(declared.routes))
-            config = http_server.configure(ingress.app, http=Connection, proxy_headers=False)
-            _Server(config, is_stopping).run([listener])
+            http_server.serve(ingress.app, listener, http=Connection, proxy_headers=False)
 
 
 class _Ingress:
@@ -140,34 +142,3 @@ def _nothing_to_serve(path: Path) -> InvalidInput:
     return InvalidInput(
         "nothing_to_serve", f"{path} declares no [routes.NAME] and no [tokens.NAME]. Add one."
     )
-
-
-class _Server(uvicorn.Server):
-    """Also heeds a signal that came before uvicorn took the handlers over."""
-
-    def __init__(self, config: uvicorn.Config, is_stopping: Callable[[], bool]) -> None:
-        super().__init__(config)
-        self._is_stopping = is_stopping
-
-    async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or self._is_stopping()
-
-
-@contextmanager
-def _repeating(activity: str, action: Callable[[], None], *, pause: float) -> Iterator[None]:
-    ended = threading.Event()
-
-    def repeat() -> None:
-        watched = Activity(activity, patience=600)  # One round may drain a whole spool.
-        while not ended.is_set():
-            with watched.attempt():
-                action()
-            ended.wait(pause)
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join(http_server.SECONDS_TO_STOP)

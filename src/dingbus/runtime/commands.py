@@ -2,25 +2,22 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from dingbus.model.text import decode
-from dingbus.runtime import pipes, programs
+from dingbus.runtime import processes, programs
+from dingbus.runtime.pipes import Pipes
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery.delivery import secret_variables
 
 CLIENT_URL_VARIABLE = "DINGBUS_CLIENT_URL"
-
-ERROR_TAIL_BYTES = 2_000
-CHUNK_BYTES = pipes.CHUNK_BYTES
 
 
 @dataclass
@@ -62,7 +59,7 @@ def run(
     *,
     env: Mapping[str, str],
     timeout: float,
-    stdin: bytes | Iterable[bytes] = b"",
+    stdin: Iterable[bytes] = (),
     output_limit: int = 0,
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Finished:
@@ -73,21 +70,16 @@ def run(
         return time.monotonic() < deadline and not is_cancelled()
 
     stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
-    pieces = [stdin] if isinstance(stdin, bytes) else stdin
-    output, errors = bytearray(), b""
+    output = bytearray()
     with started(command, env=env, stdout=stdout) as process:
-        for pipe, chunk in pipes.exchange(process, pieces, has_time):
-            if pipe is process.stderr:
-                errors = (errors + chunk)[-ERROR_TAIL_BYTES:]
-            elif len(output) <= output_limit:
+        pipes = Pipes(process, stdin)
+        for chunk in pipes.until_exit(has_time):
+            if len(output) <= output_limit:
                 output += chunk
-        while process.poll() is None and has_time():
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.05)
         status = process.returncode
     is_cut = len(output) > output_limit
     del output[output_limit:]
-    return Finished(status, bytes(output), is_cut, error_tail(command, status, errors))
+    return Finished(status, bytes(output), is_cut, error_tail(command, status, pipes.errors))
 
 
 def error_tail(command: str | Sequence[str], status: int | None, errors: bytes) -> str:
@@ -122,13 +114,8 @@ def started(
             yield process
         finally:
             if process.returncode is None:
-                signal_group(process, signal.SIGKILL)
+                processes.signal_group(process.pid)
             _guardian.forget(process.pid)
-
-
-def signal_group(process: subprocess.Popen[bytes], number: signal.Signals) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
 
 
 class _Guardian:

@@ -3,15 +3,15 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dingbus.errors import InvalidInput, TryAgain
+from dingbus.files import try_lock
 from dingbus.model.text import decode
-from dingbus.store.backend.private_server import try_lock
+from dingbus.runtime import processes
 
 _SECONDS_TO_START = 60
 _LARGEST_LOG_BYTES = 20 * 1024 * 1024
@@ -54,7 +54,7 @@ class Daemon:
         with self.log.open("ab") as log:
             logged_before = log.tell()
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "dingbus", *arguments],
+                processes.python("dingbus", *arguments),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,4 +1,4 @@
-"""What `serve` and `web` do alike to listen for HTTP."""
+"""Serving HTTP, for `serve` and `web`."""
 
 import ipaddress
 import socket
@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from dingbus.errors import InvalidInput
+from dingbus.runtime import signals
 
 SECONDS_TO_STOP = 3
 
@@ -33,8 +34,12 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
-def configure(app: ASGIApp, **more: Any) -> uvicorn.Config:
-    return uvicorn.Config(
+def serve(app: ASGIApp, listener: socket.socket, **options: Any) -> None:
+    """Run until told to stop. Call `signals.watch_for_stop` first.
+
+    uvicorn raises a signal again once it has stopped, which must not end in a failure.
+    """
+    config = uvicorn.Config(
         app,
         ws="none",
         lifespan="off",
@@ -42,5 +47,12 @@ def configure(app: ASGIApp, **more: Any) -> uvicorn.Config:
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=SECONDS_TO_STOP,
-        **more,
+        **options,
     )
+    _Server(config).run([listener])
+
+
+class _Server(uvicorn.Server):
+    async def on_tick(self, counter: int) -> bool:
+        """Also heeds a signal that came before uvicorn took the handlers over."""
+        return await super().on_tick(counter) or signals.is_stopping()

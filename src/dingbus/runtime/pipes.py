@@ -1,49 +1,70 @@
-"""Feeding a process and reading from it, until it ends."""
+"""Feeding a process and reading from it. Output that nobody reads waits in the pipe."""
 
 import os
 import selectors
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from contextlib import suppress
 
 CHUNK_BYTES = 65_536
 
 _LARGEST_PIPE_BYTES = 1024 * 1024
+_ERROR_TAIL_BYTES = 2_000
 
 
-def exchange(
-    process: subprocess.Popen[bytes],
-    stdin: Iterable[bytes] = (),
-    has_time: Callable[[], bool] = lambda: True,
-) -> Iterator[tuple[IO[bytes], bytes]]:
-    """Each chunk that it writes, with its pipe.
-
-    What it left in the background may keep the pipes open, and is not waited for.
-    """
-    pieces = filter(None, stdin)
-    unsent, has_ended = memoryview(next(pieces, b"")), False
-    with selectors.PollSelector() as selector:
+class Pipes:
+    def __init__(
+        self,
+        process: subprocess.Popen[bytes],
+        stdin: Iterable[bytes] = (),
+        on_errors: Callable[[bytes], None] = lambda chunk: None,
+    ) -> None:
+        self.errors = b""  # The end of its standard error.
+        self._process, self._on_errors = process, on_errors
+        self._pieces = filter(None, stdin)
+        self._unsent = memoryview(next(self._pieces, b""))
+        self._selector = selectors.PollSelector()
         for pipe in filter(None, [process.stdin, process.stdout, process.stderr]):
             os.set_blocking(pipe.fileno(), False)
             event = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
-            selector.register(pipe, event, pipe)
-        while selector.get_map() and not has_ended and has_time():
-            has_ended = process.poll() is not None
-            for key, _ in selector.select(0 if has_ended else 0.05):
-                if key.data is process.stdin:
-                    unsent = _send(key.fd, unsent, pieces)
-                    if unsent:
-                        continue
-                elif chunk := os.read(key.fd, _LARGEST_PIPE_BYTES if has_ended else CHUNK_BYTES):
-                    yield key.data, chunk
-                    continue
-                selector.unregister(key.fileobj)
+            self._selector.register(pipe, event, pipe)
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def until_exit(self, has_time: Callable[[], bool] = lambda: True) -> Iterator[bytes]:
+        """What it left in the background may keep the pipes open, and is not waited for."""
+        while self.are_open and has_time():
+            if self._process.poll() is not None:
+                yield from self.pump(0, _LARGEST_PIPE_BYTES)
+                return
+            yield from self.pump(0.05)
+        while self._process.poll() is None and has_time():
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.05)
+
+    def pump(self, timeout: float, most_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """Serve each pipe that is ready, once. Gives what came on standard output."""
+        for key, _ in self._selector.select(timeout):
+            if key.data is self._process.stdin:
+                goes_on = self._send(key.fd)
+            else:
+                goes_on = bool(chunk := os.read(key.fd, most_bytes))
+                if key.data is self._process.stderr:
+                    self.errors = (self.errors + chunk)[-_ERROR_TAIL_BYTES:]
+                    self._on_errors(chunk)
+                elif chunk:
+                    yield chunk
+            if not goes_on:
+                self._selector.unregister(key.fileobj)
                 key.data.close()
 
-
-def _send(descriptor: int, unsent: memoryview, rest: Iterator[bytes]) -> memoryview:
-    try:
-        written = os.write(descriptor, unsent[:CHUNK_BYTES])
-    except BrokenPipeError:  # A command need not read its input.
-        return unsent[:0]
-    return unsent[written:] or memoryview(next(rest, b""))
+    def _send(self, descriptor: int) -> bool:
+        """Says whether more is to be sent."""
+        try:
+            written = os.write(descriptor, self._unsent[:CHUNK_BYTES])
+        except BrokenPipeError:  # A command need not read its input.
+            return False
+        self._unsent = self._unsent[written:] or memoryview(next(self._pieces, b""))
+        return bool(self._unsent)

@@ -1,24 +1,20 @@
-"""Keeps child processes running, and does the tasks beside them."""
+"""Keeps child processes running, with periodic tasks beside them."""
 
 import os
 import subprocess
-import sys
-import threading
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
 from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
-from dingbus.runtime import signals
-from dingbus.store.stats.progress import SECONDS_OF_PATIENCE, Activity
+from dingbus.runtime import processes, signals
+from dingbus.runtime.periodic import PeriodicTask, repeating
+from dingbus.store.stats.progress import Activity
 
 _LONGEST_RESTART_PAUSE = 5
 _ATTEMPTS_TO_START = 5
 _SECONDS_TO_COUNT_AS_STABLE = 10
-_SECONDS_FOR_TASKS_TO_END = 10
-_LONGEST_PAUSE_AFTER_FAILURE = 1
 
 
 @dataclass
@@ -59,47 +55,6 @@ class Child:
             )
 
 
-@dataclass
-class PeriodicTask:
-    name: str
-    do: Callable[[], object]
-    seconds_between: float = 1
-    patience: float = SECONDS_OF_PATIENCE  # A pass that takes longer counts as hung.
-
-    def __post_init__(self) -> None:
-        self._activity = Activity(self.name, self.patience)
-
-    def attempt(self) -> None:
-        with self._activity.attempt():
-            self.do()
-
-    def repeat(self, ended: threading.Event) -> None:
-        self.attempt()
-        while not ended.wait(self._pause()):
-            self.attempt()
-
-    def _pause(self) -> float:
-        if self._activity.is_failing:
-            return min(self.seconds_between, _LONGEST_PAUSE_AFTER_FAILURE)
-        return self.seconds_between
-
-
-@contextmanager
-def doing(tasks: Sequence[PeriodicTask]) -> Iterator[None]:
-    """Repeat the tasks while the block runs. Each has a thread, so none delays another."""
-    ended = threading.Event()
-    threads = [threading.Thread(target=each.repeat, args=[ended], daemon=True) for each in tasks]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        deadline = time.monotonic() + _SECONDS_FOR_TASKS_TO_END
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
-
-
 class Supervisor:
     def __init__(self, children: Sequence[Child], tasks: Sequence[PeriodicTask]) -> None:
         self._children = children
@@ -117,7 +72,7 @@ class Supervisor:
         signals.watch_for_stop()
         is_ready = False
         try:
-            with doing(self._tasks):
+            with repeating(*self._tasks):
                 while not signals.is_stopping():
                     wanted = [child for child in self._children if child.is_wanted()]
                     for child in wanted:
@@ -142,9 +97,8 @@ class Supervisor:
                 child.activity.failed(TryAgain("role_failed", ending))
         if child.process is None and now >= child.start_at:
             child.start_at = now
-            # -P: a file in the current folder must not stand in for a library.
             child.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", child.module, *child.arguments],
+                processes.python(child.module, *child.arguments),
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, signals.LIFELINE_VARIABLE: str(self._lifeline)},
                 pass_fds=[self._lifeline],

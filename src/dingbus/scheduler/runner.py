@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dingbus import logs
 from dingbus.errors import DingbusError
 from dingbus.runtime import signals
-from dingbus.runtime.supervisor import PeriodicTask, doing
+from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.scheduler.follow.follower import follow
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.scheduler.tick import tick
@@ -33,7 +33,7 @@ class Runner:
     @contextmanager
     def running(self) -> Iterator[None]:
         """When the block ends, a slot's command gets a few seconds to finish."""
-        with doing([PeriodicTask("source leases", self._renew)]):
+        with repeating(PeriodicTask("source leases", self._renew)):
             try:
                 yield
             finally:

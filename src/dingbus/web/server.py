@@ -2,13 +2,10 @@
 
 import ipaddress
 import os
-import signal
 from collections.abc import Callable
 
-import uvicorn
-
 from dingbus.errors import InvalidInput
-from dingbus.runtime import http_server
+from dingbus.runtime import http_server, signals
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.backend.store import Store
 from dingbus.web import app
@@ -28,9 +25,6 @@ def serve(store: Store, bind: str, port: int, *, on_ready: Callable[[str], None]
     with http_server.listen(bind, port, check_exposure=require_password) as listener:
         on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         dashboard = app.create(store, password=password, on_loopback=on_loopback)
-        server = uvicorn.Server(http_server.configure(dashboard))
-        # uvicorn raises the signal again once it has stopped, which must not end in a failure.
-        signal.signal(signal.SIGTERM, server.handle_exit)
-        signal.signal(signal.SIGINT, server.handle_exit)
+        signals.watch_for_stop()
         on_ready(f"{http_server.url_of(listener)}/")
-        server.run([listener])
+        http_server.serve(dashboard, listener)

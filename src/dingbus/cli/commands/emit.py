@@ -128,12 +128,8 @@ def _output_of(command: list[str]) -> bytes:
         raise _command_failed(f"{command[0]} could not be run ({cause})") from None
     content = bytearray()
     with process:
-        for pipe, chunk in pipes.exchange(process):
-            if pipe is process.stdout:
-                content += chunk
-            else:
-                with suppress(OSError):
-                    os.write(sys.stderr.fileno(), chunk)
+        for chunk in pipes.Pipes(process, on_errors=_pass_on).until_exit():
+            content += chunk
             if len(content) > limits.BODY_BYTES:
                 process.kill()
                 raise body_too_large()
@@ -142,6 +138,11 @@ def _output_of(command: list[str]) -> bytes:
     ending = f"ended with status {status}" if status > 0 else f"was killed by signal {-status}"
     damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
     raise _command_failed(f"{command[0]} {ending}" + (f" ({damage})" if damage else ""))
+
+
+def _pass_on(errors: bytes) -> None:
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), errors)
 
 
 def _command_failed(cause: str) -> DingbusError:

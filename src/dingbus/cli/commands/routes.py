@@ -52,7 +52,6 @@ def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: boo
         bind=bind,
         port=port,
         on_ready=on_ready,
-        is_stopping=signals.is_stopping,
     )
     return 0
 

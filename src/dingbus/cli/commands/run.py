@@ -11,7 +11,7 @@ from dingbus import logs, settings
 from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.runtime.daemon import Daemon
-from dingbus.runtime.supervisor import PeriodicTask
+from dingbus.runtime.periodic import PeriodicTask
 from dingbus.store.backend import server
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.backend.store import Store

@@ -16,6 +16,7 @@ from dingbus.errors import InvalidInput
 from dingbus.ingress.drop import dropped
 from dingbus.model.route import Route
 from dingbus.model.text import safe_line
+from dingbus.runtime import signals
 from dingbus.spool.backlog import dropped_in
 from dingbus.spool.places import DROP_ERRORS, DROP_FOLDER
 from dingbus.store.backend.store import Store
@@ -30,7 +31,7 @@ _NEVER = float("inf")
 
 @dataclass(slots=True)
 class _Watched:
-    """One version of a file, or a folder that is in trouble."""
+    """One version of a file, or a folder that cannot be used."""
 
     version: object
     since: float
@@ -55,7 +56,7 @@ class DropFolder:
             with suppress(OSError):
                 files.make_folder(self._folder / name)
 
-    def scan(self, is_stopping: Callable[[], bool]) -> None:
+    def scan(self) -> None:
         """Take the files that are ready. Raises DingbusError when the bus cannot be used."""
         earlier, self._watched = self._watched, {}
         if self._routes is not self._next_routes:
@@ -66,9 +67,9 @@ class DropFolder:
         ready = [self._ready_in(folder, earlier) for folder in folders]
         try:
             for paths in ready:
-                turn_ends = time.monotonic() + _SECONDS_FOR_A_FOLDER
+                deadline = time.monotonic() + _SECONDS_FOR_A_FOLDER
                 for path in paths:
-                    if is_stopping() or time.monotonic() > turn_ends:
+                    if signals.is_stopping() or time.monotonic() > deadline:
                         break
                     self._attempt(path)
         finally:
@@ -91,14 +92,14 @@ class DropFolder:
             fix = "Make it a folder that the server's user can read."
             if isinstance(error, NotADirectoryError) and folder.suffix.lower() == ".json":
                 fix = "Move it into the folder of its route."
-            self._note_outage(folder, earlier, f"{error.strerror}. {fix}")
+            self._note_fault(folder, earlier, f"{error.strerror}. {fix}")
             return []
 
     def _ready_in(self, folder: Path, earlier: dict[Path, _Watched]) -> list[Path]:
         """Those that have not changed for a moment, and whose next attempt is due."""
         names, now, ready = self._list(folder, earlier, dropped_in), time.monotonic(), []
         if names and folder.name.lower() not in self._routes:
-            self._note_outage(folder, earlier, "No route has this name. Declare one, or rename it.")
+            self._note_fault(folder, earlier, "No route has this name. Declare one, or rename it.")
             return []
         for path in (folder / name for name in names):
             try:
@@ -106,7 +107,7 @@ class DropFolder:
             except FileNotFoundError:
                 continue
             except OSError as error:
-                self._note_outage(path, earlier, f"{error.strerror}.")
+                self._note_fault(path, earlier, f"{error.strerror}.")
                 continue
             watched = earlier.get(path)
             if not watched or watched.version != version:
@@ -116,7 +117,7 @@ class DropFolder:
                 ready.append(path)
         return ready
 
-    def _note_outage(self, path: Path, earlier: dict[Path, _Watched], problem: str) -> None:
+    def _note_fault(self, path: Path, earlier: dict[Path, _Watched], problem: str) -> None:
         watched = earlier.get(path)
         if not watched or watched.problem != problem:
             watched = _Watched(time.strftime("%F"), time.monotonic())

@@ -1,19 +1,17 @@
 """One run of a long-running source, and what follows its end: a restart, or parking."""
 
-import os
-import selectors
 import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from dingbus import logs
 from dingbus.model.source import slot_text
 from dingbus.model.text import safe_line, shorten
-from dingbus.runtime import commands
-from dingbus.runtime.commands import CHUNK_BYTES, ERROR_TAIL_BYTES, Finished
+from dingbus.runtime import commands, processes
+from dingbus.runtime.commands import Finished
+from dingbus.runtime.pipes import CHUNK_BYTES, Pipes
 from dingbus.scheduler.events import Output
 from dingbus.scheduler.follow.lines import Lines
 from dingbus.scheduler.lease import HeldLease
@@ -48,64 +46,31 @@ def _run(held: HeldLease, env: dict[str, str]) -> tuple[Finished, float]:
             process = stack.enter_context(commands.started(lease.source.command or "", env=env))
         except OSError as error:
             return commands.not_started(error), 0
-        pipes = stack.enter_context(_Pipes(process))
-        for chunk in pipes.read(until=held.cancelled.is_set):
-            output.emit(lines.feed(chunk))
+        stack.callback(processes.signal_group, process.pid)
+        pipes, started_at, seconds = Pipes(process), time.monotonic(), 0.0
+        while not held.cancelled.is_set() and process.poll() is None:
+            seconds = time.monotonic() - started_at
+            for chunk in pipes.pump(0.25):
+                output.emit(lines.feed(chunk))
         # The group ends first, so that a recipient that takes nothing cannot keep it alive.
-        last_words = list(pipes.end_group())
+        last_words = _end_group(process, pipes)
     for chunk in last_words:
         output.emit(lines.feed(chunk))
     output.emit(lines.finish())
     errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
-    return Finished(process.returncode, b"", False, errors), pipes.seconds
+    return Finished(process.returncode, b"", False, errors), seconds
 
 
-class _Pipes:
-    """A running command's output. While nobody reads on, it waits in the pipe."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self.errors = b""
-        self.seconds = 0.0
-        self._started = time.monotonic()
-        self._process = process
-        self._selector = selectors.PollSelector()
-        process.stdin.close()
-        for pipe in (process.stdout, process.stderr):
-            self._selector.register(pipe, selectors.EVENT_READ)
-
-    def __enter__(self) -> "_Pipes":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        commands.signal_group(self._process, signal.SIGKILL)
-        self._selector.close()
-
-    def read(self, until: Callable[[], bool]) -> Iterator[bytes]:
-        """Output for as long as the command itself runs."""
-        while not until() and self._process.poll() is None:
-            self.seconds = time.monotonic() - self._started
-            yield from self._available(0.25)
-
-    def end_group(self) -> Iterator[bytes]:
-        """Ask the whole group to end, and give what it has written or still writes."""
-        commands.signal_group(self._process, signal.SIGTERM)
-        deadline, room = time.monotonic() + _SECONDS_TO_TERMINATE, 64 * CHUNK_BYTES
-        while (self._selector.get_map() or self._process.poll() is None) and (
-            time.monotonic() < deadline and room > 0
-        ):
-            for chunk in self._available(0.05):
-                room -= len(chunk)
-                yield chunk
-
-    def _available(self, timeout: float) -> Iterator[bytes]:
-        for key, _ in self._selector.select(timeout):
-            if not (chunk := os.read(key.fd, CHUNK_BYTES)):
-                self._selector.unregister(key.fileobj)
-            elif key.fileobj is self._process.stderr:
-                self.errors = (self.errors + chunk)[-ERROR_TAIL_BYTES:]
-            else:
-                yield chunk
+def _end_group(process: subprocess.Popen[bytes], pipes: Pipes) -> list[bytes]:
+    """Ask the whole group to end. Returns what it has written or still writes."""
+    processes.signal_group(process.pid, signal.SIGTERM)
+    deadline, room = time.monotonic() + _SECONDS_TO_TERMINATE, 64 * CHUNK_BYTES
+    chunks = []
+    while (pipes.are_open or process.poll() is None) and time.monotonic() < deadline and room > 0:
+        for chunk in pipes.pump(0.05):
+            room -= len(chunk)
+            chunks.append(chunk)
+    return chunks
 
 
 def _back_off(held: HeldLease, finished: Finished, *, was_stable: bool) -> None:

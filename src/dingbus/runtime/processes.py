@@ -1,0 +1,26 @@
+"""Small things that starting and ending any process takes."""
+
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+
+
+def python(module: str, *arguments: str) -> list[str]:
+    # -P: a file in the current folder must not stand in for a library.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def signal_group(leader: int, number: int = signal.SIGKILL) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def allow_open_files(wanted: int) -> None:
+    """As far as the system lets it. The usual limit is 1,024 or less."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            most = wanted if hard < 0 else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
