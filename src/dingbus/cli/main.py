@@ -1,6 +1,5 @@
 """The entry points: the table of commands, and the one place where errors become exits."""
 
-import gc
 import os
 import sys
 from contextlib import suppress
@@ -8,10 +7,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-import click
-
-from dingbus.cli.render import output
+from dingbus.cli import garbage
 from dingbus.errors import DingbusError, InvalidInput
+
+with garbage.not_collected():
+    import click
+
+    from dingbus.cli.render import output
 
 # Each module is imported only when one of its commands runs, so `emit` stays quick to start.
 _SECTIONS = {
@@ -58,13 +60,8 @@ class _Commands(click.Group):
 
 
 def _load(name: str) -> click.Command:
-    # What an import makes lives until the exit, so it is not searched for garbage.
-    gc.disable()
-    try:
+    with garbage.not_collected():
         module = import_module(f"dingbus.cli.commands.{_MODULES[name]}")
-    finally:
-        gc.freeze()
-        gc.enable()
     commands = (each for each in vars(module).values() if isinstance(each, click.Command))
     return next(command for command in commands if command.name == name)
 
@@ -108,7 +105,6 @@ def _run(command: click.Command, name: str) -> NoReturn:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         status = _refuse(InvalidInput("file_error", f"{where}{error.strerror or error}."))
-    gc.freeze()  # Python's last search for garbage would be a tenth of a short command's time.
     sys.exit(status)
 
 

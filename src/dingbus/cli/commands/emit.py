@@ -12,7 +12,7 @@ import click
 from dingbus.cli import options
 from dingbus.cli.emitter import Emitter, show
 from dingbus.errors import DingbusError
-from dingbus.model import limits
+from dingbus.model import envelope_schema, limits  # noqa: F401 - see cli/garbage.py
 from dingbus.model.envelope import ValidEnvelope, body_too_large, validate
 from dingbus.model.message import Receipt
 from dingbus.spool.outcome import Spooled

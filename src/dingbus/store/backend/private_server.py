@@ -1,10 +1,11 @@
-"""The Redis that dingbus runs for itself when no URL is set."""
+"""The Redis that dingbus runs for itself when no URL is set.
+
+Most commands find it running, so what it takes to start or copy it is imported only then.
+"""
 
 import fcntl
 import hashlib
 import os
-import shutil
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -91,6 +92,8 @@ class PrivateServer:
 
     def copy(self, label: str) -> Path:
         """Copy the running server's data to a folder beside its own, under `copying`."""
+        import shutil
+
         copy = self.folder.with_name(f"{self.folder.name}-{label}")
         unfinished, data = copy.with_suffix(".part"), self.folder / "appendonlydir"
         manifest = data / "appendonly.aof.manifest"
@@ -130,6 +133,8 @@ class PrivateServer:
         return True
 
     def _launch(self) -> bool:
+        import subprocess
+
         with (self.folder / "lock").open("a") as lock:
             if not try_lock(lock.fileno()):
                 return False
@@ -175,6 +180,8 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 
 def _find_program() -> str:
+    import shutil
+
     if program := shutil.which("redis-server") or shutil.which("valkey-server"):
         return str(Path(program).absolute())
     raise RedisAway(

@@ -76,7 +76,9 @@ class Sockets:
 
     def _open(self) -> socket.socket:
         if not self._path:
-            opened = socket.create_connection((self._host, self._port), SECONDS_TO_CONNECT)
+            # Given text, Python would import its IDNA codec for any name.
+            host: Any = self._host.encode("ascii" if self._host.isascii() else "idna")
+            opened = socket.create_connection((host, self._port), SECONDS_TO_CONNECT)
             opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             return opened
