@@ -8,7 +8,7 @@ import pytest
 
 from dingbus.spool.backlog import backlog
 from tests.harness import until
-from tests.ingress.serving import BEARER, Ingress, event_ids
+from tests.ingress.helpers import BEARER, Ingress, event_ids
 from tests.proxy import relay
 
 DECLARATIONS = """

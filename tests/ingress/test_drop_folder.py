@@ -7,7 +7,7 @@ import pytest
 
 from dingbus.spool.backlog import backlog
 from tests.harness import until
-from tests.ingress.serving import Ingress, event_ids
+from tests.ingress.helpers import Ingress, event_ids
 
 ROUTES = """
 [routes.reports]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import until
-from tests.ingress.serving import Ingress, event_ids
+from tests.ingress.helpers import Ingress, event_ids
 
 ROUTE = '[routes.alerts]\nkind = "alertmanager"\nto = "ops"\n'
 FIRING = "0001-01-01T00:00:00Z"

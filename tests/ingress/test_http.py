@@ -10,8 +10,8 @@ import pytest
 
 from dingbus.model import limits
 from tests.harness import until
-from tests.ingress import serving
-from tests.ingress.serving import BEARER, OLD_SECRET, event_ids, stored
+from tests.ingress import helpers
+from tests.ingress.helpers import BEARER, OLD_SECRET, event_ids, stored
 
 DECLARATIONS = """
 [routes.Plain]
@@ -31,7 +31,7 @@ CHUNKED = b"POST /plain HTTP/1.1\r\nHost: here\r\nTransfer-Encoding: chunked\r\n
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
     folder = tmp_path_factory.mktemp("http")
-    with serving.shared_ingress(folder, DECLARATIONS, ["ops", "dev"]) as running:
+    with helpers.shared_ingress(folder, DECLARATIONS, ["ops", "dev"]) as running:
         yield running
 
 

@@ -1,4 +1,4 @@
-"""Each sender's signature, identity, handshake and default subject, over HTTP."""
+"""Each provider's signature, identity, handshake and default subject, over HTTP."""
 
 import base64
 import json
@@ -12,8 +12,8 @@ from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.providers.signatures import Unauthorized
 from tests.harness import SAMPLES, until
-from tests.ingress import serving
-from tests.ingress.serving import BEARER, OLD_SECRET, SECRET, SIGNERS, stored
+from tests.ingress import helpers
+from tests.ingress.helpers import BEARER, OLD_SECRET, SECRET, SIGNERS, stored
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 ROUTES = "".join(
@@ -81,7 +81,7 @@ EXAMPLES = {
 
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
-    with serving.shared_ingress(tmp_path_factory.mktemp("senders"), ROUTES, ["ops"]) as running:
+    with helpers.shared_ingress(tmp_path_factory.mktemp("providers"), ROUTES, ["ops"]) as running:
         yield running
 
 
@@ -89,7 +89,7 @@ def send(ingress, kind, body, headers=None, **signing):
     return ingress.post(f"/{kind}", body, {**SIGNERS[kind](body, **signing), **(headers or {})})
 
 
-def test_every_sender_has_an_example():
+def test_every_provider_has_an_example():
     assert PROVIDERS.keys() == SIGNERS.keys() == EXAMPLES.keys()
 
 
@@ -140,10 +140,10 @@ def test_a_stale_signature_is_refused(ingress, kind, offset):
         ("cloudevents", {"data": 1}),
     ],
 )
-def test_a_body_that_is_not_the_senders_is_stored_as_it_came(ingress, kind, body):
+def test_a_body_that_is_not_the_providers_is_stored_as_it_came(ingress, kind, body):
     signing = {"message_id": "odd"} if kind == "standard" else {}
     [message] = stored(ingress, send(ingress, kind, body, **signing))
-    assert (message.recipient, message.body) == ("ops", serving.as_bytes(body))
+    assert (message.recipient, message.body) == ("ops", helpers.as_bytes(body))
 
 
 @pytest.mark.parametrize(
@@ -213,14 +213,14 @@ def test_a_github_ping_makes_no_message(ingress):
 
 
 def test_gitlab_may_sign_instead_and_its_uuids_name_nothing(ingress):
-    signed = ingress.post("/gitlab", MERGE, serving.standard(MERGE, message_id="signed"))
+    signed = ingress.post("/gitlab", MERGE, helpers.standard(MERGE, message_id="signed"))
     assert signed.receipts[0]["event_id"] == "signed"
     replies = [send(ingress, "gitlab", MERGE, {"X-Gitlab-Event-UUID": "u"}) for _ in range(2)]
     assert len({reply.receipts[0]["event_id"] for reply in replies}) == 2
 
 
 def test_svix_headers_do_for_standard_webhooks(ingress):
-    reply = ingress.post("/standard", {}, serving.standard({}, message_id="sv", prefix="svix"))
+    reply = ingress.post("/standard", {}, helpers.standard({}, message_id="sv", prefix="svix"))
     assert reply.receipts[0]["event_id"] == "sv"
 
 
@@ -256,14 +256,14 @@ def test_alerts_are_events_by_fingerprint_start_and_status(ingress):
     assert len({message.id for reply in replies for message in stored(ingress, reply)}) == 4
 
 
-def test_alerts_that_the_sender_left_out_are_reported(ingress):
+def test_alerts_that_the_provider_left_out_are_reported(ingress):
     reply = send(ingress, "alertmanager", {"alerts": [], "truncatedAlerts": 3})
     assert "left out 3" in reply.json["warnings"][0]
 
 
 def test_grafana_may_sign_without_a_time_or_use_basic_authentication(ingress):
     body = {"alerts": []}
-    bare = {"X-Grafana-Alerting-Signature": serving.mac(SECRET, "", body).hex()}
+    bare = {"X-Grafana-Alerting-Signature": helpers.mac(SECRET, "", body).hex()}
     basic = {"Authorization": "Basic " + base64.b64encode(f"any:{SECRET}".encode()).decode()}
     assert [ingress.post("/grafana", body, proof).status for proof in (bare, basic)] == [202, 202]
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.harness import until
-from tests.ingress import serving
-from tests.ingress.serving import BEARER, Ingress, event_ids, stored
+from tests.ingress import helpers
+from tests.ingress.helpers import BEARER, Ingress, event_ids, stored
 
 ROUTES = """
 [routes.limited]
@@ -31,7 +31,7 @@ rate_limit = "{}"
 
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
-    with serving.shared_ingress(tmp_path_factory.mktemp("rate"), ROUTES, ["ops"]) as running:
+    with helpers.shared_ingress(tmp_path_factory.mktemp("rate"), ROUTES, ["ops"]) as running:
         yield running
 
 

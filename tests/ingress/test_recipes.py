@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.harness import ROOT, free_port, require, until
-from tests.ingress import serving
-from tests.ingress.serving import SECRET, Ingress, stored
+from tests.ingress import helpers
+from tests.ingress.helpers import SECRET, Ingress, stored
 
 RECIPES = ROOT / "ingress"
 SECRETS = dict.fromkeys(["GITHUB_WEBHOOK_SECRET", "ALERTMANAGER_TOKEN", "CI_TOKEN"], SECRET)
@@ -21,12 +21,12 @@ SECRETS = dict.fromkeys(["GITHUB_WEBHOOK_SECRET", "ALERTMANAGER_TOKEN", "CI_TOKE
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
     folder, declarations = tmp_path_factory.mktemp("recipes"), RECIPES / "dingbus.toml"
-    with serving.shared_ingress(folder, declarations.read_text(), ["ops"], SECRETS) as running:
+    with helpers.shared_ingress(folder, declarations.read_text(), ["ops"], SECRETS) as running:
         yield running
 
 
 def from_github(ingress, path, event, payload):
-    headers = {"X-GitHub-Event": event, "X-GitHub-Delivery": "d1", **serving.github(payload)}
+    headers = {"X-GitHub-Event": event, "X-GitHub-Delivery": "d1", **helpers.github(payload)}
     return ingress.post(path, payload, headers)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness import until
-from tests.ingress.serving import BEARER, Ingress, event_ids
+from tests.ingress.helpers import BEARER, Ingress, event_ids
 
 OLD = '[routes.old]\nto = "ops"\n'
 NEW = '[routes.new]\nto = "ops"\n'

@@ -11,8 +11,8 @@ from dingbus.ingress.rules import is_subset
 from dingbus.model.documents import Number
 from dingbus.model.route import Route
 from tests.harness import until
-from tests.ingress import serving
-from tests.ingress.serving import stored
+from tests.ingress import helpers
+from tests.ingress.helpers import stored
 
 ROUTES = """
 [routes.ci]
@@ -49,7 +49,7 @@ FAILED = {
 
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
-    with serving.shared_ingress(
+    with helpers.shared_ingress(
         tmp_path_factory.mktemp("rules"), ROUTES, ["dev", "ops"]
     ) as running:
         yield running

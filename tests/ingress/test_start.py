@@ -7,7 +7,7 @@ import pytest
 from dingbus.store.backend.store import Store
 from dingbus.store.stats import heartbeats
 from tests.harness import until
-from tests.ingress.serving import Ingress
+from tests.ingress.helpers import Ingress
 
 ROUTE = '[routes.ci]\nto = "ops"\n'
 

@@ -5,7 +5,7 @@ import pytest
 from dingbus.ingress.providers import gitlab
 from dingbus.ingress.providers.request import Request
 from dingbus.model.standard_webhooks import key_of
-from tests.ingress import serving
+from tests.ingress import helpers
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,6 @@ def test_a_secret_that_holds_no_key_is_refused(secret):
 
 
 def test_a_plain_gitlab_token_is_no_signing_key():
-    signed = Request(b"{}", serving.standard(b"{}", "whsec_YQ=="))
+    signed = Request(b"{}", helpers.standard(b"{}", "whsec_YQ=="))
     assert gitlab.is_authentic(signed, b"whsec_YQ==")
     assert not gitlab.is_authentic(signed, b"Y-#-!-$-%-Q")

@@ -45,7 +45,7 @@ def _scripts(tmp_path, monkeypatch):
         ("no-such-program $HOME", "there is no program 'no-such-program' on PATH"),
     ],
 )
-def test_an_obstacle_is_named(command, cause):
+def test_why_it_cannot_start_is_named(command, cause):
     assert cause in programs.cannot_start(command)
 
 
@@ -57,7 +57,7 @@ def test_an_obstacle_is_named(command, cause):
         "f() { :; }; f", "A=$(date +%F) true", "# note\ntrue", "A=1; true", "! false", "echo '",
     ],
 )  # fmt: skip
-def test_what_may_well_run_has_no_obstacle(command):
+def test_what_may_well_run_is_not_doubted(command):
     assert programs.cannot_start(command) is None
 
 

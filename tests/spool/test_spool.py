@@ -13,7 +13,7 @@ from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.store.backend.store import Store
 from tests.harness import until
-from tests.ingress.serving import event_ids
+from tests.ingress.helpers import event_ids
 from tests.proxy import relay
 
 

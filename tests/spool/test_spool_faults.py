@@ -13,7 +13,7 @@ from dingbus.model.envelope import validate
 from dingbus.spool import steady_drain
 from dingbus.spool.disk import SpoolDisk
 from dingbus.spool.spool import Spool
-from tests.ingress.serving import event_ids
+from tests.ingress.helpers import event_ids
 from tests.staging import beat
 
 HOUR = 3600

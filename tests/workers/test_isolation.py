@@ -1,4 +1,4 @@
-"""One recipient's trouble stays its own, makes one alert, and shows in `doctor`."""
+"""One recipient's failure stays its own, makes one alert, and shows in `doctor`."""
 
 import json
 

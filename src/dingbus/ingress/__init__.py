@@ -1,1 +1,1 @@
-"""The ways in for producers that hold no Redis connection: HTTP, the drop folder and the spool."""
+"""The ways in for producers that hold no Redis connection: HTTP and the drop folder."""

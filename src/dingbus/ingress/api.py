@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from dingbus.errors import DingbusError, InvalidInput, Refused
 from dingbus.ingress import replies
+from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.protocol import Bodies
 from dingbus.ingress.providers.request import Request, malformed
 from dingbus.ingress.providers.signatures import Unauthorized, has_token
 from dingbus.ingress.webhook import log_outcomes

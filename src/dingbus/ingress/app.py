@@ -11,7 +11,7 @@ from dingbus import logs
 from dingbus.errors import DingbusError, Refused
 from dingbus.ingress import replies
 from dingbus.ingress.api import Api
-from dingbus.ingress.protocol import Bodies
+from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.text import decode, shorten

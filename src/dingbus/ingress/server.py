@@ -11,11 +11,11 @@ from dingbus.errors import InvalidInput
 from dingbus.ingress import checks
 from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
+from dingbus.ingress.connection import Connection
 from dingbus.ingress.drop.watcher import DropFolder
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
 from dingbus.ingress.intake import Intake
-from dingbus.ingress.protocol import Connection
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.webhook import Webhook

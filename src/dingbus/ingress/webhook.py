@@ -9,9 +9,9 @@ from starlette.responses import Response
 from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, Refused, TryAgain
 from dingbus.ingress import encodings, replies, rules
+from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
-from dingbus.ingress.protocol import Bodies
 from dingbus.ingress.providers import PROVIDERS, Provider
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.providers.signatures import Unauthorized

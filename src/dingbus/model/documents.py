@@ -15,7 +15,7 @@ class Number(str):
     __slots__ = ()
 
 
-# Python's providers write NaN, and shell scripts leave line breaks in strings.
+# Python programs write NaN, and shell scripts leave line breaks in strings.
 _DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, strict=False)
 
 

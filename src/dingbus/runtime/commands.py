@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from dingbus.model.text import decode
-from dingbus.runtime import processes, programs
+from dingbus.runtime import guardian, processes, programs
 from dingbus.runtime.pipes import Pipes
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.backend.store import Store
@@ -110,50 +109,9 @@ def started(
         raise
     with process:
         try:
-            _guardian.watch(process.pid)
+            guardian.watch(process.pid)
             yield process
         finally:
             if process.returncode is None:
                 processes.signal_group(process.pid)
-            _guardian.forget(process.pid)
-
-
-class _Guardian:
-    """A shell that kills the running commands when this process dies, even by SIGKILL.
-
-    Otherwise an orphan could finish after its replacement, out of order or twice at once.
-    """
-
-    _SCRIPT = 'while read -r line; do all=$line; done; for one in $all; do kill -9 "-$one"; done'
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._groups: set[int] = set()
-        self._shell: subprocess.Popen[bytes] | None = None
-
-    def watch(self, group: int) -> None:
-        with self._lock:
-            self._groups.add(group)
-            self._tell()
-
-    def forget(self, group: int) -> None:
-        with self._lock:
-            self._groups.discard(group)
-            self._tell()
-
-    def _tell(self) -> None:
-        if self._shell is None or self._shell.poll() is not None:
-            self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", self._SCRIPT],
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                bufsize=0,
-                start_new_session=True,
-            )
-        assert self._shell.stdin
-        self._shell.stdin.write(" ".join(map(str, self._groups)).encode() + b"\n")
-
-
-_guardian = _Guardian()
+            guardian.forget(process.pid)

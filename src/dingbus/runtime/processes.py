@@ -1,4 +1,4 @@
-"""Small things that starting and ending any process takes."""
+"""Starting a Python module, signalling a process group, and the limit on open files."""
 
 import os
 import resource

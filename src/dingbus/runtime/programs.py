@@ -20,7 +20,7 @@ _LONGEST_FIRST_LINE = 256
 def cannot_start(command: str | Sequence[str]) -> str | None:
     """What keeps it from starting in this folder and with this PATH. It is not run."""
     if not isinstance(command, str):
-        return _warning_about(command[0], has_shell=False)
+        return _fault_of(command[0], has_shell=False)
     # Only the first program, and only if no expansion, redirection or new PATH decides which it is.
     words = _words(command)
     for word, following in zip(words, [*words[1:], ""], strict=False):
@@ -28,7 +28,7 @@ def cannot_start(command: str | Sequence[str]) -> str | None:
             break
         if not re.match(r"\w+=", word):
             program = os.path.expanduser(word)  # noqa: PTH111 (it never raises)
-            cause = _warning_about(program, has_shell=True)
+            cause = _fault_of(program, has_shell=True)
             return cause if cause and not _is_built_in(word) else None
     return None
 
@@ -43,7 +43,7 @@ def damaged_script(command: str | Sequence[str]) -> str | None:
     return None
 
 
-def _warning_about(program: str, *, has_shell: bool) -> str | None:
+def _fault_of(program: str, *, has_shell: bool) -> str | None:
     if path := shutil.which(program):
         if not has_shell and _lacks_interpreter(path):
             return f"{program} does not begin with #!; add a first line such as #!/bin/sh"

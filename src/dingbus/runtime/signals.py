@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 
 LIFELINE_VARIABLE = "DINGBUS_LIFELINE"
 
@@ -34,9 +33,9 @@ def die_with_supervisor() -> None:
         threading.Thread(target=_exit_at_end_of, args=[int(descriptor)], daemon=True).start()
 
 
-def pause(seconds: float, until: Callable[[], bool] = is_stopping) -> None:
+def pause(seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while not until() and (left := deadline - time.monotonic()) > 0:
+    while not _stopping and (left := deadline - time.monotonic()) > 0:
         time.sleep(min(left, 0.1))
 
 

@@ -1,1 +1,1 @@
-"""The processes that deliver: RQ workers, the delivery loop and the transports."""
+"""The processes that deliver: the loop, its attempts and the transports."""

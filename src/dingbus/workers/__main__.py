@@ -1,10 +1,9 @@
 """One delivery process, as `dingbus worker` starts it."""
 
-import resource
 from contextlib import closing
 
 from dingbus import logs, settings
-from dingbus.runtime import rq_worker, signals
+from dingbus.runtime import processes, rq_worker, signals
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
 from dingbus.store.stats import heartbeats
@@ -12,13 +11,9 @@ from dingbus.workers import doorbell
 from dingbus.workers.loop import MOST_RECIPIENTS, DeliveryLoop
 from dingbus.workers.transports import call
 
-# Each DING in hand holds a few descriptors, and the usual limit is 1,024 or less.
-soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-if 0 <= soft < (wanted := 8 * MOST_RECIPIENTS):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
-
 signals.watch_for_stop()
 logs.configure()
+processes.allow_open_files(8 * MOST_RECIPIENTS)  # Each DING in hand holds a few.
 store, host = Store.open(timeout=5), settings.host()
 loop = DeliveryLoop(store, host)
 with closing(call.processes), heartbeats.announce(store, "worker", host):

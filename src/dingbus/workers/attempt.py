@@ -1,4 +1,4 @@
-"""Attempt one lease: its DINGs, in order, until one does not arrive."""
+"""One attempt at a lease: its DINGs, in order, until one does not arrive."""
 
 import math
 import random

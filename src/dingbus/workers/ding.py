@@ -12,7 +12,7 @@ from dingbus.model.message import Message
 from dingbus.model.recipient import Recipient
 from dingbus.model.text import safe_line, shorten
 from dingbus.store.backend.store import Store
-from dingbus.workers import encoding
+from dingbus.workers import large_bodies
 
 _LONGEST_REASON = 400
 _BYTES_TO_ENCODE_AHEAD = 2**20
@@ -66,9 +66,9 @@ class Ding:
         What fits in a pipe is one piece, or commands that append to one file would mix their lines.
         """
         if self._encoded:
-            return chain(encoding.from_file(self._encoded), [end])
-        if self._body_bytes() > encoding.PIECE_BYTES:
-            return chain(encoding.pieces(self.message), [end])
+            return chain(large_bodies.from_file(self._encoded), [end])
+        if self._body_bytes() > large_bodies.PIECE_BYTES:
+            return chain(large_bodies.pieces(self.message), [end])
         return iter([json.dumps(self.to_json()).encode() + end])
 
     @contextmanager
@@ -76,7 +76,7 @@ class Ding:
         """Encode a very large body once, before the receiver's time-out begins."""
         if self._body_bytes() > _BYTES_TO_ENCODE_AHEAD:
             with suppress(OSError):  # On a full disk it is encoded as it is sent.
-                self._encoded = encoding.to_file(self.message)
+                self._encoded = large_bodies.to_file(self.message)
         try:
             yield
         finally:

@@ -44,7 +44,7 @@ class DeliveryLoop:
         self._failed_at = 0.0
         self._is_finishing = False
         self._next_due_in: float | None = 0
-        self._outage = Activity("delivery")
+        self._activity = Activity("delivery")
 
     def run(self, heartbeat: Callable[[], None]) -> None:
         """Deliver until there has been nothing to do for a while, or until told to stop."""
@@ -66,12 +66,12 @@ class DeliveryLoop:
             except DingbusError as error:
                 self._unanswered = [*self._unanswered, token][:_MOST_UNANSWERED]
                 self._failed_at = time.monotonic()
-                self._outage.seen(error)
+                self._activity.seen(error)
                 if signals.is_stopping() and not self._in_hand:
                     return  # What is not acknowledged is delivered again.
                 time.sleep(_SECONDS_BETWEEN_RETRIES)
             else:
-                self._outage.over()
+                self._activity.over()
                 heartbeat()
         if self._is_clogged():
             logs.warning("too many DINGs never returned; restarting this worker")

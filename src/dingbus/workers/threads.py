@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from dingbus.workers import together
+from dingbus.workers import shared_calls
 from dingbus.workers.attempt import Attempt
 
 # DINGs that end close together are acknowledged in one write.
@@ -22,7 +22,7 @@ class Threads:
         self.busy = 0
 
     def submit(self, attempts: Iterable[Attempt]) -> None:
-        for group in together.groups(attempts):
+        for group in shared_calls.groups(attempts):
             self.busy += len(group)
             while self.busy > self._started:
                 self._started += 1
@@ -45,7 +45,7 @@ class Threads:
 
     def _run(self, group: list[Attempt]) -> None:
         if len(group) > 1:
-            together.run(group, self._done.put, lambda each: self._to_do.put([each]))
+            shared_calls.run(group, self._done.put, lambda each: self._to_do.put([each]))
             return
         try:
             group[0].run()

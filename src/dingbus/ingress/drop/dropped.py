@@ -43,8 +43,8 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
     refusals = [
         each for each in gate.accept_each(store, envelopes) if isinstance(each, DingbusError)
     ]
-    if obstacle := next((each for each in refusals if not isinstance(each, Conflict)), None):
-        return obstacle
+    if other := next((each for each in refusals if not isinstance(each, Conflict)), None):
+        return other
     target = _free_place(path)
     if refusals:
         _report_reused_name(store, path, target, version)

@@ -15,6 +15,7 @@ import sys
 import threading
 from contextlib import suppress
 
+from dingbus.runtime import processes
 from dingbus.workers.handlers.channel import Ended, Started
 
 _PR_SET_PDEATHSIG = 1
@@ -47,7 +48,7 @@ def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
     with theirs:
         # In a session of its own, so that it outlives a kill of the worker's whole group.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "dingbus.workers.handlers", str(theirs.fileno())],
+            processes.python("dingbus.workers.handlers", str(theirs.fileno())),
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
             start_new_session=True,
@@ -79,15 +80,9 @@ def serve(requests: socket.socket) -> list[int] | None:
                 return descriptors
         for pid in channels:
             os.kill(pid, signal.SIGKILL)  # It may not have made its group yet.
-            kill(pid)
+            processes.signal_group(pid)
         _reap(channels, 0)
     return None
-
-
-def kill(pid: int) -> None:
-    """End a handler's process, and whatever it has started."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
 
 
 def _fork(channel: int, progress: int, *, channels: dict[int, int]) -> int | None:

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dingbus.errors import NotNow
+from dingbus.runtime import processes
 from dingbus.workers.ding import Failed
-from dingbus.workers.handlers import fork_server
 from dingbus.workers.handlers.channel import Batch, Channel, Ended, Started
+from dingbus.workers.handlers.fork_server import ForkServer
 
 _SECONDS_TO_EXIT = 2
 
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
 class HandlerProcess:
     """Runs one function, for one thread at a time. It is killed when a deadline passes."""
 
-    def __init__(self, server: fork_server.ForkServer, function: str, deadline: float) -> None:
+    def __init__(self, server: ForkServer, function: str, deadline: float) -> None:
         """Start it and load the function, or raise `Failed`."""
         self.function = function
         self.is_running = True
@@ -102,7 +103,7 @@ class HandlerProcess:
     def _kill(self) -> None:
         self.is_running = False
         if self._pid:
-            fork_server.kill(self._pid)
+            processes.signal_group(self._pid)  # With whatever it has started.
             self._channel.has_input(_SECONDS_TO_EXIT)  # So that no retry runs beside it.
 
     def _close(self) -> None:

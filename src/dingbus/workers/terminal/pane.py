@@ -13,7 +13,7 @@ from dingbus.workers.terminal.screen import Screen
 _SECONDS_AFTER_A_KEY = 3
 _SCREEN_BYTES = 1_000_000
 _SHELL = re.compile(r"-?((a|ba|c|da|fi|k|mk|pw|tc|xon|z)?sh|nu|elvish|login)")
-_WARNINGS = {
+_BAD_STATES = {
     "pane_dead": "the pane's program has ended",
     "pane_in_mode": "the pane is in copy mode",
     "pane_input_off": "the pane's input is switched off",
@@ -58,9 +58,9 @@ class Pane:
         is_at_shell = _SHELL.fullmatch(program) and not self._wraps_a_program(terminal)
         return program if is_at_shell else None
 
-    def obstacle(self) -> str | None:
+    def reason_to_wait(self) -> str | None:
         """Why keys must not go there now, whatever its screen shows."""
-        for value, reason in zip(self._facts(*_WARNINGS), _WARNINGS.values(), strict=True):
+        for value, reason in zip(self._facts(*_BAD_STATES), _BAD_STATES.values(), strict=True):
             if value not in ("", "0"):
                 return reason
         if shell := self.shell():

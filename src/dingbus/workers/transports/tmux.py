@@ -45,8 +45,8 @@ def deliver(ding: Ding) -> None:
 
 
 def _screen_if_free(pane: Pane) -> Screen:
-    if obstacle := pane.obstacle():
-        raise NotNow(obstacle)
+    if reason := pane.reason_to_wait():
+        raise NotNow(reason)
     screen = pane.screen()
     if screen.asks_a_question():
         raise NotNow(_ASKS)

@@ -63,8 +63,8 @@ def test_a_lease_that_arrives_after_sigterm_is_given_back_untried(server, bus, m
     bus.add_recipient("ann", call="builtins:id")
     bus.emit("ann", source="s", event_id="1")
     store = Store.open(server.url)
-    loop, turn = DeliveryLoop(store, "here"), delivery.cycle(store, "here", room=1)
+    loop, cycle = DeliveryLoop(store, "here"), delivery.cycle(store, "here", room=1)
     monkeypatch.setattr("dingbus.runtime.signals._stopping", True)
-    loop._start(turn, asked_at=math.inf)
+    loop._start(cycle, asked_at=math.inf)
     loop.run(heartbeat=lambda: None)
     assert [(each.delivery, each.attempts) for each in bus.ls("ann")] == [("queued", 0)]

@@ -1,4 +1,4 @@
-"""A running `dingbus serve`, and requests signed as each sender signs them."""
+"""A running `dingbus serve`, and requests signed as each provider signs them."""
 
 import base64
 import hmac

@@ -1,21 +1,14 @@
-"""The limits on what a client can make the server hold or wait for."""
+"""One client's connection, and the limits on how long it can make the server wait."""
 
 import asyncio
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
-from starlette.types import Receive
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from dingbus import logs
-from dingbus.errors import InvalidInput, TryAgain
-from dingbus.ingress import encodings
-from dingbus.ingress.providers.request import Request
-from dingbus.model import limits
-from dingbus.model.envelope import body_too_large
+from dingbus.errors import InvalidInput
 
-_BYTES_IN_ALL_REQUESTS = 8 * limits.BODY_BYTES
 _HEAD_BYTES = 64 * 1024
 _SLOWEST_BYTES_A_SECOND = 64 * 1024
 _SECONDS_OF_SILENCE = 5
@@ -34,53 +27,6 @@ _HEAD_TOO_LARGE = InvalidInput(
 _NOT_HTTP = InvalidInput(
     "malformed_request", "This is not well-formed, plain HTTP/1.1. For https://, use a proxy."
 )
-
-
-class Bodies:
-    """Reads requests' bodies, within a limit on each and a limit on all that are held at once."""
-
-    def __init__(self) -> None:
-        self._held = 0
-        self._unpackers = asyncio.Semaphore(2)
-
-    async def read(self, receive: Receive, headers: dict[str, str]) -> bytes:
-        """The body counts as held until it is given to `release`."""
-        if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
-            raise body_too_large()
-        body = bytearray()
-        try:
-            while True:
-                message = await receive()
-                if message["type"] != "http.request":
-                    raise ClientDisconnect
-                body += message["body"]
-                self._held += len(message["body"])
-                if len(body) > limits.BODY_BYTES:
-                    raise body_too_large()
-                if not message["more_body"]:
-                    return bytes(body)
-                if self._held > _BYTES_IN_ALL_REQUESTS:
-                    raise _busy()
-        except BaseException:
-            self.release(body)
-            raise
-
-    async def unpack(self, request: Request) -> None:
-        """Replace a held body by what its Content-Encoding hides, which is then held instead."""
-        if layers := encodings.layers(request.headers):
-            async with self._unpackers:
-                if self._held > _BYTES_IN_ALL_REQUESTS:
-                    raise _busy()
-                body = await asyncio.to_thread(encodings.unpack, request.body, layers)
-                self._held += len(body) - len(request.body)
-                request.body = body
-
-    def release(self, body: bytes | bytearray) -> None:
-        self._held -= len(body)
-
-
-def _busy() -> TryAgain:
-    return TryAgain("server_busy", "Too many large requests are under way.")
 
 
 class Connection(HttpToolsProtocol):

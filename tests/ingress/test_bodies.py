@@ -8,8 +8,8 @@ import pytest
 
 from dingbus.model import limits
 from tests.harness import until
-from tests.ingress import serving
-from tests.ingress.serving import BEARER, stored
+from tests.ingress import helpers
+from tests.ingress.helpers import BEARER, stored
 
 ROUTES = """
 [routes.plain]
@@ -54,7 +54,7 @@ ISSUE = {"X-GitHub-Event": "issues"}
 @pytest.fixture(scope="module")
 def ingress(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forms")
-    with serving.shared_ingress(folder, ROUTES, ["ops", "dev"]) as running:
+    with helpers.shared_ingress(folder, ROUTES, ["ops", "dev"]) as running:
         yield running
 
 
@@ -127,7 +127,7 @@ def test_rules_that_need_not_read_it_apply_all_the_same(ingress):
 
 
 def test_a_signed_body_whose_action_cannot_be_read_goes_to_postmaster(ingress):
-    reply = ingress.post("/github", b"{oops", {**ISSUE, **serving.github(b"{oops")})
+    reply = ingress.post("/github", b"{oops", {**ISSUE, **helpers.github(b"{oops")})
     assert arrived(ingress, reply) == [("postmaster", b"{oops")]
 
 
@@ -190,9 +190,9 @@ def test_a_signature_may_cover_the_packed_or_the_unpacked_bytes(ingress):
     body = b'{"action": "opened"}'
     packed, headers = gzip.compress(body), {**ISSUE, "Content-Encoding": "gzip"}
     for signed in (packed, body):
-        reply = ingress.post("/github", packed, {**headers, **serving.github(signed)})
+        reply = ingress.post("/github", packed, {**headers, **helpers.github(signed)})
         assert arrived(ingress, reply) == [("ops", body)]
-    assert ingress.post("/github", packed, {**headers, **serving.github(b"other")}).status == 401
+    assert ingress.post("/github", packed, {**headers, **helpers.github(b"other")}).status == 401
 
 
 def test_a_damaged_packing_is_kept_by_a_route_and_named_by_the_api(ingress):
