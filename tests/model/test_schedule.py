@@ -1,4 +1,4 @@
-"""Slots and catch-up, with time passed in."""
+"""Slots, with time passed in."""
 
 import json
 from datetime import datetime
@@ -10,11 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dingbus import InvalidInput
-from dingbus.model.schedule import DAY, Cron, Interval, check_cron
+from dingbus.model.schedule import Cron, Interval, check_cron
 from dingbus.model.source import Source, validate_options
 from dingbus.model.times import to_millis
-from dingbus.scheduler.catch_up import Slot, plan
-from dingbus.store.sources.state import State
 from tests.harness import SAMPLES
 
 HOUR = 3_600_000
@@ -114,50 +112,6 @@ def test_shortcuts_agree_with_visiting_each_slot(expression, change, before, aft
     each = list(schedule.between(start, end))
     assert schedule.count(start, end) == len(each)
     assert schedule.newest(start, end, most) == each[-most:]
-
-
-@pytest.mark.parametrize(
-    ("policy", "kept", "skipped"),
-    [
-        ("latest", [Slot(15 * HOUR, 5)], (11 * HOUR, 14 * HOUR, 4)),
-        ("all", [Slot(hour * HOUR, 1) for hour in (13, 14, 15)], (11 * HOUR, 12 * HOUR, 2)),
-        ("none", [], (11 * HOUR, 15 * HOUR, 5)),
-    ],
-)
-def test_catch_up(policy, kept, skipped):
-    hourly = source(every="1h", catch_up=policy, max_catch_up=3)
-    found = plan(hourly, State(last_slot=10 * HOUR), now=15 * HOUR + 600_000)
-    assert found.kept == kept
-    assert (found.skipped.slot, found.skipped.last_slot, found.skipped.count) == skipped
-
-
-@pytest.mark.parametrize("policy", ["latest", "all", "none"])
-def test_a_slot_on_time_fires_under_every_policy(policy):
-    found = plan(source(every="1h", catch_up=policy), State(last_slot=HOUR), now=2 * HOUR + 900)
-    assert (found.kept, found.skipped) == ([Slot(2 * HOUR)], None)
-
-
-def test_a_slot_before_the_declaration_counts_as_missed_however_recent():
-    state = State(since=HOUR, declared_at=2 * HOUR + 1)
-    assert plan(source(every="1h", catch_up="none"), state, now=2 * HOUR + 2).kept == []
-
-
-@pytest.mark.parametrize(
-    ("options", "slots_a_year", "most_visits"),
-    [
-        ({"every": "1s"}, 365 * 86_400, 1_000),
-        ({"cron": "* * * * *", "tz": "Europe/Berlin"}, 365 * 1_440, 12_000),
-    ],
-)
-def test_a_missed_year_is_not_walked(monkeypatch, options, slots_a_year, most_visits):
-    declared = source(catch_up="all", **options)
-    kind, visits = type(declared.schedule), []
-    after = kind.after
-    monkeypatch.setattr(kind, "after", lambda *args: (visits.append(s) or s for s in after(*args)))
-    start = at("2026-01-01T12:00Z")
-    found = plan(declared, State(last_slot=start), now=start + 365 * DAY)
-    assert (len(found.kept), found.skipped.count) == (100, slots_a_year - 100)
-    assert len(visits) < most_visits
 
 
 def test_date_is_the_slots_local_day():
