@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from dingbus.manifest.runnable import missing_handler
-from dingbus.runtime import commands, programs
+from dingbus.runtime import commands, pipes, programs
 from tests.harness import is_running, until
 
 EMIT = ["emit", "postmaster", "--source", "ci", "--event-id", "1", "--json", "--"]
@@ -15,6 +15,7 @@ SCRIPTS = {
     "good": b"#!/usr/bin/env sh\ntouch ran\n",
     "crlf": b"#!/bin/sh\r\necho hello\r\n",
     "env-crlf": b"#!/usr/bin/env sh\r\necho hello\r\n",
+    "option-crlf": b"#!/bin/sh -e\r\necho hello\r\n",
     "bom": b"\xef\xbb\xbf#!/bin/sh\necho hello\n",
     "foreign": b"#!/usr/bin/env no-such-shell\n",
     "bare": b"echo hello\n",
@@ -61,13 +62,15 @@ def test_what_may_well_run_is_not_doubted(command):
     assert programs.cannot_start(command) is None
 
 
-@pytest.mark.parametrize("command", [["./crlf"], ["./env-crlf"], ["sh", "-c", "true && ./crlf"]])
+@pytest.mark.parametrize(
+    "command", [["./crlf"], ["./env-crlf"], ["./option-crlf"], ["sh", "-c", "true && ./crlf"]]
+)
 def test_emit_names_windows_line_ends(user, command):
     assert "CRLF" in user(*EMIT, *command, status=1).json["message"]
 
 
 def test_a_ding_and_a_source_name_windows_line_ends(user, bus):
-    bus.add_recipient("ann", exec="cd . && ./crlf", max_attempts=1)
+    bus.add_recipient("ann", exec="cd . && ./option-crlf", max_attempts=1)
     bus.add_recipient("bob")
     bus.add_source("job", to="bob", every="1d", command=["./crlf"])
     user.start_worker()
@@ -82,7 +85,24 @@ def test_emit_does_not_wait_for_what_its_command_left_running(user, bus):
     child = int(bus.read(done.json["message_id"]).text)
     assert is_running(child)
     os.kill(child, signal.SIGKILL)
-    assert done.err == "note\n"
+    assert done.err.startswith("note\n")
+    assert "holds its output" in done.err
+
+
+@pytest.mark.parametrize("last_stage", ["sort -n", "while read n; do env echo $n; done"])
+def test_the_output_of_a_filter_that_outlasts_its_script_is_whole(user, bus, last_stage):
+    command = ["bash", "-c", f"exec > >({last_stage}); seq 200"]
+    whole = "".join(f"{n}\n" for n in range(1, 201)).encode()
+    done = user(*EMIT, *command)
+    assert (bus.read(done.json["message_id"]).body, done.err) == (whole, "")
+    assert commands.run(command, env=os.environ, timeout=600, output_limit=1000).output == whole
+
+
+def test_output_that_never_ends_is_followed_only_for_a_while(monkeypatch, caplog):
+    monkeypatch.setattr(pipes, "_SECONDS_AFTER_EXIT", 0.2)
+    finished = commands.run("echo y; yes &", env=os.environ, timeout=600, output_limit=2)
+    assert (finished.status, finished.output) == (0, b"y\n")
+    assert "holds its output" in caplog.text
 
 
 def test_a_child_that_never_falls_silent_holds_nothing_up():

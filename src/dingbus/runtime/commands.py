@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from dingbus import logs
 from dingbus.model.text import decode
 from dingbus.runtime import guardian, processes, programs
-from dingbus.runtime.pipes import Pipes
+from dingbus.runtime.pipes import LEFT_OPEN, Pipes
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery.delivery import secret_variables
@@ -76,6 +77,8 @@ def run(
             if len(output) <= output_limit:
                 output += chunk
         status = process.returncode
+        if status is not None and pipes.is_output_open:
+            logs.warning(f"A command has ended, but {LEFT_OPEN}.", pid=process.pid)
     is_cut = len(output) > output_limit
     del output[output_limit:]
     return Finished(status, bytes(output), is_cut, error_tail(command, status, pipes.errors))
@@ -83,7 +86,7 @@ def run(
 
 def error_tail(command: str | Sequence[str], status: int | None, errors: bytes) -> str:
     """The end of its standard error and, if a shell could not start a script, the real cause."""
-    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    damage = programs.damaged_script(command, status) if status else None
     return "\n".join(filter(None, [decode(errors).strip(), damage]))
 
 

@@ -3,11 +3,15 @@
 import os
 import selectors
 import subprocess
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 CHUNK_BYTES = 65_536
+LEFT_OPEN = "something that it left running holds its output, and whatever that adds is lost"
 
+_SECONDS_OF_SILENCE = 1
+_SECONDS_AFTER_EXIT = 10
 _LARGEST_PIPE_BYTES = 1024 * 1024
 _ERROR_TAIL_BYTES = 2_000
 
@@ -33,11 +37,14 @@ class Pipes:
     def are_open(self) -> bool:
         return bool(self._selector.get_map())
 
+    @property
+    def is_output_open(self) -> bool:
+        return bool(self._process.stdout and not self._process.stdout.closed)
+
     def until_exit(self, has_time: Callable[[], bool] = lambda: True) -> Iterator[bytes]:
-        """What it left in the background may keep the pipes open, and is not waited for."""
         while self.are_open and has_time():
             if self._process.poll() is not None:
-                yield from self.pump(0, _LARGEST_PIPE_BYTES)
+                yield from self._after_exit(has_time)
                 return
             yield from self.pump(0.05)
         while self._process.poll() is None and has_time():
@@ -59,6 +66,16 @@ class Pipes:
             if not goes_on:
                 self._selector.unregister(key.fileobj)
                 key.data.close()
+
+    def _after_exit(self, has_time: Callable[[], bool]) -> Iterator[bytes]:
+        """A filter, as in `exec > >(sort)`, ends soon after. A child in the background may not."""
+        latest = time.monotonic() + _SECONDS_AFTER_EXIT
+        deadline = time.monotonic() + _SECONDS_OF_SILENCE
+        while self.is_output_open and time.monotonic() < min(deadline, latest) and has_time():
+            for chunk in self.pump(0.05):
+                yield chunk
+                deadline = time.monotonic() + _SECONDS_OF_SILENCE
+        yield from self.pump(0, _LARGEST_PIPE_BYTES)
 
     def _send(self, descriptor: int) -> bool:
         """Says whether more is to be sent."""

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from dingbus.model.text import decode
 
-NOT_STARTED = (126, 127)  # The exit statuses by which sh and env say so.
-
+_NOT_STARTED = (126, 127)  # The exit statuses by which sh and env say so.
+_CRLF = "has Windows (CRLF) line ends; save it with LF line ends"
 _LONGEST_FIRST_LINE = 256
 
 
@@ -33,12 +33,14 @@ def cannot_start(command: str | Sequence[str]) -> str | None:
     return None
 
 
-def damaged_script(command: str | Sequence[str]) -> str | None:
+def damaged_script(command: str | Sequence[str], status: int) -> str | None:
     """What is wrong with the `#!` line of any script that a failed command names."""
     arguments = [command] if isinstance(command, str) else command
     for word in (word for each in arguments for word in (each, *_words(each))):
         path = shutil.which(os.path.expanduser(word))  # noqa: PTH111
-        if path and (damage := _damage(word, path)):
+        damage = _damage(word, path) if path else None
+        # An interpreter that does start stumbles over the CR, with a status of its own choice.
+        if damage and (status in _NOT_STARTED or damage.endswith(_CRLF)):
             return damage
     return None
 
@@ -67,7 +69,7 @@ def _damage(program: str, path: str) -> str | None:
     if not line.startswith(b"#!"):
         return None
     if line.endswith(b"\r\n"):
-        return f"{program} has Windows (CRLF) line ends; save it with LF line ends"
+        return f"{program} {_CRLF}"
     words = decode(line[2:]).split()
     is_looked_up = len(words) == 2 and words[0].endswith("/env") and not words[1].startswith("-")
     for interpreter in words[: 2 if is_looked_up else 1]:

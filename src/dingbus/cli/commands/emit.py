@@ -11,6 +11,7 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.emitter import Emitter, show
+from dingbus.cli.render import output
 from dingbus.errors import DingbusError
 from dingbus.model import envelope_schema, limits  # noqa: F401 - see cli/garbage.py
 from dingbus.model.envelope import ValidEnvelope, body_too_large, validate
@@ -112,7 +113,8 @@ def _emit_output_of(
 def _output_of(command: list[str]) -> bytes:
     import subprocess
 
-    from dingbus.runtime import pipes, programs
+    from dingbus.runtime import programs
+    from dingbus.runtime.pipes import LEFT_OPEN, Pipes
 
     # Whoever reads our standard error would wait for all who inherit it.
     kind = os.fstat(sys.stderr.fileno()).st_mode
@@ -128,15 +130,18 @@ def _output_of(command: list[str]) -> bytes:
         raise _command_failed(f"{command[0]} could not be run ({cause})") from None
     content = bytearray()
     with process:
-        for chunk in pipes.Pipes(process, on_errors=_pass_on).until_exit():
+        pipes = Pipes(process, on_errors=_pass_on)
+        for chunk in pipes.until_exit():
             content += chunk
             if len(content) > limits.BODY_BYTES:
                 process.kill()
                 raise body_too_large()
+        if process.returncode == 0 and pipes.is_output_open:
+            output.warn(f"{command[0]} has ended, but {LEFT_OPEN}.")
     if (status := process.returncode) == 0:
         return bytes(content)
     ending = f"ended with status {status}" if status > 0 else f"was killed by signal {-status}"
-    damage = programs.damaged_script(command) if status in programs.NOT_STARTED else None
+    damage = programs.damaged_script(command, status)
     raise _command_failed(f"{command[0]} {ending}" + (f" ({damage})" if damage else ""))
 
 
