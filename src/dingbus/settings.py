@@ -1,7 +1,9 @@
 """What the environment says about where this process stands."""
 
 import os
+import pwd
 import socket
+import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +20,20 @@ _MACHINE_ID = Path("/etc/machine-id")
 def home() -> Path:
     if folder := os.environ.get("DINGBUS_HOME"):
         return Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (it never raises)
-    from platformdirs import user_data_path  # Slow to import, and often not needed.
+    return _data_folder() / "dingbus"
 
-    return user_data_path("dingbus")
+
+def _data_folder() -> Path:
+    """The one that platformdirs names, whose import would slow every short command."""
+    if (chosen := Path(os.environ.get("XDG_DATA_HOME", ""))).is_absolute():
+        return chosen
+    own = Path(os.environ.get("HOME", ""))
+    if not own.is_absolute():
+        with suppress(KeyError):
+            own = Path(pwd.getpwuid(os.getuid()).pw_dir)
+    if not own.is_absolute():
+        raise InvalidInput("invalid_home", "This user has no home folder. Set DINGBUS_HOME.")
+    return own / ("Library/Application Support" if sys.platform == "darwin" else ".local/share")
 
 
 def usable_home() -> Path:
