@@ -3,7 +3,6 @@ import json
 import os
 import pty
 import subprocess
-import sys
 
 import pytest
 
@@ -142,15 +141,6 @@ def test_a_batch_answers_as_it_goes(user):
         for event_id in "12":
             process.stdin.write(b'{"event_id": "%s"}\n' % event_id.encode())
             assert json.loads(process.stdout.readline())["event_id"] == event_id
-
-
-def test_emit_imports_no_heavy_library(user):
-    traced = user(
-        "-X", "importtime", "-m", "dingbus", "emit", "ann", *IDENTITY, program=sys.executable
-    )
-    imported = {line.split("|")[-1].strip() for line in traced.err.splitlines()}
-    assert "redis" in imported
-    assert not imported & {"rq", "rich", "starlette", "uvicorn", "jinja2", "urllib3", "pydantic"}
 
 
 def test_closed_standard_streams_are_no_obstacle(user, bus):

@@ -43,6 +43,8 @@ _UNLISTED = {"hook": "hook"}
 _MODULES = {
     name: module for section in (*_SECTIONS.values(), _UNLISTED) for name, module in section.items()
 }
+# These run for every event or prompt, and leave no thread, file or exit handler to see to.
+_SHORT = ("emit", "ls", "hook")
 _HELP = {"help_option_names": ["-h", "--help"]}
 
 
@@ -73,14 +75,14 @@ def dingbus() -> None:
 
 
 def main() -> NoReturn:
-    _run(dingbus, "dingbus")
+    _run(dingbus, "dingbus", is_short=len(sys.argv) > 1 and sys.argv[1] in _SHORT)
 
 
 def emit_main() -> NoReturn:
-    _run(_load("emit"), "emit")
+    _run(_load("emit"), "emit", is_short=True)
 
 
-def _run(command: click.Command, name: str) -> NoReturn:
+def _run(command: click.Command, name: str, *, is_short: bool) -> NoReturn:
     # A timer may start us with these closed.
     sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
@@ -88,6 +90,9 @@ def _run(command: click.Command, name: str) -> NoReturn:
     try:
         status = command.main(prog_name=name, standalone_mode=False, **_HELP)  # type: ignore[call-overload]
         sys.stdout.flush()
+        if is_short:
+            sys.stderr.flush()
+            os._exit(status or 0)  # Without freeing each object first.
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = 2

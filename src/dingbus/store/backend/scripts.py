@@ -13,6 +13,8 @@ from typing import NamedTuple
 from dingbus.store import keys
 
 _FOLDER = Path(__file__).parent.parent
+# With the letter first, and not `\b`, the search is several times as fast.
+_CONSTANT = r"K(?<!\wK)\.([A-Z0-9_]+)"
 
 
 class Script(NamedTuple):
@@ -24,7 +26,7 @@ class Script(NamedTuple):
 def load(name: str, *, flags: bool = True) -> Script:
     """`flags=False` drops the `#!lua` line, which fakeredis rejects."""
     text = _with_includes(_FOLDER / f"{name}.lua", set())
-    text = re.sub(r"\bK\.([A-Z0-9_]+)", lambda match: _literal(getattr(keys, match[1])), text)
+    text = re.sub(_CONSTANT, lambda match: _literal(getattr(keys, match[1])), text)
     if not flags:
         text = re.sub(r"\A#!.*", "", text)
     return Script(text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest())
