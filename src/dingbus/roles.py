@@ -9,9 +9,8 @@ from functools import partial
 from typing import Self
 
 from dingbus import logs, settings
-from dingbus.errors import DingbusError, InvalidInput, RedisAway
-from dingbus.model.names import POSTMASTER
-from dingbus.runtime import signals
+from dingbus.errors import DingbusError
+from dingbus.runtime import heartbeat, preflight
 from dingbus.runtime.periodic import PeriodicTask
 from dingbus.runtime.supervisor import Child, Supervisor
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
@@ -19,11 +18,9 @@ from dingbus.scheduler.review import Review
 from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.spool.steady_drain import SteadyDrain
-from dingbus.store.backend import server
-from dingbus.store.backend.steps import command
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import directory, host_name
+from dingbus.store.recipients import host_name
 from dingbus.store.sources import leases
 from dingbus.store.stats import heartbeats
 from dingbus.workers import doorbell
@@ -47,7 +44,7 @@ class Roles:
     @classmethod
     def once_fit(cls, store: Store, *, allow_eviction: bool) -> Self:
         settings.host()  # A bad name should not first show when Redis is back.
-        await_fit_server(store, allow_eviction=allow_eviction)
+        preflight.await_fit_server(store, allow_eviction=allow_eviction)
         return cls(store, host_name.keep(store))
 
     def add_worker(self, concurrency: int) -> None:
@@ -68,7 +65,7 @@ class Roles:
             PeriodicTask("sources", look_for_sources),
             PeriodicTask("spool", SteadyDrain(Spool(home), store).make_pass),
         ]
-        self._heartbeats.append(heartbeats.announce(store, "spool", host, partial(backlog, home)))
+        self._heartbeats.append(heartbeat.announce(store, "spool", host, partial(backlog, home)))
 
     def add_scheduler(self) -> None:
         """It is light, so it is a thread here and not a process."""
@@ -76,7 +73,7 @@ class Roles:
 
         clock = AlarmClock(self.store)
         self.tasks.append(PeriodicTask("scheduler", clock.make_pass, SECONDS_BETWEEN_PASSES))
-        self._heartbeats.append(heartbeats.announce(self.store, "scheduler", self.host))
+        self._heartbeats.append(heartbeat.announce(self.store, "scheduler", self.host))
         self._is_ready = partial(
             heartbeats.is_alive, self.store, "scheduler", self.host, os.getpid()
         )
@@ -89,7 +86,7 @@ class Roles:
             on_ready()
             logs.info("ready", host=self.host)
 
-        # Every role does the upkeep, so that alerts are raised even when all workers are dead.
+        # Every role sweeps, so that alerts are raised even when all workers are dead.
         tasks = [
             *self.tasks,
             PeriodicTask("upkeep", partial(sweep.finish, self.store), patience=_SECONDS_TO_SWEEP),
@@ -98,8 +95,8 @@ class Roles:
             PeriodicTask("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
         with ExitStack() as stack:
-            for heartbeat in self._heartbeats:
-                stack.enter_context(heartbeat)
+            for each in self._heartbeats:
+                stack.enter_context(each)
             Supervisor(self.children, tasks).run(report_ready, once=self._is_ready)
 
     def _call_roll(self) -> None:
@@ -114,34 +111,3 @@ class Roles:
         return Child(
             role, module, arguments, partial(heartbeats.is_alive, self.store, role, self.host)
         )
-
-
-def await_fit_server(store: Store, *, allow_eviction: bool) -> None:
-    """Wait for Redis, however long, and refuse one that would break the promises."""
-    signals.watch_for_stop()
-    trouble = logs.Outage("start")
-    while not signals.is_stopping():
-        try:
-            check_server(store, allow_eviction=allow_eviction)
-            return
-        except RedisAway as error:
-            trouble.seen(error)
-            signals.pause(0.5)
-
-
-def check_server(store: Store, *, allow_eviction: bool) -> None:
-    found = server.describe(store)
-    server.require_supported(found)
-    server.require_writable(store, found)
-    directory.find(store, POSTMASTER)  # Any script refuses a newer format.
-    store.run(command("EXISTS", "rq:workers"))  # The client user is refused here.
-    if found.may_evict and not allow_eviction:
-        raise InvalidInput(
-            "redis_may_evict",
-            f"This Redis has maxmemory-policy {found.eviction_policy}, so it may silently drop "
-            "messages and receipts. Set it to noeviction, or accept that with --allow-eviction.",
-        )
-    if found.possible_loss:
-        logs.warning(found.possible_loss, fix="set appendonly yes and appendfsync always")
-    if server.may_fail_replay(store):
-        logs.warning(server.REPLAY_LOSS, fix=server.REPLAY_FIX)

@@ -9,6 +9,7 @@ import threading
 import pytest
 import redis
 
+from dingbus.runtime import heartbeat
 from dingbus.scheduler import lateness, lease
 from dingbus.scheduler.alarms import AlarmClock
 from dingbus.scheduler.runner import Runner
@@ -155,7 +156,7 @@ def test_ticks_do_not_pile_up_without_a_worker(server, bus, store):
 )
 def test_a_source_that_stays_late_raises_one_alert(bus, store, monkeypatch, declaration, missing):
     bus.add_source("s", to="ops", **declaration)
-    with heartbeats.announce(store, "worker", "here"):
+    with heartbeat.announce(store, "worker", "here"):
         until(lambda: heartbeats.is_alive(store, "worker", "here"))
         lateness.LateWatch(store).look()
         assert bus.ls("postmaster") == []

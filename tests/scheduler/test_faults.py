@@ -4,13 +4,13 @@ import threading
 
 from dingbus import settings
 from dingbus.health import doctor
+from dingbus.runtime import progress
 from dingbus.scheduler import lease, runner
 from dingbus.scheduler.lateness import LateWatch
 from dingbus.spool.backlog import backlog
 from dingbus.store import keys
 from dingbus.store.recipients import recipients
 from dingbus.store.sources import leases
-from dingbus.store.stats import progress
 from tests.harness import until
 from tests.scheduler.helpers import EPOCHAL, bodies, outcomes, owing, status, tick_here
 from tests.staging import beat

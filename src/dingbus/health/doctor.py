@@ -1,6 +1,5 @@
 """Every check: the server and the clocks here, and the rest from `troubles`."""
 
-import time
 from collections.abc import Iterator
 
 from dingbus import settings
@@ -92,7 +91,7 @@ def _disk_of_redis(store: Store) -> Iterator[Finding]:
 def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:
     skews = {name: host.clock_skew or 0 for name, host in taken.hosts.items()}
     here = settings.host()
-    skews[here] = max(skews.get(here, 0), _own_skew(store), key=abs)
+    skews[here] = max(skews.get(here, 0), -store.skew() / 1000, key=abs)
     for name, skew in skews.items():
         if abs(skew) > _SECONDS_OF_SKEW_ALLOWED:
             yield Finding(
@@ -104,9 +103,3 @@ def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:
                 "timedatectl set-ntp true",
                 host=name,
             )
-
-
-def _own_skew(store: Store) -> float:
-    """Only the part of the difference that the round trip cannot explain."""
-    before, theirs, after = time.time(), store.now() / 1000, time.time()
-    return min(max(theirs, before), after) - theirs

@@ -6,7 +6,7 @@ from dingbus.health.finding import Finding
 from dingbus.health.hosts import Host
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.times import format_age
-from dingbus.store.stats.progress import Stall
+from dingbus.store.stats.heartbeats import Stall
 
 _RESTART = "Look for a disk or a mount that does not answer, then restart the role."
 

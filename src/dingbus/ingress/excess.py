@@ -17,10 +17,9 @@ from dingbus.ingress.intake import Intake
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
 from dingbus.model.route import Rate, Route
-from dingbus.model.times import format_duration
+from dingbus.model.times import format_duration, local_millis
 from dingbus.spool import refused
 from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, SpoolDisk, from_line, to_line, unusable
-from dingbus.spool.drain import local_millis
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.spool import Spool
 from dingbus.store.backend.store import Store

@@ -20,12 +20,11 @@ from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
-from dingbus.runtime import http_server
+from dingbus.runtime import heartbeat, http_server
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
 from dingbus.store.backend.store import Store
-from dingbus.store.stats import heartbeats
 
 _SECONDS_FOR_A_CHECK = 0.5  # A silent Redis must not hold up a change of the file.
 
@@ -86,7 +85,7 @@ def serve(
                 _task("drop folder", ingress.drop_folder.scan),
                 seconds_to_end=http_server.SECONDS_TO_STOP,
             ),
-            heartbeats.announce(store, "ingress", host, details),
+            heartbeat.announce(store, "ingress", host, details),
         ):
             on_ready(url, list(declared.routes))
             http_server.serve(ingress.app, listener, http=Connection, proxy_headers=False)

@@ -1,9 +1,10 @@
 """A body in JSON, which has no bytes: `body` for UTF-8, and `body_base64` for anything else."""
 
 import binascii
+from typing import Any
 
 
-def to_json(body: bytes) -> dict[str, str]:
+def to_json(body: bytes) -> dict[str, Any]:
     """The one key that holds the body exactly."""
     try:
         return {"body": body.decode()}

@@ -37,6 +37,11 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else as_json(value).decode()
 
 
+def scalar_text(value: object) -> str:
+    """A string or a number as text, and nothing for the rest."""
+    return as_text(value) if type(value) in (str, int, Number) else ""
+
+
 def as_json(value: Any) -> bytes:
     try:
         return _written(value)

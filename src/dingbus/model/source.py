@@ -23,6 +23,7 @@ from dingbus.model.names import check_identifier, check_source
 from dingbus.model.recipient import AnyCase, Host, Identifier, Name
 from dingbus.model.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
 from dingbus.model.times import (
+    check_year,
     format_duration,
     format_time,
     from_millis,
@@ -61,9 +62,7 @@ def _check_template(template: str) -> str:
 
 
 def check_start(value: object) -> datetime:
-    if not 1970 <= (instant := parse_time(value)).year < 3000:
-        raise ValueError("must lie between the years 1970 and 2999")
-    return instant
+    return check_year(parse_time(value))
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:

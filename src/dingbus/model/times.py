@@ -1,6 +1,7 @@
 """Durations and instants, as people type and read them. The store counts in milliseconds."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 Duration = str | float | timedelta
@@ -98,6 +99,17 @@ def format_time(instant: datetime) -> str:
 
 def from_millis(millis: int) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+def check_year(instant: datetime) -> datetime:
+    if not 1970 <= instant.year < 3000:
+        raise ValueError("must lie between the years 1970 and 2999")
+    return instant
+
+
+def local_millis() -> int:
+    """This host's clock. Redis's is the one that decides."""
+    return time.time_ns() // 1_000_000
 
 
 def to_millis(instant: datetime) -> int:

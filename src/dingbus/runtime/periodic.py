@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from dingbus.store.stats.progress import SECONDS_OF_PATIENCE, Activity
+from dingbus.runtime.progress import Activity
+from dingbus.store.stats.heartbeats import SECONDS_OF_PATIENCE
 
 _LONGEST_PAUSE_AFTER_FAILURE = 1
 
@@ -17,6 +18,7 @@ class PeriodicTask:
     do: Callable[[], object]
     seconds_between: float = 1
     patience: float = SECONDS_OF_PATIENCE  # A pass that takes longer counts as hung.
+    at_end: Callable[[], object] = lambda: None
 
     def __post_init__(self) -> None:
         self._activity = Activity(self.name, self.patience)
@@ -29,6 +31,7 @@ class PeriodicTask:
         self.attempt()
         while not ended.wait(self._pause()):
             self.attempt()
+        self.at_end()
 
     def _pause(self) -> float:
         if self._activity.is_failing:

@@ -16,10 +16,10 @@ from rq.serializers import JSONSerializer
 from dingbus import logs
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.runtime import signals
+from dingbus.runtime.progress import Activity
 from dingbus.store.backend import failures
 from dingbus.store.backend.redis_py import connect, failure_of
 from dingbus.store.backend.store import Store
-from dingbus.store.stats.progress import Activity
 
 _SECONDS_BETWEEN_HEARTBEATS = 15
 

@@ -10,7 +10,7 @@ from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.runtime import processes, signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
-from dingbus.store.stats.progress import Activity
+from dingbus.runtime.progress import Activity
 
 _LONGEST_RESTART_PAUSE = 5
 _ATTEMPTS_TO_START = 5

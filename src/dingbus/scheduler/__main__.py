@@ -3,12 +3,11 @@
 from functools import partial
 
 from dingbus import logs, settings
-from dingbus.runtime import processes, rq_worker, signals
+from dingbus.runtime import heartbeat, processes, rq_worker, signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.scheduler.runner import MOST_SOURCES, Runner
 from dingbus.store.backend.store import Store
 from dingbus.store.sources import leases
-from dingbus.store.stats import heartbeats
 
 signals.watch_for_stop()
 logs.configure()
@@ -17,7 +16,7 @@ store, host = Store.open(timeout=5), settings.host()
 runner = Runner(store, host)
 tick = PeriodicTask("tick", partial(runner.start_due, "recurring"))
 following = PeriodicTask("following", partial(runner.start_due, "followed"))
-with heartbeats.announce(store, "sources", host), runner.running(), repeating(following):
+with heartbeat.announce(store, "sources", host), runner.running(), repeating(following):
     rq_worker.work(
         store,
         leases.queue_name(host),

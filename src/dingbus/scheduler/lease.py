@@ -9,11 +9,12 @@ from typing import TypeVar
 from dingbus import logs
 from dingbus.errors import TryAgain
 from dingbus.runtime import signals
+from dingbus.runtime.progress import Activity
 from dingbus.store.backend.store import Store
 from dingbus.store.sources import leases
 from dingbus.store.sources.leases import Lease
 from dingbus.store.sources.state import Fields, Record
-from dingbus.store.stats.progress import SECONDS_OF_PATIENCE, Activity
+from dingbus.store.stats.heartbeats import SECONDS_OF_PATIENCE
 
 T = TypeVar("T")
 

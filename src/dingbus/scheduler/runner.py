@@ -9,6 +9,7 @@ from dingbus import logs
 from dingbus.errors import DingbusError
 from dingbus.runtime import signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
+from dingbus.runtime.progress import Activity
 from dingbus.scheduler.follow.follower import follow
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.scheduler.tick import tick
@@ -16,7 +17,6 @@ from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import alerts
 from dingbus.store.sources import leases, sources
 from dingbus.store.sources.leases import RELEASED, Kind
-from dingbus.store.stats.progress import Activity
 
 MOST_SOURCES = 1_000
 

@@ -12,6 +12,7 @@ from itertools import takewhile
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.times import local_millis
 from dingbus.spool import refused
 from dingbus.spool.ages import Ages
 from dingbus.spool.disk import Batch, SpoolDisk, from_line, unusable
@@ -29,7 +30,7 @@ class Drain:
     def __init__(self, disk: SpoolDisk, store: Store, deadline: float) -> None:
         self._disk, self._store = disk, store
         self._deadline = deadline
-        self._skew = _skew(store)
+        self._skew = store.skew()
         self.settled = 0
 
     def serve_all(self) -> None:
@@ -121,13 +122,3 @@ def _runs(batches: list[Batch], *, cautious: bool) -> Iterator[list[Batch]]:
             run, count, size, cautious = [], 0, 0, False
     if run:
         yield run
-
-
-def _skew(store: Store) -> int:
-    """How far Redis's clock is surely ahead of this host's, in milliseconds."""
-    before, theirs, after = local_millis(), store.now(), local_millis()
-    return theirs - min(max(theirs, before), after)
-
-
-def local_millis() -> int:
-    return time.time_ns() // 1_000_000

@@ -8,9 +8,10 @@ from pathlib import Path
 from dingbus.errors import DingbusError, InvalidInput
 from dingbus.files import try_lock
 from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.times import local_millis
 from dingbus.spool import refused
 from dingbus.spool.disk import SHARE_FOR_UNWANTED, SpoolDisk, from_line, to_line, unusable
-from dingbus.spool.drain import Drain, local_millis
+from dingbus.spool.drain import Drain
 from dingbus.spool.outcome import Spooled
 from dingbus.store.backend.store import Store
 

@@ -6,7 +6,7 @@ from dingbus.errors import TryAgain
 from dingbus.spool.disk import Batch
 from dingbus.spool.spool import Spool
 from dingbus.store.backend.store import Store
-from dingbus.store.stats.progress import SECONDS_OF_PATIENCE
+from dingbus.store.stats.heartbeats import SECONDS_OF_PATIENCE
 
 _SECONDS_FOR_A_PASS = 10
 

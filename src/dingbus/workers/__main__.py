@@ -3,10 +3,9 @@
 from contextlib import closing
 
 from dingbus import logs, settings
-from dingbus.runtime import processes, rq_worker, signals
+from dingbus.runtime import heartbeat, processes, rq_worker, signals
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
-from dingbus.store.stats import heartbeats
 from dingbus.workers import doorbell
 from dingbus.workers.loop import MOST_RECIPIENTS, DeliveryLoop
 from dingbus.workers.transports import call
@@ -16,7 +15,7 @@ logs.configure()
 processes.allow_open_files(8 * MOST_RECIPIENTS)  # Each DING in hand holds a few.
 store, host = Store.open(timeout=5), settings.host()
 loop = DeliveryLoop(store, host)
-with closing(call.processes), heartbeats.announce(store, "worker", host):
+with closing(call.processes), heartbeat.announce(store, "worker", host):
     rq_worker.work(
         store,
         delivery.queue_name(host),

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dingbus import logs
 from dingbus.errors import DingbusError
 from dingbus.runtime import signals
+from dingbus.runtime.progress import Activity
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
 from dingbus.store.delivery.delivery import LEASE_SECONDS, Cycle, Lease, Report
-from dingbus.store.stats.progress import Activity
 from dingbus.workers import attempt
 from dingbus.workers.attempt import Attempt
 from dingbus.workers.threads import Threads

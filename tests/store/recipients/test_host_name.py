@@ -5,9 +5,9 @@ import socket
 import pytest
 
 from dingbus import InvalidInput, settings
+from dingbus.runtime import heartbeat
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import host_name
-from dingbus.store.stats import heartbeats
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_an_older_home_with_a_private_bus_returns_to_the_name_it_ran_under(machi
         newcomer("recipient", "add", name, "--host", name, env={"DINGBUS_HOST": "office"})
     machine("cafe")
     assert host_name.keep(Store.open()) == "cafe"
-    with heartbeats.announce(Store.open(), "worker", "office"):
+    with heartbeat.announce(Store.open(), "worker", "office"):
         pass
     assert host_name.keep(Store.open()) == settings.host() == "office"
 

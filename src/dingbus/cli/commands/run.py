@@ -100,6 +100,7 @@ def scheduler(allow_eviction: bool, log_format: str | None, as_json: bool) -> No
 def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     """Run all roles on this host, and a private Redis if none is set."""
     from dingbus import roles
+    from dingbus.runtime import preflight
 
     store, daemon = Store.open(timeout=5), Daemon(settings.usable_home())
     host = host_name.keep(store)
@@ -108,7 +109,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
         start_logging(chosen["log_format"], as_json)
     plan = _plan(store, file) if file else None  # A mistake should not leave a new bus behind.
     server.prepare(store)
-    roles.check_server(store, allow_eviction=chosen["allow_eviction"])
+    preflight.check_server(store, allow_eviction=chosen["allow_eviction"])
     serves = plan and (plan.manifest.routes or plan.manifest.tokens)
     if not serves and (chosen["bind"] or chosen["port"]):
         warn = output.warn if detach else logs.warning

@@ -89,9 +89,8 @@ def json_object(data: bytes) -> dict[str, Any]:
 def text_at(payload: Any, *paths: str) -> str:
     """The text or number at the first of these dotted paths that has one, else nothing."""
     for path in paths:
-        value = find(payload, path.split("."))
-        if type(value) in (str, int, documents.Number) and value != "":
-            return documents.as_text(value)
+        if text := documents.scalar_text(find(payload, path.split("."))):
+            return text
     return ""
 
 

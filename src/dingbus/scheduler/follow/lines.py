@@ -6,6 +6,7 @@ from typing import Any
 from dingbus import logs
 from dingbus.errors import InvalidInput
 from dingbus.model import documents, limits
+from dingbus.model.documents import scalar_text
 from dingbus.model.names import check_identifier
 from dingbus.model.source import Source
 from dingbus.scheduler.events import Event, fitted
@@ -51,7 +52,7 @@ class Lines:
                 line = body.encode() if type(body) is str else documents.as_json(body)
         return Event(
             self._identifier(fields, "event_id") or f"{self._run_id}:{self._number}",
-            _text(fields.get("subject")) or self._source.subject or self._source.name,
+            scalar_text(fields.get("subject")) or self._source.subject or self._source.name,
             fitted(line, is_cut=False),
             self._identifier(fields, "supersede"),
         )
@@ -60,7 +61,7 @@ class Lines:
         if fields.get(key) is None:
             return None
         try:
-            return check_identifier(_text(fields[key]))
+            return check_identifier(scalar_text(fields[key]))
         except ValueError:
             # The line is still news.
             logs.warning(f"ignored a line's bad {key}", source=self._source.name, line=self._number)
@@ -73,7 +74,3 @@ def _json_object(line: bytes) -> dict[str, Any]:
     except InvalidInput:
         return {}
     return document if isinstance(document, dict) else {}
-
-
-def _text(value: object) -> str:
-    return documents.as_text(value) if type(value) in (str, int, documents.Number) else ""

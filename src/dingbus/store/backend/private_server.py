@@ -3,16 +3,15 @@
 Most commands find it running, so what it takes to start or copy it is imported only then.
 """
 
-import fcntl
 import hashlib
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from dingbus.errors import InvalidInput, RedisAway, Refused
+from dingbus.files import locked, try_lock
 from dingbus.store.backend import post_mortem
 from dingbus.store.backend.failures import Failure, TimedOut
 from dingbus.store.backend.sockets import Sockets
@@ -84,11 +83,8 @@ class PrivateServer:
                 time.sleep(0.02)
         return was_running
 
-    @contextmanager
-    def copying(self) -> Iterator[None]:
-        with (self.folder / "copy.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def copying(self) -> AbstractContextManager[int]:
+        return locked(self.folder / "copy.lock")
 
     def copy(self, label: str) -> Path:
         """Copy the running server's data to a folder beside its own, under `copying`."""
@@ -169,14 +165,6 @@ class PrivateServer:
                 "invalid_home",
                 f"{folder} belongs to another user. Remove it, or set a shorter DINGBUS_HOME.",
             )
-
-
-def try_lock(descriptor: int, *, shared: bool = False) -> bool:
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _find_program() -> str:

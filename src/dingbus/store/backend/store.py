@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dingbus import settings
+from dingbus.model.times import local_millis
 from dingbus.store.backend import exchanges
 from dingbus.store.backend.exchanges import Exchange
 from dingbus.store.backend.failures import Failure
@@ -74,6 +75,11 @@ class Store:
 
     def now(self) -> int:
         return self.run(clock())
+
+    def skew(self) -> int:
+        """How far Redis's clock is surely ahead of this host's, in milliseconds."""
+        before, theirs, after = local_millis(), self.now(), local_millis()
+        return theirs - min(max(theirs, before), after)
 
     def close(self) -> None:
         self._connections.hang_up()

@@ -1,6 +1,5 @@
 """The export format: one model for each type of line. docs/storage.md describes it for users."""
 
-import binascii
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from dingbus.model import limits
+from dingbus.model import bodies, limits
 from dingbus.model.envelope import Priority
 from dingbus.model.message import GONE, WAITING, Fact, Message
 from dingbus.model.names import check_source
@@ -191,17 +190,10 @@ class MessageEntry(Traced):
     body: str | None = None
     body_base64: str | None = None
 
-    @staticmethod
-    def spelling_of(body: bytes) -> dict[str, Any]:
-        try:
-            return {"body": body.decode()}
-        except UnicodeDecodeError:
-            return {"body_base64": binascii.b2a_base64(body, newline=False).decode()}
-
     def content(self) -> bytes:
         if self.body is not None:
             return self.body.encode()
-        return binascii.a2b_base64(self.body_base64 or "", strict_mode=True)
+        return bodies.from_base64(self.body_base64 or "")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import chain
 
 from dingbus.errors import RedisAway, Refused
+from dingbus.model import bodies
 from dingbus.model.names import POSTMASTER
 from dingbus.model.times import from_millis, to_millis
 from dingbus.store import keys, records
@@ -142,7 +143,7 @@ def _message(
         handed_in_at=None if handed_in == created else handed_in,
         taken_at=taken,
         place_in_line=place,
-        **MessageEntry.spelling_of(body),
+        **bodies.to_json(body),
     )
 
 

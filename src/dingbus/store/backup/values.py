@@ -14,18 +14,11 @@ from pydantic import (
     TypeAdapter,
 )
 
-from dingbus.model.times import format_time, from_millis, to_millis
-
-
-def _check_year(instant: datetime) -> datetime:
-    if not 1970 <= instant.year < 3000:
-        raise ValueError("must lie between the years 1970 and 2999")
-    return instant
-
+from dingbus.model.times import check_year, format_time, from_millis, to_millis
 
 Id = Annotated[str, Field(pattern="^[0-9a-f]{13}$")]
 Whole = Annotated[int, Field(ge=0, lt=2**53)]
-Time = Annotated[AwareDatetime, AfterValidator(_check_year), PlainSerializer(format_time)]
+Time = Annotated[AwareDatetime, AfterValidator(check_year), PlainSerializer(format_time)]
 
 _TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 

@@ -7,11 +7,11 @@ import threading
 import pytest
 
 from dingbus.health import doctor
-from dingbus.runtime import supervisor
+from dingbus.runtime import heartbeat, progress, supervisor
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.runtime.supervisor import Child
 from dingbus.store import keys
-from dingbus.store.stats import heartbeats, progress
+from dingbus.store.stats import heartbeats
 from tests.harness import until
 from tests.staging import beat
 
@@ -24,7 +24,7 @@ def stalls(bus):
 @pytest.fixture(autouse=True)
 def _only_this_tests_work(monkeypatch):
     monkeypatch.setattr(progress, "_activities", progress.WeakSet())
-    monkeypatch.setattr(heartbeats, "_SECONDS_BETWEEN_BEATS", 0.05)
+    monkeypatch.setattr(heartbeat, "_SECONDS_BETWEEN_BEATS", 0.05)
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_worker_that_may_not_take_jobs_is_a_fault_until_it_may(user, bus, serv
 
 def test_work_that_hangs_is_a_fault_until_it_returns(bus):
     answered = threading.Event()
-    with heartbeats.announce(bus._store, "spool", "here"):
+    with heartbeat.announce(bus._store, "spool", "here"):
         with repeating(PeriodicTask("spool", answered.wait, patience=0.01)):
             [stall] = until(lambda: stalls(bus))
             answered.set()
@@ -82,7 +82,7 @@ def test_what_failed_while_redis_was_away_is_not_held_against_a_role(bus, server
     task.attempt()
     assert progress.stalls()
     server.kill()
-    with heartbeats.announce(bus._store, "spool", "here"):
+    with heartbeat.announce(bus._store, "spool", "here"):
         until(lambda: not progress.stalls())
 
 
@@ -90,7 +90,7 @@ def test_a_container_is_healthy_only_while_its_work_succeeds(bus, tmp_path, monk
     monkeypatch.setenv("DINGBUS_HEARTBEAT_FOLDER", str(tmp_path))
     activity = progress.Activity("scheduler")
     activity.seen(OSError("no route"))
-    with heartbeats.announce(bus._store, "scheduler", "here"):
+    with heartbeat.announce(bus._store, "scheduler", "here"):
         assert "OSError: no route" in until(lambda: stalls(bus))[0]
         assert not (tmp_path / "scheduler.heartbeat").exists()
         activity.over()

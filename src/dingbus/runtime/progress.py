@@ -10,8 +10,7 @@ from weakref import WeakSet
 from dingbus import logs
 from dingbus.errors import DingbusError
 from dingbus.model.text import shorten
-
-SECONDS_OF_PATIENCE = 30
+from dingbus.store.stats.heartbeats import SECONDS_OF_PATIENCE, Stall
 
 # Failures that span less are a hiccup.
 _SECONDS_OF_FAILING = 3
@@ -22,12 +21,6 @@ _activities: WeakSet["Activity"] = WeakSet()
 _lock = threading.Lock()
 
 
-class Stall(NamedTuple):
-    activity: str
-    seconds: int
-    cause: str  # Empty for work that hangs.
-
-
 class _Failures(NamedTuple):
     first: float
     last: float
@@ -35,7 +28,7 @@ class _Failures(NamedTuple):
 
 
 class Activity:
-    """One kind of repeated work. It logs when a trouble begins and ends, as `logs.Outage` does.
+    """One kind of repeated work. It logs when an outage begins and ends, as `logs.Outage` does.
 
     `patience` is how long an attempt may stand still, and how long a failure is remembered.
     """
