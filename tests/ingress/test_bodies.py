@@ -27,6 +27,10 @@ to = "ops"
 filter = { meta = { ok = false } }
 subject = "{{payload.job}}: {{payload.log.filename}}, {{payload.log.size}} bytes"
 
+[routes.nested]
+to = "ops"
+filter = { payload = { status = "late" } }
+
 [routes.keyed]
 to = "ops"
 event_id = "{{payload.id}}"
@@ -48,6 +52,9 @@ secret_env = "HOOK_SECRET"
 """
 LATE = b'{"status": "late"}'
 MULTIPART = "multipart/form-data; boundary=Cut"
+FORM = "application/x-www-form-urlencoded"
+UPLOAD = b'name="payload"; filename="blob"\r\nContent-Type: '
+ENCODED = b'name="status"\r\nContent-Transfer-Encoding: '
 ISSUE = {"X-GitHub-Event": "issues"}
 
 
@@ -82,6 +89,38 @@ def test_a_filter_reads_json_and_forms_under_any_label(ingress, content_type, bo
     headers = {"Content-Type": content_type}
     assert arrived(ingress, ingress.post("/filtered", body, headers)) == [("ops", body)]
     assert ingress.post("/filtered", body.replace(b"late", b"fine"), headers).receipts == []
+
+
+@pytest.mark.parametrize(
+    ("path", "content_type", "body", "recipients"),
+    [
+        ("nested", MULTIPART, multipart((UPLOAD + b"application/json", LATE)), ["ops"]),
+        ("nested", MULTIPART, multipart((UPLOAD + b"application/json", b"{}")), []),
+        ("nested", MULTIPART, multipart((UPLOAD + b"application/json", b"{")), ["postmaster"]),
+        ("nested", MULTIPART, multipart((UPLOAD + b"text/plain", LATE)), ["postmaster"]),
+        ("nested", MULTIPART, multipart((b'name="payload"', LATE)), ["ops"]),
+        ("nested", FORM, b"payload=%7B%22status%22%3A%22late%22%7D", ["ops"]),
+        ("nested", FORM, b"payload=%7B%22status%22%3A%22fine%22%7D", []),
+        ("nested", FORM, b"payload=%7B%22status", ["postmaster"]),
+        ("nested", None, b'{"payload": [%s]}' % LATE, ["postmaster"]),
+        ("nested", None, b'{"payload": [{"status": "fine"}]}', []),
+        ("nested", None, b'{"payload": "cus_1"}', []),
+        ("filtered", FORM, b"status=late&status=other", ["postmaster"]),
+        ("filtered", FORM, b"status=other&status=late", ["ops"]),
+        ("filtered", FORM, b"status=fine&status=other", []),
+        ("filtered", FORM, b"level=error status=late", ["postmaster"]),
+        ("filtered", FORM, b'status="late"\njob=x', ["postmaster"]),
+        ("filtered", FORM, b"level=info status=fine", []),
+        ("filtered", FORM, b"c3RhdHVzPWxhdGU=\n", ["postmaster"]),
+        ("filtered", MULTIPART, multipart((ENCODED + b"BASE64", b"bGF0ZQ==")), ["ops"]),
+        ("filtered", MULTIPART, multipart((ENCODED + b"quoted-printable", b"l=61te")), ["ops"]),
+        ("filtered", MULTIPART, multipart((b'name="status"; filename="a"', b"")), ["postmaster"]),
+    ],
+    ids=range(21),
+)
+def test_what_may_match_is_never_dropped(ingress, path, content_type, body, recipients):
+    reply = ingress.post(f"/{path}", body, {"Content-Type": content_type})
+    assert arrived(ingress, reply) == [(each, body) for each in recipients]
 
 
 def test_a_multipart_form_may_hold_json_and_files(ingress):
@@ -137,7 +176,10 @@ def test_a_signed_body_whose_action_cannot_be_read_goes_to_postmaster(ingress):
         ("job.done", b'{"ok": false}', ["ops"]),
         ("job.done", b'{"ok": true}', []),
         ("job.done", b"<ok/>", ["postmaster"]),
+        ("job.done", b'[{"ok": false}]', ["postmaster"]),
+        ("job.done", rb'"{\"ok\": false}"', ["ops"]),
         ("job.begun", b"<ok/>", []),
+        ("job.begun", b'[{"ok":false}]', []),
     ],
 )
 def test_a_binary_cloud_events_data_is_read_without_a_label(ingress, kind, data, recipients):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from dingbus.ingress.rules import is_subset
+from dingbus.ingress.filters import is_subset
 from dingbus.model.documents import Number
 from dingbus.model.route import Route
 from tests.harness import until

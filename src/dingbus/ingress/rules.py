@@ -8,10 +8,10 @@ from hashlib import blake2b
 from typing import Any
 
 from dingbus.errors import InvalidInput
+from dingbus.ingress.filters import is_subset
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Event, Reading, Request
 from dingbus.model import limits, templates
-from dingbus.model.documents import Number
 from dingbus.model.envelope import ValidEnvelope, validate
 from dingbus.model.names import POSTMASTER, check_identifier
 from dingbus.model.route import Route, Rule
@@ -23,6 +23,7 @@ _INSTEAD = {
     "supersede": "it supersedes nothing",
     "event_id": "the default event id was used",
 }
+_UNCLEAR = "What the filter asks for may be in a file, a list, damaged JSON or an unclear field."
 
 
 @dataclass(slots=True)
@@ -77,24 +78,6 @@ def rehearse(name: str, route: Route, request: Request, *, event_type: str | Non
     return apply(name, route, request, reading)
 
 
-def is_subset(wanted: Any, found: Any) -> bool:
-    """Tables match key by key, and the rest is equal.
-
-    A list asks a list for all of its items, and a single value for any of them.
-    """
-    if isinstance(wanted, dict):
-        return isinstance(found, dict) and all(
-            key in found and is_subset(value, found[key]) for key, value in wanted.items()
-        )
-    if isinstance(wanted, list) and isinstance(found, list):
-        return all(any(is_subset(value, item) for item in found) for value in wanted)
-    if isinstance(wanted, list):
-        return any(is_subset(value, found) for value in wanted)
-    if isinstance(found, Number):
-        found = float(found)
-    return bool(wanted == found) and isinstance(wanted, bool) == isinstance(found, bool)
-
-
 @dataclass(slots=True)
 class _Routing:
     """One event on its way through one route."""
@@ -139,26 +122,26 @@ class _Routing:
     def _might_match(self, rule: Rule) -> bool:
         """Whether nothing that could be read speaks against it."""
         payload = self.event.payload if isinstance(self.event.payload, dict) else {}
-        if payload and self.event.types and not self._has_type(rule):
+        unread = self.event.unread
+        if (not unread or (payload and self.event.types)) and not self._has_type(rule):
             return False
-        return is_subset({k: v for k, v in rule.filter.items() if k in payload}, payload)
+        wanted = {key: value for key, value in rule.filter.items() if key in payload or not unread}
+        return is_subset(wanted, payload, in_doubt=True)
 
     def _undecided(self, matching: list[Rule]) -> list[str]:
         """Those who get nothing, but might have if all of the event could have been read."""
-        if not self.event.unread:
-            return []
         served = {name.lower() for rule in matching for name in rule.to}
         possible = (name for rule in self._rules_for_which(self._might_match) for name in rule.to)
         names = [name for name in dict.fromkeys(possible) if name.lower() not in served]
         if names:
-            self.routed.warn(f"A rule could not read this event. {self.event.unread}")
+            self.routed.warn(f"A rule could not read this event. {self.event.unread or _UNCLEAR}")
         return names
 
     def _for_postmaster(self, undecided: list[str]) -> dict[str, Any]:
         """The event itself and no mere alert, so that it is kept, and spooled like any other."""
         subject = (
             f"Route {self.name} could not tell whether this is for {', '.join(undecided)}. "
-            f"{self.event.unread}"
+            f"{self.event.unread or _UNCLEAR}"
         )
         return {**self._content(Rule()), "recipient": POSTMASTER, "subject": _as_subject(subject)}
 

@@ -42,7 +42,7 @@ def _binary(request: Request) -> Event:
         attributes["datacontenttype"] = request.headers["content-type"]
     data = generic.event_in(request, None)
     event = _event(attributes, request.body)
-    if data.payload is not None:
+    if data.payload is not None and not (data.unread and request.is_form):
         attributes["data"] = data.payload
     elif request.body:
         event.unread = data.unread

@@ -1,15 +1,38 @@
 """The fields of a form, URL-encoded or multipart. Each function raises ValueError for a bad one."""
 
+import binascii
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 from urllib.parse import parse_qsl
 
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from dingbus.errors import InvalidInput
 from dingbus.model import documents
 from dingbus.model.text import decode
 
 MOST_FIELDS = 1_000
+
+_Fields = Sequence[tuple[str, Any]]
+_TRANSFER_ENCODINGS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"base64": binascii.a2b_base64,
+    b"quoted-printable": binascii.a2b_qp,
+}
+
+
+class Form(dict[str, Any]):
+    """The last value of each field. Its sender may have meant one of the other readings."""
+
+    def __init__(self, fields: _Fields, guesses: _Fields = ()) -> None:
+        super().__init__(fields)
+        self.other_readings = [each for each in (*fields, *guesses) if each[1] != self.get(each[0])]
+
+
+class File(dict[str, Any]):
+    """The name, type and size of an upload whose content is not read."""
 
 
 def url_encoded(body: bytes) -> dict[str, Any]:
@@ -17,7 +40,9 @@ def url_encoded(body: bytes) -> dict[str, Any]:
         raise ValueError("it has no field")
     text = body.decode("utf-8-sig").strip("\r\n")  # It may have been saved as a file.
     fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS)
-    return dict(fields)
+    # `curl -d` also calls `level=error status=failed` a form.
+    words = (word.partition("=") for word in re.split(r"[\s&;,]+", text, maxsplit=MOST_FIELDS))
+    return Form(fields, [(name, value.strip("\"'")) for name, _, value in words if value])
 
 
 def multipart(body: bytes, content_type: str) -> dict[str, Any]:
@@ -38,14 +63,14 @@ def multipart(body: bytes, content_type: str) -> dict[str, Any]:
     ).write(body)
     if not form.is_whole:
         raise ValueError("it is cut short")
-    return form.fields
+    return Form(form.fields)
 
 
 class _Multipart:
     """Gathers the pieces that the parser hands over."""
 
     def __init__(self) -> None:
-        self.fields: dict[str, Any] = {}
+        self.fields: list[tuple[str, Any]] = []
         self.is_whole = False
         self._parts = 0
         self._headers: dict[bytes, bytes] = {}
@@ -71,16 +96,19 @@ class _Multipart:
         options = parse_options_header(self._headers.get(b"content-disposition"))[1]
         media_type = parse_options_header(self._headers.get(b"content-type"))[0].lower()
         name, content = decode(options.get(b"name", b"")), self._piece.getvalue()
+        encoding = self._headers.get(b"content-transfer-encoding", b"").strip().lower()
+        if encoding in _TRANSFER_ENCODINGS:
+            content = _TRANSFER_ENCODINGS[encoding](content)
+        is_json = media_type.endswith((b"/json", b"+json"))
         if b"filename" in options:
-            self.fields[name] = {
-                "filename": decode(options[b"filename"]),
-                "content_type": decode(media_type),
-                "size": len(content),
-            }
-        elif media_type.endswith((b"/json", b"+json")):
-            self.fields[name] = documents.parse(content)
+            filename, kind = decode(options[b"filename"]), decode(media_type)
+            value: Any = File(filename=filename, content_type=kind, size=len(content))
+            with suppress(InvalidInput):  # A browser can label a part only by making it a file.
+                if is_json and isinstance(document := documents.parse(content), dict):
+                    value = value | document
         else:
-            self.fields[name] = content.decode()
+            value = documents.parse(content) if is_json else content.decode()
+        self.fields.append((name, value))
 
     def end(self) -> None:
         self.is_whole = True

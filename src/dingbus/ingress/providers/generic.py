@@ -8,7 +8,8 @@ from dingbus.ingress.providers.signatures import has_token
 from dingbus.model.text import decode
 
 _OPENING_BYTES = 400
-_PROSE_OR_MARKUP = re.compile(rb"(?!--)\s*+[^=&\s<]*+[\s<]")
+# Prose, markup or base64.
+_NO_FORM = re.compile(rb"(?!--)\s*+[^=&\s<]*+([\s<]|=++\s*+$)")
 _LABELS_OF_TEXT = ("", "application/x-www-form-urlencoded")  # As scripts and `curl -d` send it.
 # Amazon SNS writes its keys with capitals.
 _TYPES = ("type", "event", "Type")
@@ -38,7 +39,7 @@ def _doubt(request: Request, payload: object) -> str | None:
     """Why a filter may find nothing in a body that was parsed."""
     if not isinstance(payload, dict):
         return "Its JSON is not an object."
-    if request.is_form and _PROSE_OR_MARKUP.match(request.body):
+    if request.is_form and _NO_FORM.match(request.body):
         return "It is labelled as a form, and does not begin like one."
     return None
 

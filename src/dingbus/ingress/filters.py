@@ -1,0 +1,48 @@
+"""Whether a payload is one that a rule's `filter` asks for."""
+
+from typing import Any
+
+from dingbus.errors import InvalidInput
+from dingbus.ingress.providers.forms import File, Form
+from dingbus.model import documents
+
+
+def is_subset(wanted: Any, found: Any, in_doubt: bool = False) -> bool:
+    """Tables match key by key, and the rest is equal. `in_doubt` answers where there is no telling.
+
+    A list asks a list for all of its items, and a single value for any of them.
+    """
+    if isinstance(wanted, dict):
+        return _has_all(wanted, found, in_doubt)
+    if isinstance(wanted, list) and isinstance(found, list):
+        return all(any(is_subset(value, item, in_doubt) for item in found) for value in wanted)
+    if isinstance(wanted, list):
+        return any(is_subset(value, found, in_doubt) for value in wanted)
+    if isinstance(found, File):
+        return in_doubt
+    if isinstance(found, documents.Number):
+        found = float(found)
+    return bool(wanted == found) and isinstance(wanted, bool) == isinstance(found, bool)
+
+
+def _has_all(wanted: dict[str, Any], found: Any, in_doubt: bool) -> bool:
+    if isinstance(found, str) and found.lstrip().startswith(("{", "[")):
+        try:
+            found = documents.parse(found.encode())
+        except InvalidInput:
+            return in_doubt
+    tables = found if in_doubt and isinstance(found, list) else [found]
+    return any(
+        all(_has(table, key, value, in_doubt) for key, value in wanted.items())
+        for table in tables
+        if isinstance(table, dict)
+    )
+
+
+def _has(table: dict[str, Any], key: str, wanted: Any, in_doubt: bool) -> bool:
+    values = [table[key]] if key in table else []
+    if in_doubt and isinstance(table, Form):
+        values += [value for name, value in table.other_readings if name == key]
+    if not values:
+        return in_doubt and isinstance(table, File)
+    return any(is_subset(wanted, value, in_doubt) for value in values)
