@@ -13,8 +13,9 @@ from typing import NamedTuple
 from dingbus.store import keys
 
 _FOLDER = Path(__file__).parent.parent
-# With the letter first, and not `\b`, the search is several times as fast.
+# Each begins with plain text and then looks back. With `\b` or `^` first, it is 30 times as slow.
 _CONSTANT = r"K(?<!\wK)\.([A-Z0-9_]+)"
+_DIRECTIVE = r"(?m)--(?<=^--)(include|without) ([\w/]+)$"
 
 
 class Script(NamedTuple):
@@ -43,7 +44,7 @@ def _with_includes(path: Path, included: set[str]) -> str:
         directive, name = match.groups()
         is_wanted = directive == "include" and name not in included
         included.add(name)
-        path = _FOLDER / ("" if "/" in name else "lua") / f"{name}.lua"
-        return _with_includes(path, included) if is_wanted else ""
+        file = f"{name}.lua" if "/" in name else f"lua/{name}.lua"
+        return _with_includes(_FOLDER / file, included) if is_wanted else ""
 
-    return re.sub(r"(?m)^--(include|without) ([\w/]+)$", paste, path.read_text("utf-8"))
+    return re.sub(_DIRECTIVE, paste, path.read_text("utf-8"))
