@@ -5,7 +5,7 @@ import psutil
 from benchmarks.common import BODY, Figure, parser, report, scratch_bus
 from benchmarks.ledger import Ledger
 from benchmarks.systems.dingbus import CALL, RECIPIENT, SUBJECT, Dingbus
-from tests.harness import until
+from harness import until
 
 
 def used_memory(client):

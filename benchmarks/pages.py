@@ -7,8 +7,9 @@ import urllib3
 
 from benchmarks import common
 from dingbus import Bus
-from tests.staging import beat
-from tests.web.browser import start_web
+from dingbus.store.backend.store import Store
+from dingbus.store.stats import heartbeats
+from harness.user import start_web
 
 RECIPIENTS = 12
 BATCH = 2_000
@@ -20,7 +21,6 @@ def fill(bus, count):
     for name in names:
         bus.add_recipient(name, exec="true", host="far")
     bus.add_source("tick", to="agent0", every="1h", host="far")
-    beat(bus, "worker", "far")
 
     def envelope(number):
         return {
@@ -71,6 +71,7 @@ def main():
             # Pages do not write, so fsync would only slow the filling.
             server, user = stack.enter_context(common.scratch_bus(fsync="no"))
             middle = fill(stack.enter_context(Bus(server.url)), count)
+            stack.enter_context(heartbeats.announce(Store.open(server.url), "worker", "far"))
             site = start_web(user)
             urls[count] = {page: site + path for page, path in paths(middle).items()}
         figures = []

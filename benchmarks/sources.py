@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.common import Figure, parser, progress, report, scratch_bus
 from dingbus import Bus
-from tests.harness import until
+from harness import until
 
 FIRING = 10
 

@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.common import Figure, Sample, parser, report, scratch_bus
 from dingbus import Bus
-from tests.harness import json_lines, kill_tree, until
+from harness import json_lines, kill_tree, until
 
 HANDLERS = """
 import json, os, time

@@ -20,7 +20,7 @@ from starlette.routing import Route
 
 from benchmarks.common import Figure, interleaved, parser, progress, report, scratch_bus
 from dingbus import Bus
-from tests.harness import free_port, until
+from harness import free_port, until
 
 CONNECTIONS = 32
 SECRET = "benchmark"

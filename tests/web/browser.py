@@ -1,19 +1,10 @@
-"""Starting the dashboard, and the browser that looks at it."""
+"""The browser and the scripts that look at the dashboard."""
 
-import re
 import shutil
 
 import urllib3
 
-from tests.harness import require, until
-
-
-def start_web(user, *arguments, env=None):
-    """Returns its address, without the closing slash."""
-    process = user.start("web", "--port", 0, *arguments, env=env)
-    until(lambda: "url=" in process.log.read_text() or process.poll() is not None)
-    assert process.poll() is None, process.log.read_text()
-    return re.search(r"url=(\S+)/", process.log.read_text())[1]
+from tests.harness import require
 
 
 def launch(playwright):

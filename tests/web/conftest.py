@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from dingbus import Bus
+from harness.user import start_web
 from tests.harness import RedisServer, User
-from tests.web.browser import start_web
 from tests.web.realistic import stage
 
 

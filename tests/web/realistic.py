@@ -17,9 +17,10 @@ from dingbus.store import keys, records
 from dingbus.store.inbox import inbox
 from dingbus.store.sources.state import Record
 from dingbus.store.stats.stats import MILLIS_IN_HOUR
+from harness.user import start_web
 from tests.harness import RedisServer, User
 from tests.staging import beat, ding
-from tests.web.browser import launch, start_web
+from tests.web.browser import launch
 
 HOURLY = "disk-check"
 

@@ -9,7 +9,8 @@ from starlette.responses import Response
 from urllib3 import make_headers
 
 from dingbus.web.guard import Guard
-from tests.web.browser import fetch, start_web
+from harness.user import start_web
+from tests.web.browser import fetch
 
 
 def test_without_a_password_it_answers_only_to_loopbacks_names(site):

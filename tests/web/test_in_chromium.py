@@ -9,8 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from dingbus.store import keys
 from dingbus.store.sources.state import Record
+from harness.user import start_web
 from tests.staging import ding
-from tests.web.browser import launch, start_web
+from tests.web.browser import launch
 
 HOSTILE = (
     "</title></pre>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"

@@ -4,9 +4,10 @@ import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.user import start_web
 from tests.harness import ROOT
 from tests.staging import beat, ding
-from tests.web.browser import fetch, start_web
+from tests.web.browser import fetch
 
 
 def scrape(url):

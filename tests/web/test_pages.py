@@ -10,8 +10,9 @@ import pytest
 from dingbus.model import limits
 from dingbus.store import keys
 from dingbus.web import bodies
+from harness.user import start_web
 from tests.staging import ding
-from tests.web.browser import fetch, start_web
+from tests.web.browser import fetch
 from tests.web.realistic import stage
 
 

@@ -1,39 +1,12 @@
-"""The release of format 1, installed from this repository's history."""
-
-import subprocess
-import sys
-
 import pytest
 
-from tests.harness import ROOT, User, require
-
-FORMAT_1 = "49458c343d5120b139692309411a0fd2b25c46aa"
-
-
-class Release:
-    def __init__(self, folder):
-        self.source, self.packages = folder / "source", folder / "packages"
-        self.source.mkdir()
-        archive = subprocess.run(
-            ["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True, check=False
-        )
-        require(archive.stdout, "The git history of the release")
-        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=self.source, check=True)
-        install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
-        command = [sys.executable, "-m", "pip", *install, "--target", self.packages, self.source]
-        subprocess.run(command, check=True, capture_output=True)
-
-    def user(self, folder, **env):
-        """Someone who runs the release's commands. Its own test helpers can be imported too."""
-        someone = User(folder, PYTHONPATH=f"{self.packages}:{self.source}", **env)
-        someone.env["PATH"] = f"{self.packages / 'bin'}:{someone.env['PATH']}"
-        where = someone("-c", "import dingbus; print(dingbus.__file__)", program="python").out
-        assert where.startswith(str(self.packages))
-        return someone
+from harness.release import Release, is_in_history
+from tests.harness import require
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
+    require(is_in_history(), "The git history of the release")
     return Release(tmp_path_factory.mktemp("release"))
 
 
