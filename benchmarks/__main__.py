@@ -6,52 +6,74 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from itertools import takewhile
 
 import psutil
 
-from benchmarks import floor
+from benchmarks import floor, page
 from benchmarks.common import number, parser, progress, scratch_server
-from tests.harness import ROOT
+from harness import ROOT
 
 TOPICS = (
-    *("peers", "emit", "recipients", "transports", "scale", "memory"),
-    *("streams", "sources", "webhooks", "pages", "trouble"),
+    *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
+    *("scale", "memory", "streams", "migration", "sources", "webhooks", "pages"),
 )
-LIBRARIES = ("redis", "hiredis", "rq", "celery", "celery-batches", "dramatiq", "huey")
+LIBRARIES = ("redis", "hiredis", "rq")
+PEER_LIBRARIES = {"peers": ("celery", "celery-batches", "dramatiq", "huey"), "cold": ("huey",)}
 
 
-def describe_machine():
+def describe_machine(topic):
     with scratch_server() as server:
         redis_version = server.client.info("server")["redis_version"]
         write = 1000 / floor.single(server.client, 0.3)
-    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    names = LIBRARIES + PEER_LIBRARIES.get(topic, ())
+    libraries = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f}. "
-        f"One XADD with its fsync takes {number(write)} ms.\n"
-        f"Redis {redis_version}, Python {platform.python_version()}, {libraries}.\n"
-        "A figure is the median of its rounds, with the lowest and the highest in brackets.\n"
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f}, "
+        f"{number(write)} ms for an XADD with its fsync. "
+        f"Redis {redis_version}, Python {platform.python_version()}, {libraries}."
     )
 
 
-def main():
+def run(topic, options):
+    """The topic's tables and where they were measured, or None if it failed."""
+    machine, start = describe_machine(topic), time.monotonic()
+    command = [sys.executable, "-m", f"benchmarks.{topic}", *options]
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    progress(f"{topic} took {time.monotonic() - start:.0f} s")
+    if done.returncode:
+        return None
+    return f"{done.stdout}<sub>`make bench ARGS={topic}`. {machine}</sub>\n"
+
+
+def arguments():
     flags = parser(__doc__)
+    flags.epilog = "What follows -- goes to each topic: see python -m benchmarks.TOPIC --help."
     flags.add_argument("topics", nargs="*", help=f"any of {', '.join(TOPICS)}; by default all")
     flags.add_argument("--plot", action="store_true", help="draw docs/performance.png from peers")
-    chosen = flags.parse_intermixed_args()
+    flags.add_argument("--write", action="store_true", help="also update docs/performance.md")
+    own = list(takewhile(lambda word: word != "--", sys.argv[1:]))
+    chosen = flags.parse_intermixed_args(own)
+    chosen.options = sys.argv[len(own) + 2 :] + (["--quick"] if chosen.quick else [])
     if unknown := set(chosen.topics) - set(TOPICS):
         flags.error(f"no topic {', '.join(sorted(unknown))}: choose among {', '.join(TOPICS)}")
+    if "--quick" in chosen.options and (chosen.write or chosen.plot):
+        flags.error("the figures of --quick mean nothing: leave out --write and --plot")
+    return chosen
 
-    print(describe_machine(), flush=True)
-    failed = []
+
+def main():
+    chosen, failed = arguments(), []
     for topic in chosen.topics or TOPICS:
-        command = [sys.executable, "-m", f"benchmarks.{topic}"]
-        command += ["--quick"] if chosen.quick else []
-        command += ["--plot"] if chosen.plot and topic == "peers" else []
-        start = time.monotonic()
-        if subprocess.run(command, cwd=ROOT, check=False).returncode:
+        draws = topic == "peers" and (chosen.plot or chosen.write)
+        figures = run(topic, chosen.options + (["--plot"] if draws else []))
+        if figures is None:
             failed.append(topic)
-        progress(f"{topic} took {time.monotonic() - start:.0f} s")
+            continue
+        print(figures, flush=True)
+        if chosen.write:
+            page.write(topic, figures)
     if failed:
         sys.exit(f"These did not run to their end: {', '.join(failed)}")
 

@@ -11,9 +11,13 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness import ROOT, RedisServer, User
+from harness import ROOT, RedisServer, User
 
 BODY = b"0123456789abcdef" * 16
+
+# No benchmark may reach the bus of whoever runs it.
+for _name in ("DINGBUS_URL", "DINGBUS_CLIENT_URL", "DINGBUS_AS"):
+    os.environ.pop(_name, None)
 
 
 def parser(description):
@@ -29,14 +33,16 @@ def scratch_server(fsync="always"):
 
 
 @contextmanager
-def scratch_user(server, **env):
-    """A `User` whose commands run on `server` in an empty folder. Its logs show on a failure."""
+def scratch_user(server=None, make=User, **env):
+    """A `User` in an empty folder, on `server` or a private one. Its logs show on a failure."""
     with tempfile.TemporaryDirectory() as folder:
-        user = User(Path(folder), DINGBUS_URL=server.url, **env)
+        user = make(Path(folder), **env, **({"DINGBUS_URL": server.url} if server else {}))
         # So that workers find the handlers.
         user.env["PYTHONPATH"] = os.pathsep.join(
             filter(None, [user.env.get("PYTHONPATH"), str(ROOT)])
         )
+        # Those of an agent that runs a benchmark would mislead the hooks.
+        user.env = {name: value for name, value in user.env.items() if "CLAUDE" not in name}
         # Otherwise each process would compile the source again, which no installed one does.
         user.env.pop("PYTHONDONTWRITEBYTECODE", None)
         logs = io.StringIO()
@@ -125,9 +131,9 @@ class Figure:
             ratio, unit = f"{number(value)}x", "x"
         target = result = ""
         if self.at_least is not None:
-            target, result = f"≥ {self.at_least:g}{unit}", _verdict(value >= self.at_least)
+            target, result = f"≥ {self.at_least:g}{unit}", verdict(value >= self.at_least)
         elif self.at_most is not None:
-            target, result = f"≤ {self.at_most:g}{unit}", _verdict(value <= self.at_most)
+            target, result = f"≤ {self.at_most:g}{unit}", verdict(value <= self.at_most)
         return [self.work, self.unit, _text(self.measured), baseline, ratio, target, result]
 
 
@@ -140,12 +146,11 @@ def report(title, figures):
 def print_table(title, header, rows):
     """Print a Markdown table under a heading, without the columns that no row fills."""
     columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
     lines = list(zip(*columns, strict=True))
-    lines.insert(1, ["-" * width for width in widths])
+    lines.insert(1, ["---"] * len(columns))
     print(f"### {title}\n")
     for line in lines:
-        print("|", " | ".join(map(str.ljust, line, widths)), "|")
+        print("|" + "".join(f" {cell} |" if cell else " |" for cell in line))
     print(flush=True)
 
 
@@ -167,5 +172,5 @@ def _text(value):
     return str(value) if isinstance(value, Sample) else number(value)
 
 
-def _verdict(is_met):
+def verdict(is_met):
     return "met" if is_met else "**missed**"

@@ -9,16 +9,15 @@ from benchmarks import floor, standings
 from benchmarks.common import parser, progress, scratch_server, scratch_user, turns
 from benchmarks.systems import URL_VARIABLE
 from benchmarks.systems.base import Peer
-from benchmarks.systems.dingbus import ColdDingbus, Dingbus
+from benchmarks.systems.dingbus import Dingbus
 from benchmarks.trial import Trial, count_for
-from tests.harness import ROOT
+from harness import ROOT
 
 SCENARIOS = ("single", "batch", "latency")
 FSYNCS = ("always", "everysec")
 # Batching only delays a lone event, so the systems that batch sit those scenarios out.
 SYSTEMS = {
     "dingbus": (Dingbus, SCENARIOS),
-    "dingbus-cold": (ColdDingbus, ["latency"]),
     "celery": (partial(Peer, "celery"), SCENARIOS),
     "celery-batches": (partial(Peer, "celery_batches"), ["single", "batch"]),
     "celery-chunks": (partial(Peer, "celery_chunks"), ["batch"]),

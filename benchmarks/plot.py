@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from benchmarks.common import number
 from benchmarks.standings import COLUMNS, LABELS, PEERS, RATES
 
-_COLOURS = {"dingbus": "#1f6feb", "dingbus-cold": "#9ec5fe", "xadd": "#dde1e6"}
+_COLOURS = {"dingbus": "#1f6feb", "xadd": "#dde1e6"}
 _PEER_COLOUR = "#8b949e"
 
 

@@ -7,7 +7,6 @@ from benchmarks.common import Figure, Sample, print_table, report
 
 LABELS = {
     "dingbus": "dingbus",
-    "dingbus-cold": "dingbus, cold job",
     "celery": "Celery",
     "celery-batches": "Celery, batches",
     "celery-chunks": "Celery, chunks",
@@ -25,16 +24,14 @@ COLUMNS = {
 PEERS = {"celery", "celery-batches", "celery-chunks", "dramatiq", "huey", "rq"}
 RATES = ("single", "batch")
 
-# Work, column, system, its rivals, and the target under `appendfsync always`.
+# Work, column, the rivals, and the target under `appendfsync always`.
 _COMPARISONS = [
-    ("One at a time", "single", "dingbus", PEERS, {"at_least": 2}),
-    ("In batches", "batch", "dingbus", PEERS, {"at_least": 10}),
-    ("In batches, peers with one message per event", "batch", "dingbus",
+    ("One at a time", "single", PEERS, {"at_least": 2}),
+    ("In batches", "batch", PEERS, {"at_least": 10}),
+    ("In batches, peers with one message per event", "batch",
      PEERS - {"celery-chunks"}, {"at_least": 10}),
-    ("Idle, median", "p50", "dingbus", PEERS, {"at_most": 1.5}),
-    ("Idle, 99th percentile", "p99", "dingbus", PEERS, {"at_most": 1.5}),
-    ("Idle for over a minute, median", "p50", "dingbus-cold", PEERS, {"at_most": 1.5}),
-    ("Idle for over a minute, 99th percentile", "p99", "dingbus-cold", PEERS, {"at_most": 1.5}),
+    ("Idle, median", "p50", PEERS, {"at_most": 1.5}),
+    ("Idle, 99th percentile", "p99", PEERS, {"at_most": 1.5}),
 ]  # fmt: skip
 
 
@@ -87,11 +84,11 @@ def show(fsync, summary):
 
 
 def _against_best(summary, *, has_targets):
-    for work, column, own, rivals, target in _COMPARISONS:
+    for work, column, rivals, target in _COMPARISONS:
         samples = summary[column]
         medians = {name: samples[name].median for name in rivals & samples.keys()}
-        if own in samples and medians:
+        if "dingbus" in samples and medians:
             choose, unit = (max, "events/s") if column in RATES else (min, "ms")
             best = choose(medians, key=medians.get)
             limits = target if has_targets else {}
-            yield Figure(work, unit, samples[own], samples[best], LABELS[best], **limits)
+            yield Figure(work, unit, samples["dingbus"], samples[best], LABELS[best], **limits)

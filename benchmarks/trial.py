@@ -44,17 +44,20 @@ class Trial:
         """Milliseconds to the handler, for each of the lone events that fit in `seconds`."""
         found, end = [], time.monotonic() + seconds
         while time.monotonic() < end or len(found) < 2:
-            if self.system.await_idle():
-                _pause()
-            numbers = self.ledger.take(1)
-            identity, start = event_id(numbers.start), time.monotonic()
-            self.system.send(identity)
-            _pause()
-            was_seen = self.ledger.has_seen(numbers.start)
-            found.append((self.ledger.wait(numbers) - start) * 1000)
-            if not was_seen:
-                _pause()
+            found.append(self.latency())
         return found
+
+    def latency(self):
+        """Milliseconds to the handler for one event, which the next does not follow at once."""
+        numbers = self.ledger.take(1)
+        identity, start = event_id(numbers.start), time.monotonic()
+        self.system.send(identity)
+        _pause()
+        was_seen = self.ledger.has_seen(numbers.start)
+        taken = (self.ledger.wait(numbers) - start) * 1000
+        if not was_seen:
+            _pause()
+        return taken
 
     def _warm_up(self):
         self.in_batches(20)

@@ -14,10 +14,6 @@ class System:
     # A system that does not say when it is ready is so once this many processes have handled work.
     processes_to_await = 0
 
-    def await_idle(self):
-        """Wait for the state in which a lone event should find it. Says whether there is one."""
-        return False
-
 
 class Peer(System):
     """Its module has `WORKERS`, `enqueue(event_id, body)` and `enqueue_many(pairs)`.

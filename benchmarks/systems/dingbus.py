@@ -1,11 +1,6 @@
 """dingbus as it is installed: `Bus` in the producer, and `dingbus worker`."""
 
-import os
-import time
 from itertools import cycle
-from pathlib import Path
-
-from rq import Worker
 
 from benchmarks.common import BODY
 from benchmarks.ledger import event_id
@@ -65,22 +60,3 @@ class Dingbus(System):
         """Emit these events as fast as may be, and yield their receipts."""
         for offset in range(0, len(numbers), BATCH):
             yield from self.send_many(map(event_id, numbers[offset : offset + BATCH]))
-
-
-class ColdDingbus(Dingbus):
-    """Each lone event finds the delivery job ended, as it is after a quiet minute."""
-
-    def start(self, user):
-        path = os.pathsep.join([str(Path(__file__).with_name("hasty")), user.env["PYTHONPATH"]])
-        user.start_worker("--concurrency", self._concurrency, env={"PYTHONPATH": path})
-
-    def await_idle(self):
-        deadline = time.monotonic() + 30
-        while not self._no_job_runs():
-            assert time.monotonic() < deadline, "the delivery job did not end; see hasty/"
-            time.sleep(0.002)
-        return True
-
-    def _no_job_runs(self):
-        states = [worker.get_state() for worker in Worker.all(self._client)]
-        return states.count("idle") >= self._concurrency and "busy" not in states
