@@ -57,7 +57,7 @@ def test_the_lowest_lock_holds_each_declared_lower_bound():
 def test_the_public_names_are_kept_for_ever():
     assert set(dingbus.__all__) >= {
         "Bus", "Conflict", "DingbusError", "Envelope", "InvalidInput", "Message", "NotNow",
-        "Receipt", "Refused", "TryAgain",
+        "Receipt", "Refused", "TryAgain", "Fact", "Finding", "Spooled", "Status", "Trace",
     }  # fmt: skip
     assert all(hasattr(dingbus, name) for name in dingbus.__all__)
 

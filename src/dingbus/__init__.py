@@ -10,11 +10,16 @@ __all__ = [
     "Conflict",
     "DingbusError",
     "Envelope",
+    "Fact",
+    "Finding",
     "InvalidInput",
     "Message",
     "NotNow",
     "Receipt",
     "Refused",
+    "Spooled",
+    "Status",
+    "Trace",
     "TryAgain",
 ]
 
@@ -22,14 +27,21 @@ __all__ = [
 _HOMES = {
     "Bus": "bus",
     "Envelope": "model.envelope",
+    "Fact": "model.message",
+    "Finding": "model.status",
     "Message": "model.message",
     "Receipt": "model.message",
+    "Spooled": "spool.outcome",
+    "Status": "model.status",
+    "Trace": "model.message",
 }
 
 if TYPE_CHECKING:
     from dingbus.bus import Bus
     from dingbus.model.envelope import Envelope
-    from dingbus.model.message import Message, Receipt
+    from dingbus.model.message import Fact, Message, Receipt, Trace
+    from dingbus.model.status import Finding, Status
+    from dingbus.spool.outcome import Spooled
 else:  # A type checker that saw this would take any misspelled name for an export.
 
     def __getattr__(name: str) -> object:

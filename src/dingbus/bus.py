@@ -1,24 +1,36 @@
-"""The public Python face. Each method checks its arguments and makes one call to the store."""
+"""The public Python face. Each method is one call of one operation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
-from dingbus.errors import DingbusError, InvalidInput
-from dingbus.model.envelope import Envelope, OnConflict, Priority, ValidEnvelope, validate
+from dingbus.errors import DingbusError
+from dingbus.model.envelope import Envelope, OnConflict, Priority
 from dingbus.model.message import Message, Receipt, Trace
-from dingbus.model.times import Duration, parse_duration, parse_time, parse_wait
-from dingbus.model.validation import checked
+from dingbus.model.status import Status
+from dingbus.model.times import Duration
+from dingbus.operations import events, mail, messages
+from dingbus.spool.outcome import Outcome, Spooled
+from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.store import Store
-from dingbus.store.gate import gate
-from dingbus.store.inbox import changes, inbox, notices, waits
-from dingbus.store.mail import mail
-from dingbus.store.maintenance import sweep
+from dingbus.store.inbox import notices
 
 if TYPE_CHECKING:
     import redis
 
-SECONDS_MAIL_WAITS = 1.5
+_Envelopes = Iterable[Envelope | Mapping[str, Any]]
+
+
+class _EmitOptions(TypedDict, total=False):
+    """For the overloads, by which only a caller who spools has to reckon with `Spooled`."""
+
+    subject: str
+    priority: Priority
+    expires: Duration | None
+    supersede: str | None
+    no_wake: bool
+    on_conflict: OnConflict
+    wait: Duration | None
 
 
 class Bus:
@@ -33,6 +45,7 @@ class Bus:
             self._store = Store.open(url_or_client)
         else:
             self._store = Store(url_or_client)
+        self._submitter = Submitter(Policy(spools=True))
 
     def __enter__(self) -> Self:
         return self
@@ -43,6 +56,16 @@ class Bus:
     def close(self) -> None:
         self._store.close()
 
+    @overload
+    def emit(
+        self, recipient: str, body: str | bytes = b"", *, source: str, event_id: str,
+        spool: Literal[False] = False, **options: Unpack[_EmitOptions],
+    ) -> Receipt: ...  # fmt: skip
+    @overload
+    def emit(
+        self, recipient: str, body: str | bytes = b"", *, source: str, event_id: str,
+        spool: bool, **options: Unpack[_EmitOptions],
+    ) -> Receipt | Spooled: ...  # fmt: skip
     def emit(
         self,
         recipient: str,
@@ -57,27 +80,30 @@ class Bus:
         no_wake: bool = False,
         on_conflict: OnConflict = "refuse",
         wait: Duration | None = None,
-    ) -> Receipt:
-        """Store one event, once. With `wait`, also wait that long for its DING."""
-        envelope: dict[str, Any] = {
-            "recipient": recipient,
-            "source": source,
-            "event_id": event_id,
-            "subject": subject,
-            "body": body,
-        }
-        options = (priority, expires, supersede, no_wake, on_conflict)
-        if options != ("normal", None, None, False, "refuse"):
-            names = ("priority", "expires", "supersede", "no_wake", "on_conflict")
-            envelope.update(zip(names, options, strict=True))
-        seconds = None if wait is None else checked("wait", parse_wait, wait)
-        return self._after_ding(gate.accept(self._store, validate(envelope)), seconds)
+        spool: bool = False,
+    ) -> Receipt | Spooled:
+        """Store one event, once. With `wait`, also wait that long for its DING.
 
+        With `spool`, it goes to this host's disk if Redis is away.
+        """
+        return events.emit(
+            self._store, [recipient], body=body, source=source, event_id=event_id, subject=subject,
+            priority=priority, expires=expires, supersede=supersede, no_wake=no_wake,
+            on_conflict=on_conflict, wait=wait, via=self._submitter if spool else None,
+        )[0]  # fmt: skip
+
+    @overload
     def emit_many(
-        self, envelopes: Iterable[Envelope | Mapping[str, Any]]
-    ) -> list[Receipt | DingbusError]:
-        """A receipt or a refusal for each envelope, in order. Raises only when Redis is away."""
-        return gate.accept_valid(self._store, map(_valid_or_refusal, envelopes))
+        self, envelopes: _Envelopes, *, spool: Literal[False] = False
+    ) -> list[Receipt | DingbusError]: ...
+    @overload
+    def emit_many(self, envelopes: _Envelopes, *, spool: bool) -> list[Outcome]: ...
+    def emit_many(self, envelopes: _Envelopes, *, spool: bool = False) -> Sequence[Outcome]:
+        """A receipt or a refusal for each envelope, in order. Raises only when Redis is away.
+
+        With `spool`, they then go to this host's disk instead.
+        """
+        return events.emit_many(self._store, envelopes, via=self._submitter if spool else None)
 
     def send(
         self,
@@ -90,14 +116,13 @@ class Bus:
         priority: Priority = "normal",
         expires: Duration | None = None,
         no_wake: bool = False,
-        wait: Duration = SECONDS_MAIL_WAITS,
+        wait: Duration = mail.SECONDS_TO_WAIT,
     ) -> Receipt:
         """Mail from one recipient to another. With a `key`, sending again makes no second copy."""
-        seconds = checked("wait", parse_wait, wait)
-        content = _content(subject, body, priority, expires, no_wake)
-        return mail.await_delivery(
-            self._store, mail.send(self._store, to, sender, key, content), seconds
-        )
+        return mail.send(
+            self._store, to, body=body, sender=sender, subject=subject, key=key,
+            priority=priority, expires=expires, no_wake=no_wake, wait=wait,
+        )  # fmt: skip
 
     def reply(
         self,
@@ -110,14 +135,13 @@ class Bus:
         priority: Priority = "normal",
         expires: Duration | None = None,
         no_wake: bool = False,
-        wait: Duration = SECONDS_MAIL_WAITS,
+        wait: Duration = mail.SECONDS_TO_WAIT,
     ) -> Receipt:
         """Answer mail, in its thread."""
-        seconds = checked("wait", parse_wait, wait)
-        content = _content(subject, body, priority, expires, no_wake)
-        return mail.await_delivery(
-            self._store, mail.reply(self._store, message_id, sender, key, content), seconds
-        )
+        return mail.reply(
+            self._store, message_id, body=body, sender=sender, subject=subject, key=key,
+            priority=priority, expires=expires, no_wake=no_wake, wait=wait,
+        )  # fmt: skip
 
     def ls(
         self,
@@ -131,67 +155,56 @@ class Bus:
         limit: int | None = None,
     ) -> list[Message]:
         """What is neither archived nor gone, oldest first and without bodies."""
-        folders = inbox.choose_folders(unread=unread, archive=archive, everything=all)
-        if limit is not None and limit < 0:
-            raise InvalidInput("invalid_input", "limit: must not be negative.")
-        sweep.step(self._store)
-        return list(
-            inbox.messages(
-                self._store, recipient, folders, source=source, event_id=event_id, limit=limit
-            )
-        )
+        return self._store.run(messages.ls.steps(
+            recipient, unread=unread, archive=archive, everything=all, source=source,
+            event_id=event_id, limit=limit,
+        ))  # fmt: skip
 
     def read(self, message_id: str) -> Message:
-        """The message with its body. It counts as read from now on."""
-        return changes.change(self._store, "read", message_id)
+        """The message with its body. It counts as read, as with `dingbus read`."""
+        return messages.read(self._store, message_id)
 
     def archive(self, message_id: str) -> Message:
-        return changes.change(self._store, "archive", message_id)
+        return messages.change(self._store, "archive", message_id)
 
     def withdraw(self, message_id: str) -> Message:
         """Take back a message that nobody has read."""
-        return changes.change(self._store, "withdraw", message_id)
+        return messages.change(self._store, "withdraw", message_id)
 
     def retry(self, message_id: str) -> Message:
-        """Put an unread message at the end of its recipient's line, for another DING."""
-        return changes.change(self._store, "retry", message_id)
+        """Put an unread message at the end of its recipient's queue, for another DING."""
+        return messages.change(self._store, "retry", message_id)
 
     def retry_failed(self, recipient: str) -> int:
         """`retry` each unread message whose DING failed, and say how many."""
-        return sum(1 for _ in changes.retry_failed(self._store, recipient))
+        return messages.retry_failed(self._store, recipient)
 
     def approve(self, message_id: str) -> Message:
         """Let a held message through."""
-        return changes.change(self._store, "approve", message_id)
+        return messages.change(self._store, "approve", message_id)
 
     def decline(self, message_id: str) -> Message:
         """Turn a held message away. It becomes unavailable, and its sender is told."""
-        message = changes.change(self._store, "decline", message_id)
-        sweep.step(self._store)
-        return message
+        return messages.change(self._store, "decline", message_id)
 
     def thread(self, message_id: str) -> list[Message]:
         """The whole conversation that a message is part of, oldest first."""
-        return inbox.thread(self._store, message_id)
+        return messages.thread(self._store, message_id)
 
     def trace(self, message_id: str) -> Trace:
         """The message (`.message`) and what became of it (`.history`)."""
-        sweep.step(self._store)
-        return inbox.trace(self._store, message_id)
+        return messages.trace(self._store, message_id)
 
     def purge(self, recipient: str, *, older_than: Duration) -> int:
         """Delete archived and gone messages, and say how many. Their receipts stay."""
-        seconds = checked("older_than", parse_duration, older_than)
-        sweep.step(self._store)
-        return changes.purge(self._store, recipient, seconds)
+        return messages.purge(self._store, recipient, older_than)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
         """The oldest unread messages as soon as there are any, or none on a time-out.
 
         It marks nothing, and stops at 1,000 messages or once their bodies reach 32 MiB.
         """
-        seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
-        return list(waits.wait_for_unread(self._store, recipient, seconds, is_bounded=True))
+        return self._store.run(messages.wait.steps(recipient, timeout, is_bounded=True))
 
     def next(
         self,
@@ -202,20 +215,43 @@ class Bus:
         limit: int = notices.DEFAULT_LIMIT,
         max_chars: int = notices.DEFAULT_MAX_CHARS,
     ) -> list[Message]:
-        """Admit waiting messages to one turn of an agent. The same invocation gets the same set."""
-        latest = None if started_at is None else checked("started_at", parse_time, started_at)
-        sweep.step(self._store)
-        return notices.take(
-            self._store, recipient, invocation, started_at=latest, limit=limit, max_chars=max_chars
-        )
+        """Hand waiting messages to one turn of an agent. The same invocation gets the same set."""
+        return messages.take(
+            self._store, recipient, invocation, started_at=started_at, limit=limit,
+            max_chars=max_chars,
+        )  # fmt: skip
 
-    # Declaring loads pydantic's models, which a producer should not have to wait for.
+    # The rest load pydantic's models, which a producer should not have to wait for.
 
     def add_recipient(self, name: str, **options: Any) -> None:
         """Create a recipient, or change the options given: those of `dingbus recipient add`."""
-        from dingbus.store.recipients import recipients
+        from dingbus.operations import recipients
 
         recipients.add(self._store, name, options)
+
+    def pause(self, recipient: str) -> None:
+        """Stop its DINGs. Messages are still accepted."""
+        from dingbus.operations import recipients
+
+        recipients.set_status(self._store, recipient, "paused")
+
+    def resume(self, recipient: str) -> None:
+        """Let its DINGs go on."""
+        from dingbus.operations import recipients
+
+        recipients.set_status(self._store, recipient, "active")
+
+    def retire(self, recipient: str, *, successor: str | None = None) -> None:
+        """Refuse new messages for it. The unread go to the successor, or become unavailable."""
+        from dingbus.operations import recipients
+
+        recipients.retire(self._store, recipient, successor)
+
+    def restore(self, recipient: str) -> None:
+        """Bring a retired recipient back, with its receipts."""
+        from dingbus.operations import recipients
+
+        recipients.restore(self._store, recipient)
 
     def add_source(self, name: str, **options: Any) -> None:
         """Declare a source, with the keys of its table in `dingbus.toml`.
@@ -226,26 +262,8 @@ class Bus:
 
         declarations.add(self._store, name, options)
 
-    def _after_ding(self, receipt: Receipt, seconds: float | None) -> Receipt:
-        if seconds is not None:
-            waits.wait_for_dings(self._store, [receipt], seconds)
-        return receipt
+    def status(self) -> Status:
+        """The hosts, recipients and sources, and what is wrong with them (`.findings`)."""
+        from dingbus.health import checks
 
-
-def _valid_or_refusal(envelope: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
-    try:
-        return validate(envelope)
-    except DingbusError as refusal:
-        return refusal
-
-
-def _content(
-    subject: str, body: str | bytes, priority: Priority, expires: Duration | None, no_wake: bool
-) -> dict[str, Any]:
-    return {
-        "subject": subject,
-        "body": body,
-        "priority": priority,
-        "expires": expires,
-        "no_wake": no_wake,
-    }
+        return checks.status(self._store)

@@ -12,7 +12,8 @@ from dingbus import settings
 from dingbus.agents import bus_address, folders, hook_file, waiter
 from dingbus.errors import Refused
 from dingbus.model.names import name_key
-from dingbus.model.recipient import Recipient, transport_warnings
+from dingbus.model.recipient import Recipient
+from dingbus.operations.recipients import add as declare
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import recipients
 from dingbus.store.stats import heartbeats
@@ -54,14 +55,12 @@ class Link:
         options = {**_TRANSPORTS[self.program], "dir": str(self.folder), "host": settings.host()}
         if on_resume:
             options["on_resume"] = on_resume
-        before, after = recipients.add(store, self.name, options)
+        outcome, before, after = declare(store, self.name, options, warn=warn)
         bus_address.remember(self.name)
         has_new_hooks = self._install(hooks)
-        for warning in transport_warnings(before, after):
-            warn(warning)
         if other := self._other_folder(before):
             warn(f"{after.name} has hooks in {other} too, so a session there may get its mail.")
-        return has_new_hooks or before is None or before.model_dump() != after.model_dump()
+        return has_new_hooks or outcome != "unchanged"
 
     def remove(self, store: Store) -> bool:
         """Says whether anything changed. The hooks go first, even if Redis is away."""

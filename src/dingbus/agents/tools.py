@@ -11,16 +11,14 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from dingbus.agents.frames import frame
-from dingbus.bus import SECONDS_MAIL_WAITS
-from dingbus.errors import DingbusError, Refused
+from dingbus.errors import DingbusError
 from dingbus.model.envelope import Priority
-from dingbus.model.message import Message, Receipt
+from dingbus.model.message import Receipt
 from dingbus.model.text import safe_line
-from dingbus.store.agents import sessions
+from dingbus.operations import mail, messages
 from dingbus.store.backend.store import Store
-from dingbus.store.inbox import changes, inbox
-from dingbus.store.mail import addresses, mail
-from dingbus.store.maintenance import sweep
+from dingbus.store.mail import addresses
+from dingbus.store.mail.mail import summary_of
 
 Key = Annotated[str | None, Field(description="Sending again with this key makes no second copy.")]
 
@@ -66,10 +64,8 @@ class _Tools:
         self, include_read: bool = False, limit: Annotated[int, Field(ge=1, le=200)] = 50
     ) -> str:
         """List your unread messages, oldest first, without their bodies."""
-        sweep.step(self._store)
-        folders = ["unread", "read"] if include_read else ["unread"]
-        found = inbox.messages(
-            self._store, self._name, folders, limit=limit + 1, deliverable=not include_read
+        found = messages.for_agent(
+            self._store, self._name, include_read=include_read, limit=limit + 1
         )
         frames = [frame(each) for each in found]
         if len(frames) > limit:
@@ -79,30 +75,25 @@ class _Tools:
     def read(self, id: str, review: bool = False) -> str:
         """Show one of your messages. Give review=true: it then stays unread until you archive it,
         and comes again if you are stopped first. Otherwise it is marked read."""
-        own = self._own(id)
-        # Only what is unread is reviewed, or this would show what is held.
-        stays_unread = own.state == "unread" and (
-            review or sessions.add_to_turn(self._store, own.id)
-        )
-        message = changes.change(self._store, "review" if stays_unread else "read", own.id)
+        message = messages.read(self._store, id, review=review, owner=self._name)
         return frame(message, room=_BYTES_READ)
 
     def archive(self, id: str) -> str:
         """Put away one of your messages, read or not."""
-        message = changes.change(self._store, "archive", self._own(id).id)
+        message = messages.change(self._store, "archive", id, owner=self._name)
         return f"{message.state} {message.id}"
 
     def send(
         self, to: str, body: str, subject: str = "", priority: Priority = "normal", key: Key = None
     ) -> str:
         """Write to a recipient, by its name or its folder. This wakes it, which costs it a turn."""
-        content = {"subject": subject, "body": body, "priority": priority}
-        return self._fate_of(mail.send(self._store, to, self._name, key, content))
+        content: dict[str, Any] = {"subject": subject, "body": body, "priority": priority}
+        return _fate_of(mail.send(self._store, to, sender=self._name, key=key, **content))
 
     def reply(self, id: str, body: str, key: Key = None) -> str:
         """Answer mail that you were sent. Do not answer only to thank or to acknowledge."""
-        content = {"body": body}
-        return self._fate_of(mail.reply(self._store, self._own(id).id, self._name, key, content))
+        name = self._name
+        return _fate_of(mail.reply(self._store, id, sender=name, owner=name, key=key, body=body))
 
     def who(self) -> str:
         """List the recipients that you can write to, and say which are away."""
@@ -113,12 +104,6 @@ class _Tools:
             lines.append(f"{peer.name}{you} on {peer.host}{folder}. {peer.absence or ''}".strip())
         return "\n".join(map(safe_line, lines))
 
-    def _own(self, message_id: str) -> Message:
-        message = inbox.get(self._store, message_id)
-        if message.recipient.lower() != self._name.lower():
-            raise Refused("not_yours", f"Message {message.id} is not in the inbox of {self._name}.")
-        return message
 
-    def _fate_of(self, receipt: Receipt) -> str:
-        mail.await_delivery(self._store, receipt, SECONDS_MAIL_WAITS)
-        return "\n".join([mail.summary_of(receipt), *receipt.warnings])
+def _fate_of(receipt: Receipt) -> str:
+    return "\n".join([summary_of(receipt), *receipt.warnings])

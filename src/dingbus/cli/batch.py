@@ -8,12 +8,14 @@ from typing import Any, BinaryIO
 import click
 
 from dingbus.cli import json_stream, options
-from dingbus.cli.emitter import Emitter, show
 from dingbus.cli.json_stream import Text
 from dingbus.cli.render import output
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope, from_json
 from dingbus.model.validation import parse_json
+from dingbus.operations import events
+from dingbus.spool.submitter import Submitter
+from dingbus.store.backend.store import Store
 
 
 def emit_batch(
@@ -22,7 +24,7 @@ def emit_batch(
     file: BinaryIO | None,
     *,
     wait: float | None,
-    spool: bool,
+    via: Submitter,
     as_json: bool,
 ) -> int:
     """Returns the highest exit status among the lines, so 75 if any is worth another try."""
@@ -34,7 +36,7 @@ def emit_batch(
         raise click.UsageError(
             "--batch reads JSON Lines or a JSON array from a pipe or from --file."
         )
-    emitter = Emitter(may_spool=spool)
+    store = Store.open()
     arrived: list[Text] = []
     status = 0
 
@@ -42,14 +44,17 @@ def emit_batch(
         nonlocal status
         if not arrived:
             return
-        outcomes = emitter.accept_each([_envelope(text, defaults) for text in arrived])
-        emitter.wait_for_dings(outcomes, wait)
+        items = [_envelope(text, defaults) for text in arrived]
+        try:
+            outcomes = events.emit_checked(store, items, via=via, wait=wait)
+        except DingbusError as refusal:
+            outcomes = [refusal if isinstance(item, dict) else item for item in items]
         for text, outcome in zip(arrived, outcomes, strict=True):
             if isinstance(outcome, DingbusError):
                 status = max(status, outcome.exit_status)
                 output.refusal(_placed(text, outcome), as_json=as_json)
             else:
-                show(outcome, as_json=as_json)
+                output.receipt(outcome, as_json=as_json)
         sys.stdout.flush()
         arrived.clear()
 

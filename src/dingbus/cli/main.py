@@ -21,7 +21,8 @@ _SECTIONS = {
     "Inboxes": {
         **dict.fromkeys(["ls", "read", "archive", "thread", "trace", "wait"], "inbox"),
         **dict.fromkeys(["withdraw", "retry", "purge"], "inbox"),
-        **dict.fromkeys(["next", "approve", "decline"], "mail"),
+        "next": "mail",
+        **dict.fromkeys(["approve", "decline"], "inbox"),
     },
     "Declaring": {
         "recipient": "recipients",

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from dingbus.health import host_checks, ingress_checks, mail_checks
-from dingbus.health.finding import Finding
-from dingbus.health.snapshot import Snapshot
+from dingbus.health.snapshot import Snapshot, take
+from dingbus.model.status import Finding, Status
+from dingbus.store.backend.steps import Steps, operation
 
 # Causes before their effects; each with what `doctor` says when it finds nothing.
 CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
@@ -12,9 +13,23 @@ CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
     **ingress_checks.CHECKS,
     **mail_checks.CHECKS,
 }
+_OF_A_SOURCE = ("name", "host", "state", "detail", "last_slot", "next_slot", "last_outcome")
 
 
 def find(snapshot: Snapshot) -> list[Finding]:
     """Faults first."""
     found = [finding for check, _ in CHECKS.values() for finding in check(snapshot)]
     return sorted(found, key=lambda finding: finding.outcome != "fault")
+
+
+@operation
+def status() -> Steps[Status]:
+    taken = yield from take.steps()
+    sources = (each.to_json() for each in taken.sources)
+    return Status(
+        taken.at,
+        [host.to_json() for host in taken.hosts.values()],
+        [inbox.to_json() for inbox in taken.inboxes],
+        [{key: source[key] for key in _OF_A_SOURCE} for source in sources],
+        find(taken),
+    )

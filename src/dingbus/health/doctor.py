@@ -1,12 +1,12 @@
-"""Every check: the server and the clocks here, and the rest from `troubles`."""
+"""Every check: the server and the clocks here, and the rest from `checks`."""
 
 from collections.abc import Iterator
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.health import checks, host_checks, snapshot
-from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
+from dingbus.model.status import Finding
 from dingbus.store.backend import failures, server
 from dingbus.store.backend.disk import low_disk
 from dingbus.store.backend.server import Server

@@ -5,10 +5,10 @@ from functools import partial
 
 from rich.filesize import decimal
 
-from dingbus.health.finding import Finding, Outcome
 from dingbus.health.snapshot import Snapshot
-from dingbus.health.source_checks import troubled_sources
+from dingbus.health.source_checks import faulty_sources
 from dingbus.health.stalls import stalled_roles
+from dingbus.model.status import Finding, Outcome
 from dingbus.model.text import counted
 from dingbus.model.times import format_age
 from dingbus.spool.refused import LOST_FIX
@@ -133,6 +133,6 @@ CHECKS = {
     "workers": (missing_workers, "Every host that needs a worker has one."),
     "scheduler": (missing_scheduler, "No source lacks a scheduler."),
     "progress": (stalled_roles, "No role's work keeps failing or hangs."),
-    "sources": (troubled_sources, "No source is late, blocked, parked or failing."),
+    "sources": (faulty_sources, "No source is late, blocked, parked or failing."),
     "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
 }

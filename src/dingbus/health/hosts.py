@@ -17,7 +17,7 @@ _MILLIS_REMEMBERED = 86_400_000
 
 
 class Backlog(NamedTuple):
-    """What waits on a host's disk, as `ingress.backlog` counts it."""
+    """What waits on a host's disk, as `spool.backlog` counts it."""
 
     spooled: int = 0
     refused: int = 0
@@ -100,6 +100,7 @@ class Host:
             "roles": {role: self.count(role) for role in ROLES},
             "last_seen_at": seen and format_time(from_millis(seen)),
             **self.backlog._asdict(),
+            "errors": list(self.backlog.errors),
         }
 
 

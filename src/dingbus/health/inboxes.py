@@ -7,8 +7,9 @@ from typing import Any
 from dingbus.model.message import Trace
 from dingbus.model.recipient import Recipient
 from dingbus.model.times import from_millis
-from dingbus.store.backend.store import Store
-from dingbus.store.recipients import recipients
+from dingbus.operations import recipients
+from dingbus.store.backend.steps import Steps, clock, operation
+from dingbus.store.gate.replies import word_warning
 from dingbus.store.stats import stats
 from dingbus.store.stats.stats import Counts, Progress
 
@@ -22,7 +23,7 @@ class Inbox:
     recipient: Recipient
     counts: Counts
     oldest_age: float | None
-    warning: str  # Why a DING would wait: "paused", "no_worker", "no_listener" or "".
+    warning: bytes  # Why a DING would wait, as the gate says it to a producer, or nothing.
     failures: Sequence[Trace]
     progress: Progress
 
@@ -46,7 +47,22 @@ class Inbox:
 
     @property
     def lacks_worker(self) -> bool:
-        return self.warning == "no_worker"
+        return self.warning.startswith(b"no_worker")
+
+    @property
+    def why_waiting(self) -> tuple[str, str] | None:
+        """Why its mail cannot reach it, if that is so, and the command to run next."""
+        recipient, name = self.recipient, self.name
+        if recipient.status == "retired":
+            cause = f"{name} retired, and {recipient.successor} has no room for its mail yet."
+            return cause, f"dingbus ls {recipient.successor} --unread"
+        if not self.warning:
+            return None
+        if recipient.status == "paused":
+            command = f"dingbus recipient resume {name}"
+        else:
+            command = "dingbus up --detach" if self.lacks_worker else f"dingbus ls {name} --unread"
+        return word_warning(self.warning, name), command
 
     @property
     def listening(self) -> bool | None:
@@ -69,27 +85,27 @@ class Inbox:
         return {"name": self.name, **declared, "listening": self.listening, **self.counts.to_json()}
 
 
-def gather(store: Store, declared: Sequence[Recipient]) -> list[Inbox]:
-    names = [recipient.name for recipient in declared]
-    all_counts = stats.counts(store, names)
+@operation
+def gather(name: str | None = None) -> Steps[list[Inbox]]:
+    """The one that is named, or all."""
+    found = yield from recipients.find.steps(name, with_postmaster=True)
+    names = [recipient.name for recipient in found]
+    all_counts = yield from stats.counts.steps(names)
     failing = [name for name, counts in zip(names, all_counts, strict=True) if counts.failed]
-    failures = stats.failures(store, failing, _FAILURES_SAMPLED)
-    warnings = stats.warnings(store, names)
-    now = from_millis(store.now())
+    failures = yield from stats.failures.steps(failing, _FAILURES_SAMPLED)
+    warnings = yield from stats.warnings.steps(names)
+    all_progress = yield from stats.progress.steps(names)
+    now = from_millis((yield from clock()))
     return [
         Inbox(
             recipient,
             counts,
             (now - oldest).total_seconds() if (oldest := counts.oldest_waiting_at) else None,
-            warning.decode().partition(" ")[0],
+            warning,
             failures.get(recipient.name, ()),
             progress,
         )
         for recipient, counts, warning, progress in zip(
-            declared, all_counts, warnings, stats.progress(store, names), strict=True
+            found, all_counts, warnings, all_progress, strict=True
         )
     ]
-
-
-def get(store: Store, name: str) -> Inbox:
-    return gather(store, [recipients.get(store, name)])[0]

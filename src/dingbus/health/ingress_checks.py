@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
+from dingbus.model.status import Finding
 from dingbus.model.times import format_age
 
 

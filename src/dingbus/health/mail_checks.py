@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dingbus.health.finding import Finding
 from dingbus.health.inboxes import Inbox
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.names import POSTMASTER
+from dingbus.model.status import Finding
 from dingbus.model.text import counted
 from dingbus.model.times import format_age, format_duration
 
@@ -60,17 +60,15 @@ def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
         deferred_for = snapshot.age(progress.deferred_since) if progress.deferred_since else 0
         if progress.failing_since and not inbox.counts.failed:
             failing_for = format_age(snapshot.age(progress.failing_since))
-            trouble = (
-                f"have been failing for {failing_for}, with {waiting} in line: {progress.error}"
-            )
+            what = f"have been failing for {failing_for}, with {waiting} queued: {progress.error}"
         elif deferred_for > _LONG_DEFERRED_SECONDS:
-            trouble = f"have been put off for {format_age(deferred_for)}, with {waiting} in line."
+            what = f"have been put off for {format_age(deferred_for)}, with {waiting} queued."
         else:
             continue
         yield Finding(
             "attempts",
             "warning",
-            f"DINGs to {inbox.name} {trouble}",
+            f"DINGs to {inbox.name} {what}",
             "They are tried again. `dingbus trace` on the first of these shows each attempt:",
             f"dingbus ls {inbox.name} --unread",
             recipient=inbox.name,
@@ -130,18 +128,10 @@ def stranded_mail(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _way_out(inbox: Inbox) -> tuple[str, str]:
-    name, recipient = inbox.name, inbox.recipient
-    if recipient.status == "paused":
-        return "It is paused. Let its DINGs go on:", f"dingbus recipient resume {name}"
-    if recipient.status == "retired":
-        return "Its successor has no room. Make some:", f"dingbus ls {recipient.successor} --unread"
-    if inbox.counts.held:
-        return "Approve or decline what is held, and read the rest:", f"dingbus ls {name}"
-    if inbox.lacks_worker:
-        return f"Its host has no worker. Run on {recipient.host}:", "dingbus up --detach"
-    if inbox.warning:
-        return "Its agent has no open session. Start one, or look:", f"dingbus ls {name} --unread"
-    return "Read or archive what waits, or retire the recipient:", f"dingbus ls {name} --unread"
+    if inbox.counts.held and inbox.recipient.status == "active":
+        return "Approve or decline what is held, and read the rest:", f"dingbus ls {inbox.name}"
+    fix = "Read or archive what waits, or retire the recipient:"
+    return inbox.why_waiting or (fix, f"dingbus ls {inbox.name} --unread")
 
 
 def full_inboxes(snapshot: Snapshot) -> Iterator[Finding]:

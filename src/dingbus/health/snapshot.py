@@ -2,21 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from dingbus.errors import Refused
 from dingbus.health import hosts, inboxes
 from dingbus.health.hosts import Host
 from dingbus.health.inboxes import Inbox
-from dingbus.model.names import POSTMASTER
-from dingbus.model.times import format_time, from_millis
+from dingbus.model.times import from_millis
 from dingbus.store.backend import server
 from dingbus.store.backend.server import Server
-from dingbus.store.backend.store import Store
-from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import recipients
+from dingbus.store.backend.steps import Steps, clock, locally, operation
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
 from dingbus.store.stats import heartbeats
@@ -49,42 +46,28 @@ class Snapshot:
     def age(self, millis: int) -> float:
         return self.at.timestamp() - millis / 1000
 
-    def to_json(self) -> dict[str, Any]:
-        shown = ("name", "host", "state", "detail", "last_slot", "next_slot", "last_outcome")
-        documents = (status.to_json() for status in self.sources)
-        return {
-            "at": format_time(self.at),
-            "hosts": [host.to_json() for host in self.hosts.values()],
-            "recipients": [inbox.to_json() for inbox in self.inboxes],
-            "sources": [{key: document[key] for key in shown} for document in documents],
-        }
 
-
-def take(store: Store, *, with_own_disk: bool = True) -> Snapshot:
+@operation
+def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
     """Without this host's own disk, it is the same from every host."""
-    sweep.step(store)
-    declared = recipients.declared(store)
-    if not any(each.key == POSTMASTER for each in declared):
-        declared.append(recipients.get(store, POSTMASTER))
-    all_inboxes, statuses = inboxes.gather(store, declared), sources.statuses(store)
-    everyone, now = heartbeats.everyone(store), store.now()
+    all_inboxes = yield from inboxes.gather.steps()
+    statuses = yield from sources.statuses.steps()
+    everyone = yield from heartbeats.everyone.steps()
+    now = yield from clock()
     known_hosts = hosts.gather(everyone, _dependents(all_inboxes, statuses), now)
-    if with_own_disk:
-        hosts.add_own_backlog(known_hosts)
+    described = None
+    if not (yield from locally(lambda store: store.is_fake)):  # That has no server and no home.
+        if with_own_disk:
+            yield from locally(lambda _: hosts.add_own_backlog(known_hosts))
+        with suppress(Refused):
+            described = yield from server.describe.steps()
     return Snapshot(
         from_millis(now),
-        _server_if_permitted(store),
+        described,
         known_hosts,
         sorted(all_inboxes, key=lambda inbox: -(inbox.oldest_age or 0)),
         sorted(statuses, key=lambda status: not status.is_faulty),
     )
-
-
-def _server_if_permitted(store: Store) -> Server | None:
-    try:
-        return server.describe(store)
-    except Refused:
-        return None
 
 
 def _dependents(all_inboxes: Sequence[Inbox], statuses: Sequence[Status]) -> dict[str, list[str]]:

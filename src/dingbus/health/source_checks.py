@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator
 
-from dingbus.health.finding import Finding
 from dingbus.health.snapshot import Snapshot
+from dingbus.model.status import Finding
 from dingbus.store.sources.sources import RETIRED_FIX, Status, why_unserved
 
 
-def troubled_sources(snapshot: Snapshot) -> Iterator[Finding]:
+def faulty_sources(snapshot: Snapshot) -> Iterator[Finding]:
     for status in snapshot.sources:
         name = status.source.name
         if status.is_faulty:

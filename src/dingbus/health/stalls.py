@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from dingbus.health.finding import Finding
 from dingbus.health.hosts import Host
 from dingbus.health.snapshot import Snapshot
+from dingbus.model.status import Finding
 from dingbus.model.times import format_age
 from dingbus.store.stats.heartbeats import Stall
 
@@ -36,7 +36,7 @@ def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _one_for_each_activity(host: Host) -> list[tuple[Stall, int]]:
-    """Several processes may share a trouble. A report with a cause says the most."""
+    """Several processes may share a stall. A report with a cause says the most."""
     reports = [(stall, each.pid) for each in host.alive for stall in each.stalls]
     reports.sort(key=lambda report: (bool(report[0].cause), report[0].seconds))
     return sorted({stall.activity: (stall, pid) for stall, pid in reports}.values())

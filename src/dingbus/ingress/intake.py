@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
@@ -26,29 +25,26 @@ T = TypeVar("T")
 
 # Slack waits 3 s for an answer, so a Redis that is slower than this counts as away.
 _SECONDS_TO_ANSWER = 2
-_SECONDS_TO_CATCH_UP = 0.25
+_POLICY = Policy(spools=True, queues_after=0.25, patience=0, watches=True)
 
 _Job = tuple[list[Entry], asyncio.Future[list[Outcome]]]
 
 
 class Intake:
-    def __init__(self, store: Store, home: Path) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._impatient = Store.open(store.url, timeout=_SECONDS_TO_ANSWER)
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         # During an outage no request waits for Redis; only `drain` looks for its return.
-        self._submitter = Submitter(
-            home, drain_seconds=_SECONDS_TO_CATCH_UP, patience=0, watches=True
-        )
+        self._submitter = Submitter(_POLICY)
         threading.Thread(target=self._work, daemon=True).start()
 
     async def submit(self, envelopes: Sequence[ValidEnvelope], *, attended: bool) -> list[Outcome]:
         """An outcome for each envelope. Unless attended, all but a TryAgain are on disk."""
         if not envelopes:
             return []
-        policy = Policy(spools=True, queues=True, attended=attended)
         done: asyncio.Future[list[Outcome]] = asyncio.get_running_loop().create_future()
-        self._jobs.put(([(envelope, policy) for envelope in envelopes], done))
+        self._jobs.put(([(envelope, attended) for envelope in envelopes], done))
         return await done
 
     def ask(self, question: Callable[[Store], T]) -> T | None:

@@ -96,7 +96,7 @@ class _Ingress:
 
     def __init__(self, store: Store, home: Path) -> None:
         self.app = App()
-        self.intake = Intake(store, home)
+        self.intake = Intake(store)
         self.rate_limits = RateLimits(home, store, self.intake)
         self.drop_folder = DropFolder(home, store)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.

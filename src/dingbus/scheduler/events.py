@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dingbus import logs, settings
+from dingbus import logs
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
@@ -13,6 +13,9 @@ from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.spool.outcome import Spooled
 from dingbus.spool.submitter import Policy, Submitter
 
+_SLOTS = Policy(can_wait=True)
+# A slot's command can be run again, but a line that was read exists nowhere else.
+_LINES = Policy(spools=True, queues_after=1, patience=1, can_wait=True)
 _CUT_MARK = f"\n[dingbus: cut at the limit of {limits.BODY_BYTES // 2**20} MiB]\n".encode()
 
 
@@ -57,15 +60,12 @@ class Output:
     """Where a source's events go: to all of its recipients.
 
     While no recipient can take them the source waits. It does not wait for one among several,
-    whose envelopes go to the spool instead. A slot's command can be run again, but a line that was
-    read exists nowhere else, so a long-running source does not wait for Redis either.
+    whose envelopes go to the spool instead.
     """
 
     def __init__(self, held: HeldLease) -> None:
         self._held = held
-        follows = held.source.follow
-        self._policy = Policy(spools=follows, queues=follows, attended=False, can_wait=True)
-        self._submitter = Submitter(settings.home(), drain_seconds=1, patience=1)
+        self._submitter = Submitter(_LINES if held.source.follow else _SLOTS)
         self._outage = logs.Outage(f"storing the lines of {held.source.name}")
 
     def emit(self, events: Sequence[Event]) -> Result:
@@ -80,7 +80,7 @@ class Output:
 
     def _attempt(self, result: Result) -> None:
         """Raises TryAgain while envelopes are left."""
-        entries = [(envelope, self._policy) for envelope in result.unsent]
+        entries = [(envelope, False) for envelope in result.unsent]
         outcomes = self._submitter.submit(self._held.store, entries)
         if outage := self._submitter.outage:
             self._outage.seen(outage)

@@ -31,7 +31,7 @@ class Drain:
         self._disk, self._store = disk, store
         self._deadline = deadline
         self._skew = store.skew()
-        self.settled = 0
+        self.drained = 0
 
     def serve_all(self) -> None:
         """A folder that cannot be used raises OSError, but only after the others' turns."""
@@ -50,12 +50,12 @@ class Drain:
         ages = Ages(self._disk.drained / recipient)
         for run in _runs(batches, cautious=was_stalled):
             try:
-                obstacle = self._feed(recipient, run, ages)
+                refusal = self._feed(recipient, run, ages)
             except OSError as error:
-                obstacle = unusable(error)
-            if obstacle:
+                refusal = unusable(error)
+            if refusal:
                 if not was_stalled:
-                    self._report_stall(recipient, obstacle)
+                    self._report_stall(recipient, refusal)
                 return
             if time.monotonic() > self._deadline and run[-1] != batches[-1]:
                 return
@@ -71,7 +71,7 @@ class Drain:
         gone = takewhile(lambda pair: not isinstance(pair[1], TryAgain), answered)
         ages.remember(item for item, _ in gone if isinstance(item, dict))
         outcomes = iter(answered)
-        obstacle = None
+        refusal = None
         for batch, lines in zip(run, contents, strict=True):
             refused.report_lost(self._disk, self._store, recipient, batch, len(lines))
             left = []
@@ -79,14 +79,14 @@ class Drain:
                 if isinstance(item, DingbusError):
                     refused.keep_damaged(self._disk, self._store, recipient, line, item)
                 elif isinstance(outcome, TryAgain):
-                    obstacle = outcome
+                    refusal = outcome
                     left.append(line)
                 elif isinstance(outcome, DingbusError):
                     refused.keep(self._disk, self._store, item, outcome)
             if not left or left != lines:
                 self._disk.remove(recipient, batch, but=left)
-            self.settled += len(lines) - len(left)
-        return obstacle
+            self.drained += len(lines) - len(left)
+        return refusal
 
     def _envelope(self, line: bytes) -> ValidEnvelope | DingbusError:
         try:
@@ -96,7 +96,7 @@ class Drain:
         envelope["on_conflict"] = "keep-first"
         return envelope
 
-    def _report_stall(self, recipient: str, obstacle: TryAgain) -> None:
+    def _report_stall(self, recipient: str, refusal: TryAgain) -> None:
         host = settings.host()
         with suppress(DingbusError):  # A full Redis takes no alert; `status` shows the mark.
             alerts.raise_alert(
@@ -105,9 +105,9 @@ class Drain:
                 kind="spool",
                 cause=f"{host}:{recipient}:{time.strftime('%F')}",
                 subject=f"Events for {recipient} wait in the spool on {host}",
-                body=f"Reason: {obstacle}\nThey follow by themselves once the cause is gone.\n",
+                body=f"Reason: {refusal}\nThey follow by themselves once the cause is gone.\n",
             )
-        self._disk.mark_stalled(recipient, obstacle.message)
+        self._disk.mark_stalled(recipient, refusal.message)
 
 
 def _runs(batches: list[Batch], *, cautious: bool) -> Iterator[list[Batch]]:

@@ -1,6 +1,6 @@
 """What can become of an envelope where there is a spool. Every `emit` imports this."""
 
-from typing import Any
+from typing import Any, Literal
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
@@ -11,19 +11,18 @@ class Spooled:
     """Stands in for the receipt of an envelope that is on this host's disk."""
 
     def __init__(self, envelope: ValidEnvelope, reason: str) -> None:
-        self.recipient, self.source = envelope["recipient"], envelope["source"]
-        self.event_id, self.reason = envelope["event_id"], reason
+        self.outcome: Literal["spooled"] = "spooled"
+        self.recipient = envelope["recipient"]
+        self.message_id: None = None
+        self.source, self.event_id = envelope["source"], envelope["event_id"]
+        self.accepted_at: None = None
+        self.warnings = [reason]
+
+    def __repr__(self) -> str:
+        return f"Spooled({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "outcome": "spooled",
-            "recipient": self.recipient,
-            "message_id": None,
-            "source": self.source,
-            "event_id": self.event_id,
-            "accepted_at": None,
-            "warnings": [self.reason],
-        }
+        return dict(vars(self))
 
 
 Outcome = Receipt | Spooled | DingbusError

@@ -25,7 +25,7 @@ class Spool:
     def put(
         self, envelopes: Sequence[ValidEnvelope], reason: str, *, unwanted: bool = False
     ) -> list[Spooled]:
-        """Return once all are on disk. `unwanted` says that their recipient is the obstacle."""
+        """Return once all are on disk. `unwanted` says that their recipient will not take them."""
         born = local_millis()
         lines: dict[str, list[bytes]] = {}
         for envelope in envelopes:
@@ -79,6 +79,6 @@ class Spool:
                     time.sleep(0.01)
                 drain = Drain(self.disk, store, deadline)
                 drain.serve_all()
-                return drain.settled
+                return drain.drained
         except OSError as error:
             raise unusable(error) from None

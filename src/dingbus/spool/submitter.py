@@ -8,9 +8,9 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from dingbus import settings
 from dingbus.errors import DingbusError, RedisAway, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
@@ -30,36 +30,29 @@ _SECONDS_BETWEEN_DRAINS = 10
 
 class Policy(NamedTuple):
     spools: bool = False  # While Redis is away.
-    queues: bool = False  # Behind its recipient's spooled events, which a role is there to drain.
-    attended: bool = True  # Somebody hears a refusal. Otherwise none may lose an event.
+    # Behind its recipient's spooled events, after draining for this long. That is for roles, whose
+    # own drain takes the rest. Any other producer drains the whole spool, and then goes ahead.
+    queues_after: float | None = None
+    patience: float = 2  # With another process's drain.
     can_wait: bool = False  # For a full inbox, and so leaves room in the spool for others.
+    # For Redis's return. Any failure of the whole bus is then an outage, until `outage` is cleared.
+    watches: bool = False
 
 
-Entry = tuple[ValidEnvelope, Policy]
+# With whether somebody is there to hear a refusal. If not, none may lose the event.
+Entry = tuple[ValidEnvelope, bool]
 
 
 class Submitter:
-    """Remembers an outage, so that a time-out is not paid again for each event.
+    """One producer's way in.
 
-    Redis is left alone for as long as it kept us waiting. If somebody `watches` for its return,
-    any failure of the whole bus is an outage, which lasts until they clear `outage`.
-
-    The whole spool is drained before an event. A role, which has a drain of its own, does it only
-    for an event that would otherwise queue, and for `drain_seconds`. `patience` is `Spool.drain`'s.
+    Redis is left alone for as long as it last kept us waiting, so that a time-out is not paid
+    again for each event.
     """
 
-    def __init__(
-        self,
-        home: Path,
-        *,
-        drain_seconds: float | None = None,
-        patience: float = 2,
-        watches: bool = False,
-        warn: Callable[[str], None] = lambda _: None,
-    ) -> None:
+    def __init__(self, policy: Policy, warn: Callable[[str], None] = lambda _: None) -> None:
         self.outage: DingbusError | None = None
-        self._home, self._watches, self._warn = home, watches, warn
-        self._drain_seconds, self._patience = drain_seconds, patience
+        self._policy, self._warn = policy, warn
         self._retry_at = math.inf
         self._drain_at = 0.0
 
@@ -67,107 +60,102 @@ class Submitter:
     def spool(self) -> "Spool":
         from dingbus.spool.spool import Spool  # Most emits never need it.
 
-        return Spool(self._home)
+        return Spool(settings.home())
 
     def submit(self, store: Store, entries: Sequence[Entry]) -> list[Outcome]:
         """An outcome for each. Unless it is attended, all but a TryAgain are stored or on disk."""
-        queued = {_key(envelope) for envelope, policy in entries if policy.queues}
-        spools = all(policy.spools for _, policy in entries)
-        answers = self._unless_away(store, lambda: self._accept(store, entries, queued), spools)
+        can_wait = self._policy.can_wait
+        answers = self._unless_away(store, lambda: self._accept(store, entries))
         outcomes = answers or {}
         files: dict[tuple[str, bool, str], list[int]] = {}
-        for index, (envelope, policy) in enumerate(entries):
+        for index, (envelope, attended) in enumerate(entries):
             outcome = outcomes.get(index)
-            if isinstance(outcome, DingbusError) and not policy.attended:
+            if isinstance(outcome, DingbusError) and not attended:
                 outcome = outcomes[index] = self._keep(store, envelope, outcome)
             if outcome is None:
-                reason = _away(store, policy) if answers is None else _BEHIND
-            elif isinstance(outcome, TryAgain) and not (policy.attended or policy.can_wait):
+                reason = self._away(store) if answers is None else _BEHIND
+            elif isinstance(outcome, TryAgain) and not (attended or can_wait):
                 reason = outcome.message
             else:
                 continue
-            unwanted = bool(outcome or policy.can_wait)
-            files.setdefault((_key(envelope), unwanted, reason), []).append(index)
-        stalled = self.spool.waiting_for(queued) if files else {}
+            files.setdefault((_key(envelope), bool(outcome or can_wait), reason), []).append(index)
+        stalled = self._queues(entries) if files else {}
         for (key, unwanted, reason), indexes in files.items():
             envelopes = [entries[index][0] for index in indexes]
             try:
-                put = self.spool.put(envelopes, reason, unwanted=unwanted or bool(stalled.get(key)))
+                put = self.spool.put(envelopes, reason, unwanted=stalled.get(key) or unwanted)
                 outcomes.update(zip(indexes, put, strict=True))
             except TryAgain as error:
                 outcomes.update(dict.fromkeys(indexes, error))
         return [outcomes[index] for index in range(len(entries))]
 
     def submit_all(
-        self, store: Store, envelopes: Sequence[ValidEnvelope], policy: Policy
+        self, store: Store, envelopes: Sequence[ValidEnvelope]
     ) -> Sequence[Receipt | Spooled]:
         """One attended event for all of its recipients, or a refusal and none."""
-        receipts = self._unless_away(
-            store, lambda: gate.accept_all(store, envelopes), policy.spools
-        )
-        return receipts or self.spool.put(envelopes, _away(store, policy))
+        receipts = self._unless_away(store, lambda: gate.accept_all(store, envelopes))
+        return receipts or self.spool.put(envelopes, self._away(store))
 
     def peek(
-        self, store: Store, envelopes: Sequence[ValidEnvelope], policy: Policy
+        self, store: Store, envelopes: Sequence[ValidEnvelope]
     ) -> Sequence[Receipt | Spooled | None]:
         """What stands for each event already, on the bus or else in the spool."""
-        return self._unless_away(store, lambda: gate.peek(store, envelopes), policy.spools) or [
-            Spooled(each, _away(store, policy)) if self.spool.holds(each) else None
+        return self._unless_away(store, lambda: gate.peek(store, envelopes)) or [
+            Spooled(each, self._away(store)) if self.spool.holds(each) else None
             for each in envelopes
         ]
 
-    def _accept(
-        self, store: Store, entries: Sequence[Entry], queued: set[str]
-    ) -> dict[int, Outcome]:
+    def _accept(self, store: Store, entries: Sequence[Entry]) -> dict[int, Outcome]:
         """By index, the gate's answers for those that need not follow others into the spool."""
-        stalled = self.spool.waiting_for(queued) if queued else {}
+        stalled = self._queues(entries)
         if not all(stalled.values()):
-            # Left to a role's own drain, a busy producer would never find the spool empty again.
+            # Left to the role's own drain, a busy producer would never find the spool empty again.
             self._drain(store)
-            stalled = self.spool.waiting_for(queued)
+            stalled = self._queues(entries)
         # Behind a recipient that takes nothing, a producer that listens is better told so.
         direct = {
             index: envelope
-            for index, (envelope, policy) in enumerate(entries)
-            if _key(envelope) not in stalled or (policy.attended and stalled[_key(envelope)])
+            for index, (envelope, attended) in enumerate(entries)
+            if _key(envelope) not in stalled or (attended and stalled[_key(envelope)])
         }
         return dict(zip(direct, gate.accept_each(store, direct.values()), strict=True))
 
-    def _unless_away(self, store: Store, action: Callable[[], T], spools: bool) -> T | None:
+    def _queues(self, entries: Sequence[Entry]) -> dict[str, bool]:
+        """The recipients with spooled events to queue behind, and whether each is stalled."""
+        if self._policy.queues_after is None:
+            return {}
+        return self.spool.waiting_for({_key(envelope) for envelope, _ in entries})
+
+    def _unless_away(self, store: Store, action: Callable[[], T]) -> T | None:
         """None if the spool should take over."""
-        started = time.monotonic()
-        if spools and self.outage and started < self._retry_at:
+        policy, started = self._policy, time.monotonic()
+        if self.outage and started < self._retry_at:
             return None
         try:
-            if self._drain_seconds is None and started >= self._drain_at and self._may_hold_any():
+            drains_all = policy.queues_after is None and not policy.can_wait
+            if drains_all and started >= self._drain_at and _may_hold_any():
                 self._drain(store)
-                # What is left cannot move now, and need not be tried before each event.
-                self._drain_at = time.monotonic() + _SECONDS_BETWEEN_DRAINS * self._may_hold_any()
+                if _may_hold_any():  # That cannot move now, and need not be tried for each event.
+                    self._drain_at = time.monotonic() + _SECONDS_BETWEEN_DRAINS
             result = action()
         except DingbusError as error:
-            if not (spools and (self._watches or isinstance(error, RedisAway))):
+            if not (policy.spools and (policy.watches or isinstance(error, RedisAway))):
                 raise
-            self._retry_at = math.inf if self._watches else 2 * time.monotonic() - started
+            self._retry_at = math.inf if policy.watches else 2 * time.monotonic() - started
             self.outage, self._drain_at = error, 0
             return None
         self.outage = None
         return result
 
     def _drain(self, store: Store) -> None:
+        seconds, patience = self._policy.queues_after, self._policy.patience
         try:
-            # A fake bus would swallow real events.
-            if not store.is_fake:
-                self.spool.drain(store, seconds=self._drain_seconds, patience=self._patience)
+            if not store.is_fake:  # It would swallow real events.
+                self.spool.drain(store, seconds=seconds, patience=patience)
         except RedisAway:
             raise
         except DingbusError as error:  # What is wrong with others' events must not cost this one.
             self._warn(f"The spool was not drained. {error}")
-
-    def _may_hold_any(self) -> bool:
-        try:
-            return any((self._home / SPOOL_WAITING).iterdir())
-        except OSError as error:  # Any other error is for the drain to meet and word.
-            return not isinstance(error, FileNotFoundError)
 
     def _keep(self, store: Store, envelope: ValidEnvelope, refusal: DingbusError) -> DingbusError:
         """A final refusal stands only once its envelope is on disk."""
@@ -178,14 +166,20 @@ class Submitter:
             return TryAgain(error.code, error.message)
         return refusal
 
+    def _away(self, store: Store) -> str:
+        if self._policy.queues_after is not None:  # A role's producer may be a stranger.
+            return "Redis is away; this follows when it returns."
+        return (
+            f"Redis at {store.address} is not available. "
+            "The event waits on this host for `dingbus up` or the next `emit`."
+        )
 
-def _away(store: Store, policy: Policy) -> str:
-    if policy.queues:  # Its producer may be a stranger.
-        return "Redis is away; this follows when it returns."
-    return (
-        f"Redis at {store.address} is not available. "
-        "The event waits on this host for `dingbus up` or the next `emit`."
-    )
+
+def _may_hold_any() -> bool:
+    try:
+        return any((settings.home() / SPOOL_WAITING).iterdir())
+    except OSError as error:  # Any other error is for the drain to meet and word.
+        return not isinstance(error, FileNotFoundError)
 
 
 def _key(envelope: ValidEnvelope) -> str:

@@ -14,6 +14,7 @@ class Explanation(NamedTuple):
     command: str = ""
 
 
+_NOT_WOKEN = "Stored, but nobody was woken"
 _GONE = {
     "withdrawn": Explanation(
         "warning", "Withdrawn", "Its producer took it back before it was read."
@@ -61,25 +62,11 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Explan
     if "no-wake" in details and "retried" not in details:
         reason = f"It asked for no DING, so it waits for the next turn of {inbox.name}."
         return Explanation("waiting", "Stored, not yet read", reason)
-    if warning := _warning(inbox):
-        return Explanation(
-            "warning" if inbox.warning else "waiting", "Stored, but nobody was woken", *warning
-        )
+    if why := inbox.why_waiting:
+        return Explanation("warning" if inbox.warning else "waiting", _NOT_WOKEN, *why)
+    if not inbox.recipient.transport:
+        reason = f"{inbox.name} takes no DINGs: it fetches its messages itself."
+        return Explanation("waiting", _NOT_WOKEN, reason, f"dingbus wait {inbox.name}")
     if reason := details.get("error") or details.get("deferred", ""):
         return Explanation("warning", "Stored; the DING will be tried again", reason)
     return Explanation("waiting", "Stored, and on its way")
-
-
-def _warning(inbox: Inbox) -> tuple[str, str] | None:
-    name, recipient = inbox.name, inbox.recipient
-    if recipient.status == "paused":
-        return f"{name} is paused.", f"dingbus recipient resume {name}"
-    if recipient.status == "retired":
-        return f"{name} retired, and {recipient.successor} has no room for it yet.", ""
-    if inbox.lacks_worker:
-        return f"No worker is alive on {recipient.host}. Run there:", "dingbus up --detach"
-    if inbox.warning:
-        return f"No session of {name} is open. It gets the message when it next starts.", ""
-    if not recipient.transport:
-        return f"{name} takes no DINGs: it fetches its messages itself.", f"dingbus wait {name}"
-    return None

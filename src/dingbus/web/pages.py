@@ -10,12 +10,11 @@ from starlette.responses import RedirectResponse, Response
 
 from dingbus.errors import Refused
 from dingbus.health import checks, inboxes, snapshot
-from dingbus.model.names import POSTMASTER, check_identifier
+from dingbus.model.names import check_identifier
 from dingbus.model.validation import checked
+from dingbus.operations import messages, recipients
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import browse, inbox
-from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import directory
 from dingbus.store.sources import sources
 from dingbus.store.stats import stats
 from dingbus.web import bodies, explanation, plot
@@ -45,7 +44,7 @@ def overview(store: Store, request: Request) -> Response:
         "overview.html",
         is_live=True,
         snapshot=taken,
-        troubles=checks.find(taken),
+        findings=checks.find(taken),
         inboxes=_part(taken.inboxes, request.query_params.get("recipients", "")),
         sources=_part(taken.sources, request.query_params.get("sources", "")),
         plot=plot.last_day(stats.traffic(store), taken.at),
@@ -53,8 +52,7 @@ def overview(store: Store, request: Request) -> Response:
 
 
 def recipient(store: Store, request: Request) -> Response:
-    sweep.step(store)
-    shown = inboxes.get(store, request.path_params["name"])
+    [shown] = inboxes.gather(store, request.path_params["name"])
     key, query = shown.recipient.key, request.query_params
     state = query["state"] if query.get("state") in _STATES else ""
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
@@ -85,9 +83,7 @@ def recipient(store: Store, request: Request) -> Response:
 
 def search(store: Store, request: Request) -> Response:
     source, event_id = _typed(request, "source"), _typed(request, "event_id")
-    sweep.step(store)
-    names = {each["name"].lower(): each["name"] for each in directory.everyone(store)}
-    everyone = sorted({POSTMASTER: POSTMASTER, **names}.values())
+    everyone = sorted(each.name for each in recipients.find(store, with_postmaster=True))
     found = _search(store, everyone, source, event_id, request) if event_id else None
     if found and not found.arrivals:
         with suppress(Refused):
@@ -96,10 +92,9 @@ def search(store: Store, request: Request) -> Response:
 
 
 def message(store: Store, request: Request) -> Response:
-    sweep.step(store)
-    trace = inbox.trace(store, request.path_params["id"])
+    trace = messages.trace(store, request.path_params["id"])
     shown = trace.message
-    owner = inboxes.get(store, shown.recipient)
+    [owner] = inboxes.gather(store, shown.recipient)
     start = browse.excerpt(store, shown.id, bodies.BYTES_SHOWN)
     thread, thread_length = browse.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
     return render(

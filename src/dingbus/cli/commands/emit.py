@@ -10,13 +10,15 @@ from typing import Any, BinaryIO
 import click
 
 from dingbus.cli import options
-from dingbus.cli.emitter import Emitter, show
 from dingbus.cli.render import output
 from dingbus.errors import DingbusError
 from dingbus.model import envelope_schema, limits  # noqa: F401 - see cli/garbage.py
-from dingbus.model.envelope import ValidEnvelope, body_too_large, validate
+from dingbus.model.envelope import body_too_large
 from dingbus.model.message import Receipt
+from dingbus.operations import events
 from dingbus.spool.outcome import Spooled
+from dingbus.spool.submitter import Policy, Submitter
+from dingbus.store.backend.store import Store
 
 
 class _Emit(options.TakesCommand):
@@ -65,27 +67,14 @@ def emit(
     fields = options.given(fields)
     if command and (batch or body is not None or file):
         raise click.UsageError("`-- CMD` makes the body: leave out --body, --file and --batch.")
+    via = Submitter(Policy(spools=spool), output.warn)
     if batch:
         from dingbus.cli.batch import emit_batch
 
         if body is not None:
             fields["body"] = options.read_body(body, None)
-        return emit_batch(recipients, fields, file, wait=wait, spool=spool, as_json=as_json)
+        return emit_batch(recipients, fields, file, wait=wait, via=via, as_json=as_json)
 
-    envelopes = _envelopes(recipients, fields)
-    emitter = Emitter(may_spool=spool)
-    if command:
-        receipts = _emit_output_of(command, emitter, envelopes)
-    else:
-        content = options.read_body(body, file)
-        receipts = emitter.accept_all([{**each, "body": content} for each in envelopes])
-    emitter.wait_for_dings(receipts, wait)
-    for receipt in receipts:
-        show(receipt, as_json=as_json)
-    return 0
-
-
-def _envelopes(recipients: tuple[str, ...], fields: dict[str, Any]) -> list[ValidEnvelope]:
     if not recipients:
         raise click.UsageError("Name at least one recipient.")
     if not {"source", "event_id"} <= fields.keys():
@@ -93,21 +82,24 @@ def _envelopes(recipients: tuple[str, ...], fields: dict[str, Any]) -> list[Vali
             "Give --source and --event-id: together they name the event, so that a retry makes "
             "no second message."
         )
-    distinct = {name.lower(): name for name in recipients}
-    return [validate({**fields, "recipient": name}) for name in distinct.values()]
+    envelopes = events.envelopes_for(recipients, fields)  # Before any input is waited for.
+    store = Store.open()
+    if not command:
+        fields["body"] = options.read_body(body, file)
+    elif all(known := via.peek(store, envelopes)):
+        receipts = list(filter(None, known))
+        events.await_dings(store, receipts, wait)
+        return _show(receipts, as_json)
+    else:
+        # A command's output differs from run to run, so the first to arrive stands.
+        fields.update(body=_output_of(command), on_conflict="keep-first")
+    return _show(events.emit(store, recipients, via=via, wait=wait, **fields), as_json)
 
 
-def _emit_output_of(
-    command: list[str], emitter: Emitter, envelopes: list[ValidEnvelope]
-) -> Sequence[Receipt | Spooled]:
-    known = emitter.peek(envelopes)
-    if all(known):
-        return list(filter(None, known))
-    content = _output_of(command)
-    # A command's output differs from run to run, so the first to arrive stands.
-    return emitter.accept_all(
-        [{**each, "body": content, "on_conflict": "keep-first"} for each in envelopes]
-    )
+def _show(receipts: Sequence[Receipt | Spooled], as_json: bool) -> int:
+    for receipt in receipts:
+        output.receipt(receipt, as_json=as_json)
+    return 0
 
 
 def _output_of(command: list[str]) -> bytes:

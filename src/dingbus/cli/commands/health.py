@@ -11,7 +11,7 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.render import output, tables
-from dingbus.health.finding import Finding, Outcome
+from dingbus.model.status import Finding, Outcome
 from dingbus.model.text import counted, safe_line
 from dingbus.model.times import format_age
 from dingbus.store.backend.store import Store
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _INBOXES_ON_A_SCREEN = 20
 _SOURCES_ON_A_SCREEN = 6
-_TROUBLES_ON_A_SCREEN = 6
+_FINDINGS_ON_A_SCREEN = 6
 _FINDINGS_OF_A_KIND = 10
 
 
@@ -31,15 +31,15 @@ def status(as_json: bool) -> None:
     """Show the hosts, inboxes and sources, and any trouble."""
     from dingbus.health import checks, snapshot
 
+    if as_json:
+        output.json_line(checks.status(Store.open()).to_json())
+        return
     taken = snapshot.take(Store.open())
     found = checks.find(taken)
-    if as_json:
-        output.json_line({**taken.to_json(), "troubles": [each.to_json() for each in found]})
-        return
     _show_hosts(taken)
     _show_inboxes(taken)
     _show_sources(taken)
-    for finding in found[:_TROUBLES_ON_A_SCREEN]:
+    for finding in found[:_FINDINGS_ON_A_SCREEN]:
         _labelled(finding.outcome, finding.message)
     output.line(f"{_summary(found)}: `dingbus doctor` has the fixes." if found else "No trouble.")
 

@@ -2,29 +2,23 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import click
 
-from dingbus.agents import turns
 from dingbus.cli import options
 from dingbus.cli.render import frames, messages, output
 from dingbus.errors import Refused
 from dingbus.model.message import Message
 from dingbus.model.text import counted
+from dingbus.operations import messages as operations
 from dingbus.store.backend.store import Store
-from dingbus.store.inbox import changes, inbox, waits
-from dingbus.store.maintenance import sweep
+from dingbus.store.inbox import changes
 
 _ROWS_FOR_PEOPLE = 100
 
 message_id = click.argument("message_id", metavar="ID")
 message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-
-
-def swept_store() -> Store:
-    store = Store.open()
-    sweep.step(store)
-    return store
 
 
 @click.command()
@@ -50,13 +44,12 @@ def ls(
     **which: bool,
 ) -> None:
     """List what is neither archived nor gone, oldest first."""
-    folders = inbox.choose_folders(**which)
     if as_json or limit is not None:
         fetched = limit
     else:
         limit, fetched = _ROWS_FOR_PEOPLE, _ROWS_FOR_PEOPLE + 1
-    found = inbox.messages(
-        swept_store(), name, folders, source=source, event_id=event_id, limit=fetched
+    found = operations.ls(
+        Store.open(), name, source=source, event_id=event_id, limit=fetched, **which
     )
     if as_json:
         print_json(found)
@@ -90,7 +83,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
         if message.state == "unread" and not review:
             output.note(f"Message {message.id} counts as read when this turn ends.")
 
-    return change_each("review" if review else "read", ids, as_json, show)
+    return _each(partial(operations.read, review=review), ids, as_json, show)
 
 
 @click.command()
@@ -98,7 +91,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
 @options.json_flag
 def archive(ids: Sequence[str], as_json: bool) -> int:
     """Put messages away, read or not."""
-    return change_each("archive", ids, as_json)
+    return _change_each("archive", ids, as_json)
 
 
 @click.command()
@@ -106,7 +99,23 @@ def archive(ids: Sequence[str], as_json: bool) -> int:
 @options.json_flag
 def withdraw(ids: Sequence[str], as_json: bool) -> int:
     """Take back messages that nobody has read."""
-    return change_each("withdraw", ids, as_json)
+    return _change_each("withdraw", ids, as_json)
+
+
+@click.command()
+@message_ids
+@options.json_flag
+def approve(ids: Sequence[str], as_json: bool) -> int:
+    """Let held messages through."""
+    return _change_each("approve", ids, as_json)
+
+
+@click.command()
+@message_ids
+@options.json_flag
+def decline(ids: Sequence[str], as_json: bool) -> int:
+    """Turn held messages away, and tell their senders."""
+    return _change_each("decline", ids, as_json)
 
 
 @click.command()
@@ -114,20 +123,15 @@ def withdraw(ids: Sequence[str], as_json: bool) -> int:
 @click.option("--failed", "name", metavar="NAME", help="All of NAME's whose DING failed.")
 @options.json_flag
 def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
-    """Put unread messages in line for another DING."""
+    """Put unread messages back in the queue for another DING."""
     if bool(ids) == (name is not None):
         raise click.UsageError("Give the messages' ids, or --failed NAME.")
-
-    def show(message: Message) -> None:
-        output.report(message.to_json(), f"queued {message.id}", as_json=as_json)
-
     if name is None:
-        return change_each("retry", ids, as_json, show)
-    retried = changes.retry_failed(Store.open(), name)
+        return _change_each("retry", ids, as_json)
     if as_json:
-        print_json(retried)
+        print_json(changes.retry_failed(Store.open(), name))
     else:
-        output.line(f"queued {counted(sum(1 for _ in retried), 'message')}")
+        output.line(f"queued {counted(operations.retry_failed(Store.open(), name), 'message')}")
     return 0
 
 
@@ -136,7 +140,7 @@ def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
 @options.json_flag
 def thread(message_id: str, as_json: bool) -> None:
     """List the conversation that a message is part of."""
-    found = inbox.thread(swept_store(), message_id)
+    found = operations.thread(Store.open(), message_id)
     if as_json:
         print_json(found)
     else:
@@ -148,7 +152,7 @@ def thread(message_id: str, as_json: bool) -> None:
 @options.json_flag
 def trace(message_id: str, as_json: bool) -> None:
     """Show what became of a message, step by step."""
-    found = inbox.trace(swept_store(), message_id)
+    found = operations.trace(Store.open(), message_id)
     if as_json:
         output.json_line(found.to_json())
     else:
@@ -163,7 +167,7 @@ def trace(message_id: str, as_json: bool) -> None:
 @options.json_flag
 def purge(name: str, older_than: float, as_json: bool) -> None:
     """Delete archived and gone messages. Their receipts stay."""
-    count = changes.purge(swept_store(), name, older_than)
+    count = operations.purge(Store.open(), name, older_than)
     text = f"purged {counted(count, 'message')}"
     output.report({"recipient": name, "purged": count}, text, as_json=as_json)
 
@@ -176,7 +180,7 @@ def wait(name: str, timeout: float | None, as_json: bool) -> int:
     """Print what is unread as soon as there is any. Marks nothing."""
     status, show_whole = 1, frames.printer()
     store = Store.open(timeout=2)  # A Redis that hangs must not stretch --timeout by much.
-    for message in waits.wait_for_unread(store, name, timeout):
+    for message in operations.wait(store, name, timeout):
         status = 0
         if as_json:
             output.json_line(message.to_json())
@@ -191,26 +195,26 @@ def print_json(listed: Iterable[Message]) -> None:
         output.json_line(message.to_json())
 
 
-def change_each(
-    action: changes.Action,
+def _change_each(action: changes.Action, ids: Sequence[str], as_json: bool) -> int:
+    def show(message: Message) -> None:
+        what = "queued" if action == "retry" else message.state
+        output.report(message.to_json(), f"{what} {message.id}", as_json=as_json)
+
+    return _each(lambda store, each: operations.change(store, action, each), ids, as_json, show)
+
+
+def _each(
+    act: Callable[[Store, str], Message],
     ids: Sequence[str],
     as_json: bool,
-    show: Callable[[Message], None] | None = None,
+    show: Callable[[Message], None],
 ) -> int:
     """A refusal of one id stops no other. Returns the exit status."""
     store, status = Store.open(), 0
     for each in ids:
         try:
-            is_read = action == "read"
-            message = turns.read(store, each) if is_read else changes.change(store, action, each)
+            show(act(store, each))
         except Refused as refusal:
             output.refusal(refusal, as_json=as_json)
             status = refusal.exit_status
-            continue
-        if show:
-            show(message)
-        else:
-            output.report(message.to_json(), f"{message.state} {message.id}", as_json=as_json)
-    if status == 0:
-        sweep.step(store)
     return status

@@ -1,20 +1,18 @@
-"""Mail between recipients, held messages, and an agent's notices."""
+"""Mail between recipients, and an agent's notices."""
 
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import click
 
 from dingbus.agents.frames import frame
-from dingbus.bus import SECONDS_MAIL_WAITS
 from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.model.message import Receipt
+from dingbus.operations import mail, messages
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import notices
-from dingbus.store.mail import mail
-from dingbus.store.maintenance import sweep
+from dingbus.store.mail.mail import summary_of
 
 _mail_options = options.together(
     click.option(
@@ -25,13 +23,12 @@ _mail_options = options.together(
     click.option(
         "--wait",
         type=options.WAIT,
-        default=f"{SECONDS_MAIL_WAITS}s",
+        default=f"{mail.SECONDS_TO_WAIT}s",
         show_default=True,
         help="Wait this long for the DING.",
     ),
     options.json_flag,
 )
-_message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
 @click.command()
@@ -57,7 +54,7 @@ def reply(message_id: str, **given: Any) -> None:
 @click.command("next")
 @options.inbox_name
 @click.option("--invocation", metavar="ID", required=True, help="What names this turn.")
-@click.option("--started-at", type=options.TIME, help="Admit nothing created after this.")
+@click.option("--started-at", type=options.TIME, help="Take nothing created after this.")
 @click.option(
     "--limit",
     type=click.IntRange(1),
@@ -75,24 +72,13 @@ def reply(message_id: str, **given: Any) -> None:
     help="At most N characters of subjects and bodies.",
 )
 @options.json_flag
-def next_(
-    name: str,
-    invocation: str,
-    started_at: datetime | None,
-    limit: int,
-    max_chars: int,
-    as_json: bool,
-) -> None:
+def next_(name: str, invocation: str, as_json: bool, **bounds: Any) -> None:
     """Hand what is waiting to one turn of an agent.
 
     High priority comes first. The same invocation gets the same messages again; any other gets
     them after ten minutes, unless they have been read or archived by then.
     """
-    store = Store.open()
-    sweep.step(store)
-    for message in notices.take(
-        store, name, invocation, started_at=started_at, limit=limit, max_chars=max_chars
-    ):
+    for message in messages.take(Store.open(), name, invocation, **bounds):
         if as_json:
             is_cut = len(message.body or b"") < message.size
             output.json_line({**message.to_json(), "truncated": is_cut})
@@ -100,28 +86,8 @@ def next_(
             output.block(frame(message))
 
 
-@click.command()
-@_message_ids
-@options.json_flag
-def approve(ids: Sequence[str], as_json: bool) -> int:
-    """Let held messages through."""
-    from dingbus.cli.commands.inbox import change_each
-
-    return change_each("approve", ids, as_json)
-
-
-@click.command()
-@_message_ids
-@options.json_flag
-def decline(ids: Sequence[str], as_json: bool) -> int:
-    """Turn held messages away, and tell their senders."""
-    from dingbus.cli.commands.inbox import change_each
-
-    return change_each("decline", ids, as_json)
-
-
 def _post(
-    post: Callable[[Store, str, str, str | None, dict[str, Any]], Receipt],
+    post: Callable[..., Receipt],
     target: str,
     *,
     sender: str,
@@ -133,9 +99,8 @@ def _post(
     **fields: Any,
 ) -> None:
     content = {**options.given(fields), "body": options.read_body(body, file)}
-    store = Store.open()
-    receipt = mail.await_delivery(store, post(store, target, sender, key, content), wait)
-    output.report(receipt.to_json(), mail.summary_of(receipt), as_json=as_json)
+    receipt = post(Store.open(), target, sender=sender, key=key, wait=wait, **content)
+    output.report(receipt.to_json(), summary_of(receipt), as_json=as_json)
     if not as_json:
         for warning in receipt.warnings:
             output.warn(warning)

@@ -6,14 +6,11 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.render import output, tables
-from dingbus.model.recipient import Recipient, RecipientOptions, transport_warnings
-from dingbus.model.text import counted
+from dingbus.model.recipient import Recipient, RecipientOptions
 from dingbus.model.times import format_duration
+from dingbus.operations import recipients
 from dingbus.settings import host
 from dingbus.store.backend.store import Store
-from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import directory, recipients
-from dingbus.store.stats import stats
 
 
 @click.group()
@@ -64,12 +61,10 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
     settings = options.given(settings)
     if "allow" in settings:
         settings["allow"] = list(filter(None, settings["allow"]))
-    store = Store.open()
-    before, after = recipients.add(store, name, settings)
-    is_same = before and before.model_dump() == after.model_dump()
-    outcome = "unchanged" if is_same else "changed" if before else "created"
+    warnings: list[str] = []
+    outcome, _, after = recipients.add(Store.open(), name, settings, warn=warnings.append)
     _report(after, outcome, as_json)
-    warnings = transport_warnings(before, after)
+    # The rest is about this shell: its tmux server, its folder and its PATH.
     if settings.get("tmux") and after.host == host():
         from dingbus.workers.terminal import pane_address
 
@@ -80,18 +75,13 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
         warnings += runnable.warnings("recipients", after.name, after)
     for warning in warnings:
         output.warn(warning)
-    if after.supervisor and not directory.is_live(store, after.supervisor):
-        output.warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")
 
 
 @recipient.command()
 @options.json_flag
 def ls(as_json: bool) -> None:
     """List the recipients."""
-    store = Store.open()
-    sweep.step(store)
-    declared = recipients.declared(store)
-    listed = list(zip(declared, stats.counts(store, [each.key for each in declared]), strict=True))
+    listed = recipients.with_counts(Store.open())
     if as_json:
         for each, counts in listed:
             output.json_line({**each.to_json(), **counts.to_json()})
@@ -111,10 +101,7 @@ def ls(as_json: bool) -> None:
 @options.json_flag
 def show(name: str, as_json: bool) -> None:
     """Show a recipient's options and counts."""
-    store = Store.open()
-    sweep.step(store)
-    found = recipients.get(store, name)
-    [counts] = stats.counts(store, [found.key])
+    [(found, counts)] = recipients.with_counts(Store.open(), name)
     document = {**found.to_json(), **counts.to_json()}
     if as_json:
         output.json_line(document)
@@ -147,13 +134,7 @@ def retire(name: str, successor: str | None, as_json: bool) -> None:
 
     Without a successor they become unavailable, and an alert is raised.
     """
-    store = Store.open()
-    retired = recipients.retire(store, name, successor)
-    sweep.finish(store)
-    _report(retired, "retired", as_json)
-    [counts] = stats.counts(store, [retired.key])
-    if left := counts.held + counts.unread:
-        output.warn(f"{counted(left, 'message')} will be forwarded once the successor has room.")
+    _report(recipients.retire(Store.open(), name, successor, warn=output.warn), "retired", as_json)
 
 
 @recipient.command()

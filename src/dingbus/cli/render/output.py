@@ -9,6 +9,7 @@ from typing import Any
 from dingbus.errors import DingbusError
 from dingbus.model.message import Receipt
 from dingbus.model.text import safe_block, safe_line
+from dingbus.spool.outcome import Spooled
 
 
 def json_line(document: Mapping[str, Any]) -> None:
@@ -59,11 +60,13 @@ def refusal(error: DingbusError, *, as_json: bool) -> None:
     note(f"error: {error.message}")
 
 
-def receipt(given: Receipt, *, as_json: bool) -> None:
+def receipt(given: Receipt | Spooled, *, as_json: bool) -> None:
     if as_json:
         json_line(given.to_json())
         return
-    waited = f" ({given.state}, {given.delivery})" if given.delivery else ""
-    line(f"{given.outcome} {given.message_id} for {given.recipient}{waited}")
+    waited = ""
+    if isinstance(given, Receipt) and given.delivery:
+        waited = f" ({given.state}, {given.delivery})"
+    line(f"{given.outcome} {given.message_id or given.event_id} for {given.recipient}{waited}")
     for warning in given.warnings:
         warn(warning)

@@ -16,11 +16,11 @@ from dingbus.store.recipients import directory
 T = TypeVar("T")
 
 _WARNINGS = {
-    "paused": "{name} is paused: the message waits until `dingbus recipient resume {name}`.",
+    "paused": "{name} is paused: its mail waits until `dingbus recipient resume {name}`.",
     "no_worker": "No worker is alive on {detail}, the host of {name}{since}: "
     "the DING waits until `dingbus up` or `dingbus worker` runs there.",
     "no_listener": "Nobody is listening for {name}{since}: "
-    "the message waits until its {detail} session runs.",
+    "its mail waits until its {detail} session runs.",
     "failing": "The last DING to {name} failed: `dingbus doctor` says why.",
     "stranded": "{name} has left mail waiting for longer than its alert_after{since}: "
     "nobody may be reading it.",

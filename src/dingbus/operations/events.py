@@ -1,0 +1,86 @@
+"""Emitting events. With a `Submitter` they pass the spool, and otherwise go straight in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from dingbus.errors import DingbusError
+from dingbus.model.envelope import ValidEnvelope, validate
+from dingbus.model.message import Receipt
+from dingbus.model.times import Duration, parse_wait
+from dingbus.model.validation import checked
+from dingbus.spool.outcome import Outcome, Spooled
+from dingbus.spool.submitter import Submitter
+from dingbus.store.backend.steps import Steps, locally, operation
+from dingbus.store.gate import gate
+from dingbus.store.inbox import waits
+
+# An envelope without these is quicker to check and to store.
+_DEFAULTS = {
+    "priority": "normal",
+    "expires": None,
+    "supersede": None,
+    "no_wake": False,
+    "on_conflict": "refuse",
+}
+
+
+@operation
+def emit(
+    recipients: Sequence[str], *, via: Submitter | None, wait: Duration | None, **fields: Any
+) -> Steps[Sequence[Receipt | Spooled]]:
+    """One event for all the recipients, or a refusal and none."""
+    seconds = None if wait is None else checked("wait", parse_wait, wait)
+    envelopes = envelopes_for(recipients, fields)
+    outcomes: Sequence[Receipt | Spooled]
+    if via:
+        outcomes = yield from locally(lambda store: via.submit_all(store, envelopes))
+    else:
+        outcomes = yield from gate.accept_all.steps(envelopes)
+    yield from await_dings.steps(outcomes, seconds)
+    return outcomes
+
+
+@operation
+def emit_many(
+    envelopes: Iterable[Mapping[str, Any]], *, via: Submitter | None
+) -> Steps[Sequence[Outcome]]:
+    return emit_checked.steps(map(_valid_or_refusal, envelopes), via=via)
+
+
+@operation
+def emit_checked(
+    items: Iterable[ValidEnvelope | DingbusError],
+    *,
+    via: Submitter | None,
+    wait: float | None = None,
+) -> Steps[Sequence[Outcome]]:
+    """An outcome for each item; a refusal is its own. Raises only if the whole bus is unusable."""
+    outcomes: Sequence[Outcome]
+    if via:
+        listed = list(items)
+        entries = [(item, True) for item in listed if isinstance(item, dict)]
+        stored = iter((yield from locally(lambda store: via.submit(store, entries))))
+        outcomes = [next(stored) if isinstance(item, dict) else item for item in listed]
+    else:
+        outcomes = yield from gate.accept_valid.steps(items)
+    yield from await_dings.steps(outcomes, wait)
+    return outcomes
+
+
+@operation
+def await_dings(outcomes: Iterable[Outcome], seconds: float | None) -> Steps[None]:
+    if seconds is not None and (stored := [o for o in outcomes if isinstance(o, Receipt)]):
+        yield from waits.wait_for_dings.steps(stored, seconds)
+
+
+def envelopes_for(recipients: Sequence[str], fields: Mapping[str, Any]) -> list[ValidEnvelope]:
+    given = {key: value for key, value in fields.items() if _DEFAULTS.get(key, ...) != value}
+    envelopes = (validate({**given, "recipient": name}) for name in recipients)
+    return list({each["recipient"].lower(): each for each in envelopes}.values())
+
+
+def _valid_or_refusal(envelope: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
+    try:
+        return validate(envelope)
+    except DingbusError as refusal:
+        return refusal

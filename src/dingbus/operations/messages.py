@@ -1,0 +1,124 @@
+"""Looking at an inbox, and changing its messages.
+
+A caller that acts as one recipient gives it as `owner`, and is refused every other's messages.
+"""
+
+import os
+from datetime import datetime
+from typing import Any
+
+from dingbus.errors import InvalidInput, Refused
+from dingbus.model.message import Message, Trace
+from dingbus.model.times import Duration, parse_duration, parse_time, parse_wait
+from dingbus.model.validation import checked
+from dingbus.store.agents import sessions
+from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
+from dingbus.store.inbox import changes, inbox, notices, waits
+from dingbus.store.maintenance import sweep
+
+# What Claude Code and Codex tell the commands that they run.
+_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
+_LATEST_SESSION = ""
+
+
+@paged_operation
+def ls(
+    name: str,
+    *,
+    unread: bool,
+    archive: bool,
+    everything: bool,
+    source: str | None,
+    event_id: str | None,
+    limit: int | None,
+) -> Pages[Message]:
+    folders = inbox.choose_folders(unread=unread, archive=archive, everything=everything)
+    if limit is not None and limit < 0:
+        raise InvalidInput("invalid_input", "limit: must not be negative.")
+    yield from sweep.step.steps()
+    yield from inbox.messages.pages(name, folders, source=source, event_id=event_id, limit=limit)
+
+
+@operation
+def for_agent(name: str, *, include_read: bool, limit: int) -> Steps[list[Message]]:
+    """What its agent may see: never what is held."""
+    yield from sweep.step.steps()
+    folders = ["unread", "read"] if include_read else ["unread"]
+    return (
+        yield from inbox.messages.steps(name, folders, limit=limit, deliverable=not include_read)
+    )
+
+
+@operation
+def read(message_id: str, *, review: bool = False, owner: str | None = None) -> Steps[Message]:
+    """Mark it read: at once, or when the turn finishes if its own agent is the reader.
+
+    A `review` marks nothing, and shows even a held message to anyone but an `owner`.
+    """
+    callers = list(filter(None, map(os.environ.get, _SESSION_VARIABLES)))
+    if owner is not None:
+        is_unread = (yield from owned(message_id, owner)).state == "unread"
+        review, callers = review and is_unread, [_LATEST_SESSION]
+    for session in callers:
+        review = review or (yield from sessions.add_to_turn.steps(message_id, session))
+    return (yield from changes.change.steps("review" if review else "read", message_id))
+
+
+@operation
+def change(action: changes.Action, message_id: str, *, owner: str | None = None) -> Steps[Message]:
+    if owner is not None:
+        yield from owned(message_id, owner)
+    message = yield from changes.change.steps(action, message_id)
+    if action == "decline":
+        yield from sweep.step.steps()  # It tells the sender.
+    return message
+
+
+@operation
+def retry_failed(name: str) -> Steps[int]:
+    pages, count = changes.retry_failed.pages(name), 0
+    while (page := (yield from next_page(pages))) is not None:
+        count += len(page)
+    return count
+
+
+@operation
+def thread(message_id: str) -> Steps[list[Message]]:
+    yield from sweep.step.steps()
+    return (yield from inbox.thread.steps(message_id))
+
+
+@operation
+def trace(message_id: str) -> Steps[Trace]:
+    yield from sweep.step.steps()
+    return (yield from inbox.trace.steps(message_id))
+
+
+@operation
+def purge(name: str, older_than: Duration) -> Steps[int]:
+    seconds = checked("older_than", parse_duration, older_than)
+    yield from sweep.step.steps()
+    return (yield from changes.purge.steps(name, seconds))
+
+
+@paged_operation
+def wait(name: str, timeout: Duration | None, *, is_bounded: bool = False) -> Pages[Message]:
+    seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
+    return waits.wait_for_unread.pages(name, seconds, is_bounded=is_bounded)
+
+
+@operation
+def take(
+    name: str, invocation: str, *, started_at: datetime | str | None, **bounds: Any
+) -> Steps[list[Message]]:
+    """`next`."""
+    latest = None if started_at is None else checked("started_at", parse_time, started_at)
+    yield from sweep.step.steps()
+    return (yield from notices.take.steps(name, invocation, started_at=latest, **bounds))
+
+
+def owned(message_id: str, owner: str) -> Steps[Message]:
+    message = yield from inbox.get.steps(message_id)
+    if message.recipient.lower() != owner.lower():
+        raise Refused("not_yours", f"Message {message.id} is not in the inbox of {owner}.")
+    return message
