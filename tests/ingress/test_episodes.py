@@ -36,6 +36,16 @@ def test_each_change_makes_a_message_and_no_repeat_does(user, bus):
     await_ids(bus, "firing", "resolved", "firing/2", "resolved/2", "firing/3")
 
 
+@pytest.mark.parametrize(
+    ("ending", "made"),
+    [("{{ payload.status }}", ["firing", "resolved", "firing/2"]), ("once", ["once"])],
+)
+def test_an_id_template_gets_episodes_if_it_names_the_status(user, bus, ending, made):
+    ingress = Ingress(user, ROUTE + 'event_id = "{{payload.fingerprint}}/t/' + ending + '"')
+    report(ingress, FIRING, FIRST_END, FIRING, FIRING)
+    await_ids(bus, *made)
+
+
 def test_a_resolution_counts_though_no_rule_wants_it(user, bus):
     report(Ingress(user, ROUTE + 'event = "firing"'), FIRING, FIRST_END, FIRING, FIRING)
     await_ids(bus, "firing", "firing/2")

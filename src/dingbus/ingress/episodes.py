@@ -61,7 +61,7 @@ class Episodes:
         self._outage = logs.Outage("remembering resolved alerts")
 
     def number(self, name: str, route: Route, events: Sequence[Event]) -> None:
-        """From an alert's second episode on, add the episode's number to its events' ids."""
+        """Set the episode of each event that reports on an alert."""
         alerts = [each for each in events if each.id and each.types in (("firing",), ("resolved",))]
         for start in range(0, len(alerts), _ALERTS_AT_ONCE):
             with self._lock:
@@ -81,9 +81,7 @@ class Episodes:
             histories[alert] = max(histories[alert], History(int(was_resolved)))
         for alert, event in zip(alerts, events, strict=True):
             end = text_at(event.payload, "endsAt")[:64]
-            histories[alert], episode = histories[alert].after(event.types[0], end)
-            if episode > 1:
-                event.id = f"{event.id}/{episode}"
+            histories[alert], event.episode = histories[alert].after(event.types[0], end)
         self._remember({key: json.dumps(each) for key, each in histories.items() if each.changes})
 
     def _recall(self, alerts: Sequence[str]) -> dict[str, History]:

@@ -148,6 +148,11 @@ class _Routing:
     def _identity(self) -> dict[str, str]:
         templated = self._render("event_id", self.route.event_id)
         event_id = templated or self.event.id
+        # A template without the status asks for one message, whatever the alert does later.
+        if self.event.episode > 1 and (
+            not templated or "payload.status" in templates.paths_in(str(self.route.event_id))
+        ):
+            event_id = f"{event_id}/{self.event.episode}"
         if not (event_id and event_id.strip()):
             event_id = None
             if expected := PROVIDERS[self.route.kind].identity:

@@ -66,6 +66,7 @@ class Event:
     types: tuple[str, ...]  # Each name by which a rule may ask for it.
     subject: str
     unread: str | None = None  # Why the payload lacks some or all of what was sent.
+    episode: int = 1  # Which firing of an alert it is of.
 
 
 @dataclass(slots=True)
