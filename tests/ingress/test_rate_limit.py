@@ -80,6 +80,15 @@ def test_githubs_excess_waits_its_turn_survives_a_kill_and_holds_up_nobody(user,
     until(lambda: event_ids(bus, "ops") == list("axbcdef"))
 
 
+def test_repeats_that_wait_in_the_excess_cost_nothing(user, bus):
+    bus.add_recipient("ops")
+    ingress = Ingress(user, GITHUB.format("1/1h"))
+    assert [push(ingress, name).status for name in "abbxbcd"] == [202] * 7
+    bus.emit("ops", source="route:github", event_id="x")  # As by another ingress.
+    (user.folder / "dingbus.toml").write_text(GITHUB.format("2/1h"))
+    until(lambda: event_ids(bus, "ops") == list("axbc"))
+
+
 def test_the_excess_of_a_route_that_is_removed_is_delivered(user, bus):
     bus.add_recipient("ops")
     ingress = Ingress(user, GITHUB.format("1/1h"))

@@ -124,15 +124,18 @@ class RateLimits:
     def _release(self, lane: str, allowance: Allowance | None) -> None:
         if allowance and allowance.seconds_to_wait():
             return
+        moved: set[bytes] = set()  # The gate may not know of these yet.
         for batch in self._excess.batches(lane)[:_REQUESTS_IN_A_TURN]:
             if allowance and not allowance.take():
                 return
             with suppress(FileNotFoundError):  # Another server of this home was quicker.
-                self._move(lane, batch)
+                is_new = self._move(lane, batch, moved)
+                if allowance and not is_new:
+                    allowance.give_back()
         self._excess.close_if_empty(lane)
 
-    def _move(self, lane: str, batch: Batch) -> None:
-        """A kill half-way leaves the request in both places, and the gate takes it once."""
+    def _move(self, lane: str, batch: Batch, moved: set[bytes]) -> bool:
+        """Says whether it is new. A kill leaves it in both places, and the gate takes it once."""
         envelopes, lines = [], self._excess.read(lane, batch)
         refused.report_lost(self._spool.disk, self._store, lane, batch, len(lines))
         for line in lines:
@@ -140,9 +143,13 @@ class RateLimits:
                 envelopes.append(from_line(line))
             except InvalidInput as damage:
                 refused.keep_damaged(self._spool.disk, self._store, lane, line, damage)
+        keys = {gate.gate_key(e["recipient"], e["source"], e["event_id"]) for e in envelopes}
+        is_new = not (keys <= moved or self._are_repeats(envelopes))
+        moved |= keys
         stalled = self._spool.waiting_for({each["recipient"].lower() for each in envelopes})
         self._spool.put(envelopes, "", unwanted=any(stalled.values()))
         self._excess.remove(lane, batch)
+        return is_new
 
 
 def _makes_a_message(outcome: Outcome) -> bool:
