@@ -93,6 +93,15 @@ def test_a_half_written_file_is_left_until_it_is_whole(user, bus, inbox, ingress
     until(lambda: not errors(user))
 
 
+def test_a_file_may_hold_whatever_json_a_request_may(user, bus, inbox, ingress):
+    content = b'{"ok": false, "n": [NaN, -Infinity], "job": "two\nlines"}'
+    (inbox / "reports/lax.json").write_bytes(content[:-3])
+    until(lambda: "not whole yet" in errors(user))
+    (inbox / "reports/lax.json").write_bytes(content)
+    [message] = until(lambda: bus.ls("ops"))
+    assert (message.subject, bus.read(message.id).body) == ("two lines failed", content)
+
+
 def test_bad_files_and_folders_are_kept_and_reported_and_starve_no_other(user, bus, inbox):
     (inbox / "reports").mkdir(parents=True)
     (inbox / "reprots").mkdir()

@@ -12,11 +12,10 @@ from dingbus.errors import Conflict, DingbusError, InvalidInput
 from dingbus.ingress import rules
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Request, malformed
-from dingbus.model import limits
+from dingbus.model import documents, limits
 from dingbus.model.envelope import ValidEnvelope, body_too_large
 from dingbus.model.route import Route
 from dingbus.model.text import decode, spell_out_half_pairs
-from dingbus.model.validation import parse_json
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import alerts
@@ -74,7 +73,7 @@ def _whole_json_in(path: Path) -> bytes:
     if len(data) > limits.BODY_BYTES:
         raise body_too_large()
     try:
-        document = parse_json(data)
+        document = documents.parse(data)
     except InvalidInput:
         if _may_be_unfinished(data):
             raise InvalidInput(UNFINISHED, "Its JSON is not whole yet.") from None
@@ -85,8 +84,9 @@ def _whole_json_in(path: Path) -> bytes:
 
 
 def _may_be_unfinished(data: bytes) -> bool:
+    text = data.translate(None, bytes(range(32))).decode("utf-8-sig", "ignore")  # As leniently.
     try:
-        from_json(spell_out_half_pairs(data.decode("utf-8-sig", "ignore")))
+        from_json(spell_out_half_pairs(text))
     except ValueError as error:
         return str(error).startswith("EOF")
     return False
