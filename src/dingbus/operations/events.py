@@ -12,7 +12,6 @@ from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Submitter
 from dingbus.store.backend.steps import Steps, locally, operation
 from dingbus.store.gate import gate
-from dingbus.store.inbox import waits
 
 # An envelope without these is quicker to check and to store.
 _DEFAULTS = {
@@ -70,6 +69,8 @@ def emit_checked(
 @operation
 def await_dings(outcomes: Iterable[Outcome], seconds: float | None) -> Steps[None]:
     if seconds is not None and (stored := [o for o in outcomes if isinstance(o, Receipt)]):
+        from dingbus.store.inbox import waits  # Most emits do not wait, and start sooner for it.
+
         yield from waits.wait_for_dings.steps(stored, seconds)
 
 

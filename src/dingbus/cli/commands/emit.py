@@ -12,7 +12,7 @@ import click
 from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.errors import DingbusError
-from dingbus.model import envelope_schema, limits  # noqa: F401 - see cli/garbage.py
+from dingbus.model import envelope_schema, limits  # noqa: F401 - quicker here, see cli/garbage.py
 from dingbus.model.envelope import body_too_large
 from dingbus.model.message import Receipt
 from dingbus.operations import events
