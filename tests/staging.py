@@ -31,6 +31,14 @@ def fill(bus, name, count, source="s", **options):
     return [receipt.message_id for receipt in bus.emit_many(batch)]
 
 
+def let_failures_age(bus, name):
+    """As if the recipient's last failed DING were long past."""
+    client = bus._store.client
+    if episode := client.hget(keys.FAILING, name):
+        client.hset(keys.FAILING, name, json.dumps({**json.loads(episode), "failed_at": 1}))
+        client.zadd(keys.WATCH, {name: 0})
+
+
 def ding(bus, name, *, error=None, not_now=None, wait=0):
     """Take the recipient's next DING as its worker would, and report how it ended."""
     store = bus._store

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -23,6 +24,7 @@ from dingbus.store.delivery import delivery
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import sweep
 from tests.harness import RedisServer
+from tests.staging import let_failures_age
 
 ATTEMPTS = 2
 BACK_OFF = 3000  # Seconds, so that none ends by itself.
@@ -48,6 +50,7 @@ envelopes = st.fixed_dictionaries(
     }
 )
 picks = st.integers(0, 1000)
+outcomes = st.sampled_from(["error", "delivered", "error", "not now"])
 
 
 @dataclass
@@ -64,8 +67,9 @@ class Stored:
 
 
 class Model(RuleBasedStateMachine):
-    def __init__(self, connect):
+    def __init__(self, connect, reached):
         super().__init__()
+        self.reached = reached
         self.bus = connect()
         self.store, self.client = self.bus._store, self.bus._store.client
         self.client.flushall()
@@ -74,7 +78,7 @@ class Model(RuleBasedStateMachine):
         self.queues = {name: [] for name in RECIPIENTS}
         self.leases = {}
         self.backing_off = set()
-        self.alerted, self.alerts = set(), Counter()
+        self.alerted, self.alerts, self.failures = set(), Counter(), Counter()
         for name, options in RECIPIENTS.items():
             self.bus.add_recipient(name, exec="true", max_attempts=ATTEMPTS, **options)
 
@@ -85,6 +89,7 @@ class Model(RuleBasedStateMachine):
         if message.id in self.queues[message.to]:
             self.queues[message.to].remove(message.id)
             if message.attempts:
+                self.reached["end of a back-off"] += message.to in self.backing_off
                 self.backing_off.discard(message.to)
 
     def end(self, message, state):
@@ -102,6 +107,10 @@ class Model(RuleBasedStateMachine):
                 displaced = WAITING if message.state == "unread" else ["held"]
                 if rival.state in displaced:
                     self.end(rival, "superseded")
+
+    @initialize(batch=st.lists(envelopes, min_size=4, max_size=12))
+    def begin(self, batch):
+        self.emit(batch)
 
     @rule(batch=st.lists(envelopes, min_size=1, max_size=5))
     def emit(self, batch):
@@ -142,11 +151,21 @@ class Model(RuleBasedStateMachine):
         if state := MOVES[action].get(message.state):
             self.end(message, state)
 
+    @rule(action=st.sampled_from(["read", "withdraw"]))
+    def fail_and_take_away(self, action):
+        self.dings_in_a_row([(0, "error")])
+        for name in sorted(self.backing_off):
+            self.change(list(self.messages).index(self.queues[name][0]), action)
+        self.lease()
+
     @precondition(lambda self: any(each.state == "held" for each in self.messages.values()))
-    @rule(number=picks)
-    def approve(self, number):
+    @rule(number=picks, declines=st.booleans())
+    def decide(self, number, declines):
         held = [each for each in self.messages.values() if each.state == "held"]
         message = held[number % len(held)]
+        if declines:
+            self.change(list(self.messages).index(message.id), "decline")
+            return
         self.bus.approve(message.id)
         message.state = "unread"
         self.let_in(message)
@@ -191,7 +210,7 @@ class Model(RuleBasedStateMachine):
             self.leases[name] = lease, list(queue) if name == "coalesced" else marked
 
     @precondition(lambda self: self.leases)
-    @rule(number=picks, outcome=st.sampled_from(["delivered", "error", "error", "not now"]))
+    @rule(number=picks, outcome=outcomes)
     def report(self, number, outcome):
         """It comes late, after whatever happened since the lease."""
         name = sorted(self.leases)[number % len(self.leases)]
@@ -200,26 +219,43 @@ class Model(RuleBasedStateMachine):
         if outcome == "delivered":
             report = delivery.Report(lease, delivered=ids)
             self.queues[name] = [each for each in self.queues[name] if each not in stands_for]
-            if name in self.alerted and (lease.watermark or not self.queues[name]):
+            self.failures[name] = 0
+            self.reached["watermark"] += bool(lease.watermark)
+            if name in self.alerted:
                 self.alerted.remove(name)
                 self.alerts["dingbus:recovered"] += 1
         else:
             is_deferred = outcome == "not now"
             report = delivery.Report(lease, [], ids, outcome, is_deferred, wait=BACK_OFF)
+            self.failures[name] += not is_deferred
             for message in filter(None, map(self.messages.get, ids)):
                 self.count_failure(message, is_deferred)
             if set(ids) & set(self.queues[name]):
                 self.backing_off.add(name)
         delivery.cycle(self.store, "here", room=0, reports=[report])
+        if outcome == "delivered":
+            let_failures_age(self.bus, name)
         sweep.finish(self.store)
         if outcome == "not now" and name in self.backing_off:
             self.back_offs_end()  # The product's is two seconds, which the next message may share.
 
+    @rule(outcomes=st.lists(st.tuples(picks, outcomes), min_size=1, max_size=6))
+    def dings_in_a_row(self, outcomes):
+        for number, outcome in outcomes:
+            if self.backing_off:
+                self.back_offs_end()
+            self.lease()
+            if self.leases:
+                self.report(number, outcome)
+
     def count_failure(self, message, is_deferred):
         message.attempts -= is_deferred
-        if not is_deferred and message.state == "unread" and message.attempts >= ATTEMPTS:
+        if is_deferred:
+            return
+        if is_last := message.state == "unread" and message.attempts >= ATTEMPTS:
             message.has_failed = True
             self.dequeue(message)
+        if is_last or self.failures[message.to] >= ATTEMPTS:
             self.alerts["dingbus:failed"] += message.to not in self.alerted
             self.alerted.add(message.to)
 
@@ -243,6 +279,7 @@ class Model(RuleBasedStateMachine):
             assert [fields[b"id"].decode() for _, fields in entries] == queue
 
     def teardown(self):
+        self.reached.update(self.alerts + Counter(each.state for each in self.messages.values()))
         for source in ("dingbus:failed", "dingbus:recovered"):
             assert len(self.bus.ls("postmaster", source=source)) == self.alerts[source]
         for source in ("s", "many"):
@@ -273,16 +310,20 @@ def fake_bus():
     return Bus(fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2))
 
 
-@pytest.mark.parametrize(("kind", "histories"), [("redis", 60), ("fakeredis", 4)])
+@pytest.mark.parametrize(("kind", "histories"), [("redis", 50), ("fakeredis", 3)])
 def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
     seeded = settings(
         max_examples=histories,
-        stateful_step_count=40,
+        stateful_step_count=20,
         derandomize=True,
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
+    reached = Counter()
     with RedisServer(appendonly="no") as server:
         connect = partial(Bus, server.url) if kind == "redis" else fake_bus
-        run_state_machine_as_test(partial(Model, connect), settings=seeded)
+        run_state_machine_as_test(partial(Model, connect, reached), settings=seeded)
+    if kind == "redis":
+        wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
+        assert wanted | {"held", "expired", "superseded", "unavailable"} <= set(+reached)

@@ -1,16 +1,18 @@
 """One recipient's failure stays its own, makes one alert, and shows in `doctor`."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
-from dingbus.store import keys
+from dingbus.store import keys, records
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
+from dingbus.store.inbox import inbox
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
 from tests.harness import json_lines, until
-from tests.staging import beat, ding, fill
+from tests.staging import beat, ding, fill, let_failures_age
 
 HOUR = 3_600_000
 
@@ -55,19 +57,79 @@ def test_a_broken_handler_makes_one_alert_and_one_when_it_recovers(user, bus, tm
     until(lambda: {each.delivery for each in bus.ls("ann")} == {"failed"})
     (tmp_path / "mended").touch()
     assert user("retry", "--failed", "ann").out == "queued 501 messages\n"
-    until(lambda: alerts(bus, "recovered"))
     until(lambda: not bus.ls("ann"))
+    let_failures_age(bus, "ann")
+    until(lambda: alerts(bus, "recovered"))
     assert [each.source for each in bus.ls("postmaster")] == ["dingbus:failed", "dingbus:recovered"]
     assert user("emit", "ann", "--source=s", "--event-id=y").err == ""
 
 
-def test_good_and_bad_messages_in_one_backlog_are_one_episode(bus):
+@pytest.mark.parametrize("ending", [{"supersede": "key"}, {"expires": "1h"}])
+def test_failures_raise_an_alert_though_no_message_runs_out_of_attempts(user, server, bus, ending):
+    bus.add_recipient("ann", exec="true", max_attempts=3)
+    for number in range(3 if "supersede" in ending else 1):
+        assert alerts(bus, "failed") == []
+        [message_id] = fill(bus, "ann", 1, source="s", event_id=str(number), **ending)
+        ding(bus, "ann", error="exit 9", wait=300)
+    if "expires" in ending:
+        record = inbox.record(bus._store, message_id)
+        record.message.expires_at = record.message.created_at
+        server.client.hset(keys.CONTENTS, message_id, records.halves_of(record)[1])
+        assert bus.trace(message_id).message.state == "expired"
+    [alert] = alerts(bus, "failed")
+    assert "exit 9" in alert.text
+    [finding] = findings(user, "attempts")
+    assert finding["outcome"] == ("fault" if "supersede" in ending else "warning")
+
+
+def test_not_now_for_long_is_a_warning_though_each_message_is_new(user, server, bus):
+    bus.add_recipient("ann", exec="true")
+    fill(bus, "ann", 1, supersede="key")
+    ding(bus, "ann", not_now="busy")
+    episode = json.loads(server.client.hget(keys.FAILING, "ann"))
+    episode["deferred_since"] -= HOUR
+    server.client.hset(keys.FAILING, "ann", json.dumps(episode))
+    fill(bus, "ann", 1, event_id="new", supersede="key")
+    ding(bus, "ann", not_now="busy")
+    assert "put off for 1h" in findings(user, "attempts")[0]["message"]
+
+
+def test_a_broken_supervisors_alerts_go_to_postmaster(server, bus):
+    bus.add_recipient("boss")
+    bus.add_recipient("ann", exec="true", max_attempts=1, supervisor="boss")
+    server.client.set(keys.FOLDER + "unread:boss", "rubbish")
+    fill(bus, "ann", 1)
+    ding(bus, "ann", error="bad")
+    until(lambda: alerts(bus, "failed"))
+    assert server.client.xlen(keys.QUEUE + "boss") == 0
+
+
+def test_a_sender_hears_of_the_loss_after_the_failure(bus):
+    for name in ("ann", "bob"):
+        bus.add_recipient(name, exec="true", max_attempts=1)
+    bus.send("ann", "text", sender="bob", wait=0)
+    ding(bus, "ann", error="bad")
+    bus.ls("bob")
+    recipients.retire(bus._store, "ann")
+    assert [each.subject[-6:] for each in alerts(bus, "undelivered", "bob")] == ["failed", "e read"]
+
+
+def test_a_generator_is_no_handler(user, bus, tmp_path):
+    (tmp_path / "lazy.py").write_text("def handle(message):\n    yield message\n")
+    bus.add_recipient("ann", call="lazy:handle", max_attempts=1, auto_archive=True)
+    user.start_worker()
+    sent = bus.emit("ann", source="s", event_id="1", wait=60)
+    assert (sent.state, sent.delivery) == ("unread", "failed")
+    assert "generator" in user("trace", sent.message_id).out
+
+
+def test_good_and_bad_messages_in_turn_are_one_episode(bus):
     bus.add_recipient("ann", exec="true", max_attempts=1)
-    fill(bus, "ann", 20)
-    for _ in range(10):
-        ding(bus, "ann", error="bad")
-        ding(bus, "ann")
+    for number in range(20):
+        fill(bus, "ann", 1, event_id=str(number))
+        ding(bus, "ann", error=None if number % 2 else "bad")
     assert len(alerts(bus, "failed")) == 1
+    let_failures_age(bus, "ann")
     [recovered] = alerts(bus, "recovered")
     assert "10 unread messages" in recovered.text
 
@@ -125,6 +187,8 @@ def test_a_scripts_error_is_one_recipients_fault(user, server, bus, damage):
         both = [{"recipient": name, "source": "s", "event_id": "2"} for name in ("ann", "bob")]
         refusal, stored = bus.emit_many(both)
         assert (refusal.code, stored.outcome) == ("recipient_broken", "created")
+        refused = user("emit", "bob", "ann", "--source=s", "--event-id=3", "--json", status=75)
+        assert (refused.json["recipient"], len(bus.ls("bob"))) == ("ann", 2)
         assert server.client.hlen(keys.BODIES) == server.client.hlen(keys.STATES)
 
     assert leased(bus) == [healthy]
@@ -242,7 +306,7 @@ class TestAfterTheClockWasSetBack:
         ids, ahead = fill(bus, "ann", 1), bus._store.now() + HOUR
         server.client.zadd(keys.DUE + "here", {"ann": ahead})
         if has_failed:
-            episode = {"since": ahead, "failed_at": ahead, "retry_at": ahead, "given_up": 0}
+            episode = {"since": ahead, "failed_at": ahead, "retry_at": ahead}
             server.client.hset(keys.FAILING, "ann", json.dumps(episode))
         delivery.ring_if_due(bus._store, "here")
         assert leased(bus) == ids
@@ -268,6 +332,20 @@ class TestAfterTheClockWasSetBack:
         fill(bus, "ann", 1)
         server.client.zadd(keys.WATCH, {"ann": bus._store.now() + HOUR})
         until(lambda: sweep.finish(bus._store) or alerts(bus, "stranded"))
+
+    def test_what_was_stored_meanwhile_is_taken_superseded_and_stranded(self, server, bus):
+        bus.add_recipient("ann", alert_after=0.001)
+        [old] = fill(bus, "ann", 1, supersede="key")
+        record = inbox.record(bus._store, old)
+        record.message.created_at += timedelta(hours=1)
+        server.client.hset(keys.CONTENTS, old, records.halves_of(record)[1])
+        [field] = server.client.hkeys(keys.SUPERSEDE + "ann")
+        server.client.hset(keys.SUPERSEDE + "ann", field, f"{old}{bus._store.now() + HOUR}")
+
+        assert [each.id for each in bus.next("ann", invocation="1")] == [old]
+        until(lambda: alerts(bus, "stranded"))
+        fill(bus, "ann", 1, event_id="new", supersede="key")
+        assert [each.event_id for each in bus.ls("ann")] == ["new"]
 
     def test_mail_is_not_taken_for_a_repeat(self, server, bus):
         for name in ("ann", "bob"):

@@ -57,8 +57,9 @@ def late_dings(snapshot: Snapshot) -> Iterator[Finding]:
 def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
     for inbox in snapshot.inboxes:
         progress, waiting = inbox.progress, counted(inbox.progress.queued, "message")
+        is_alarming = progress.is_alarming
         deferred_for = snapshot.age(progress.deferred_since) if progress.deferred_since else 0
-        if progress.failing_since and not inbox.counts.failed:
+        if progress.failing_since and (progress.queued or is_alarming) and not inbox.counts.failed:
             failing_for = format_age(snapshot.age(progress.failing_since))
             what = f"have been failing for {failing_for}, with {waiting} queued: {progress.error}"
         elif deferred_for > _LONG_DEFERRED_SECONDS:
@@ -67,10 +68,10 @@ def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
             continue
         yield Finding(
             "attempts",
-            "warning",
+            "fault" if is_alarming and progress.queued else "warning",
             f"DINGs to {inbox.name} {what}",
-            "They are tried again. `dingbus trace` on the first of these shows each attempt:",
-            f"dingbus ls {inbox.name} --unread",
+            "Mend the cause. `dingbus trace` on the latest of these shows each attempt:",
+            f"dingbus ls {inbox.name} --all",
             recipient=inbox.name,
         )
 

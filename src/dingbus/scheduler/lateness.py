@@ -7,6 +7,7 @@ from collections import defaultdict
 from dingbus.model.text import counted
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import alerts
+from dingbus.store.recipients import directory
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
 
@@ -45,7 +46,8 @@ class LateWatch:
     def _tell_of_retirements(self, status: Status) -> None:
         name = status.source.name
         for recipient in status.retired:
-            if (cause := f"{name}:retired:{recipient.lower()}") in self._told:
+            retired_at = (directory.find(self._store, recipient) or {}).get("retired_at")
+            if (cause := f"{name}:retired:{recipient.lower()}:{retired_at}") in self._told:
                 continue
             effect = "has stopped" if status.state == "stopped" else f"leaves out {recipient}"
             alerts.raise_alert(

@@ -7,11 +7,13 @@ import json
 from bisect import insort
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from dingbus.model.message import Fact, Message, Trace
 from dingbus.model.times import from_millis, to_millis
 from dingbus.store.keys import CODES, DIGEST_BYTES, ID_LENGTH, NONCE_BYTES, SHORT_FACTS
+
+T = TypeVar("T")
 
 _FIELD_SEPARATOR = "\x1f"
 _FACT_SEPARATOR = "\x1e"
@@ -131,6 +133,12 @@ def stored_form(record: Record) -> str:
 
 def _compact(document: dict[str, Any]) -> str:
     return json.dumps(document, separators=(",", ":")) if document else ""
+
+
+def known_fields(kind: type[T], stored: bytes) -> T:
+    """From a JSON object, to which a later version may have added keys."""
+    fields = json.loads(stored)
+    return kind(**{name: fields[name] for name in fields.keys() & kind.__annotations__.keys()})
 
 
 def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:

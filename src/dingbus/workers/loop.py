@@ -161,4 +161,4 @@ def _given_back(lease: Lease) -> Report:
     """Takes back the attempt that the lease had marked, since no DING started."""
     marked = lease.messages if lease.recipient.coalesced else lease.messages[:1]
     ids = [message.id for message in marked]
-    return Report(lease, undelivered=ids, deferred=True, reason="its worker was stopped")
+    return Report(lease, undelivered=ids, deferred=True, reason="its worker was stopped or held up")

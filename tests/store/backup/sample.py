@@ -7,6 +7,7 @@ from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
 from dingbus.store.sources import declarations, leases
 from dingbus.store.sources.state import Record
+from tests.staging import let_failures_age
 
 # The frozen copy must not change by growing old.
 NEVER = "36500d"
@@ -136,6 +137,7 @@ def _dings(bus):
     ding(bus, "undelivered")
     emit(bus, "Handler", "delivered-again")
     ding(bus, "delivered")
+    let_failures_age(bus, "handler")
     sweep.finish(bus._store)
     emit(bus, "Handler", "failed")
     ding(bus, "undelivered")

@@ -17,7 +17,7 @@ LEASE_FIELDS = {"token", "lease_until", "doubted", "step", "waiting", "revision"
 
 def test_every_key_is_exported_rebuilt_or_declared_transient():
     values = [value for name, value in vars(keys).items() if name.isupper()]
-    in_redis = {value for value in values if isinstance(value, str) and ":" in value} - {
+    in_redis = {value for value in values if re.match(r"(dingbus|rq):\w", str(value))} - {
         keys.DECLARED,
         keys.DATA,
     }

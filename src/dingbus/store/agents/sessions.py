@@ -7,11 +7,7 @@ from typing import Any, Literal
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
 from dingbus.store import records
-from dingbus.store.backend.steps import (
-    Steps,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, operation, script
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import inbox
 

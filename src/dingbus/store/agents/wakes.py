@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dingbus.errors import NotNow
-from dingbus.store.backend.steps import (
-    Steps,
-    script,
-)
+from dingbus.store.backend.steps import Steps, script
 from dingbus.store.backend.store import Store
 
 _REASONS_TO_WAIT = {

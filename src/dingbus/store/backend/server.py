@@ -9,14 +9,7 @@ from dingbus.errors import InvalidInput, RedisAway, Refused
 from dingbus.model.text import decode
 from dingbus.store import keys
 from dingbus.store.backend.failures import REPLICA, SERVER_FAULT, cluster_refused
-from dingbus.store.backend.steps import (
-    Steps,
-    command,
-    locally,
-    operation,
-    pairs,
-    script,
-)
+from dingbus.store.backend.steps import Steps, command, locally, operation, pairs, script
 from dingbus.store.backend.store import Store
 
 # It changes neither the user's password nor whether it is on.

@@ -24,9 +24,7 @@ from dingbus.store.sources.state import Outcome
 
 VERSION = 2
 
-_CAUSES = (
-    "(mail-)?(failed|ignored|expired|unavailable)|orphaned|retired|stranded|held|recovered|broken"
-)
+_CAUSES = "(mail-)?(failed|ignored|expired|unavailable)|orphaned|retired|stranded|held|failing|recovered|broken"
 _STATES = (*WAITING, "read", "archived", *GONE)
 
 
@@ -125,7 +123,7 @@ class Marks(Model):
     ignored: Literal[True] | None = None
     stranded: Literal[True] | None = None
     reminders: Whole | None = None
-    deferred_at: Millis | None = None
+    waiting_since: Millis | None = None
     replays: Whole | None = None
     replayed_at: Millis | None = None
 

@@ -17,12 +17,7 @@ from dingbus.model.names import POSTMASTER
 from dingbus.model.times import from_millis, to_millis
 from dingbus.store import keys, records
 from dingbus.store.backend import server
-from dingbus.store.backend.steps import (
-    Steps,
-    command,
-    script,
-    whole_hash,
-)
+from dingbus.store.backend.steps import Steps, command, script, whole_hash
 from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced

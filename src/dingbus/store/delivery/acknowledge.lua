@@ -1,5 +1,4 @@
 -- Recording how a lease's DINGs ended, and giving the lease back.
---include delivery/failing
 --include delivery/watermark
 
 -- The message stays unread, and the queue goes on without it.
@@ -9,7 +8,7 @@ local function give_up(m, to)
   note(m, 'failed')
   call('ZADD', K.FAILED .. m.to, 0, m.id)
   count('failed', 1)
-  note_given_up(to, m)
+  report_setback('failed', m, begins_alarm(to, m))
 end
 
 -- Only a lease's first DING is marked when it is taken. The rest are marked here, once they
@@ -29,7 +28,7 @@ local function record_delivered(to, report)
     if m.entry ~= '' then entries[#entries + 1] = m.entry end
     -- An agent's hook may have seen this DING, and said so, already.
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
-    m.entry, m.delivery, m.marks.deferred_at = '', 'delivered', nil
+    m.entry, m.delivery = '', 'delivered'
     local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
     if archives then return move(m, 'archived') end
     states[#states + 1] = m.id
@@ -47,21 +46,21 @@ local function defer(m, reason)
   if last_fact(m) == 'attempted' then m.history = m.history:match('^(.*)\30') or '' end
   local what, _, detail = last_fact(m)
   if what ~= 'deferred' or detail ~= reason then note(m, 'deferred', reason) end
-  m.marks.deferred_at = m.marks.deferred_at or now
 end
 
 -- Returns whether a message is still in the queue, and so must wait before it is tried again.
 local function record_undelivered(to, report)
-  if not report.deferred then note_failure(to, report.reason, now + report.wait) end
+  if report.deferred then note_deferral(to) else note_failure(to, report.reason, now + report.wait) end
   local must_wait = false
   each_started(to, report, report.undelivered, #report.delivered, function(m)
     if report.deferred then
       defer(m, report.reason)
     else
-      m.marks.deferred_at = nil
       note(m, 'error', report.reason)
       local is_last = report.is_final or m.attempts >= to.max_attempts
       if m.state == 'unread' and is_last then give_up(m, to) end
+      -- Each message may be superseded before its own attempts run out.
+      if to.episode.failures >= to.max_attempts then raise_alarm(to, m) end
     end
     must_wait = must_wait or m.entry ~= ''
     save(m)
@@ -71,13 +70,10 @@ end
 
 local function acknowledge(to, report)
   record_delivered(to, report)
+  if #report.delivered > 0 then note_success(to) end
   local must_wait = report.undelivered and record_undelivered(to, report)
-  local is_caught_up = call('XLEN', K.QUEUE .. to.key) == 0
-  if #report.delivered > 0 and (report.deferred or not report.undelivered) then
-    note_success(to, is_caught_up or report.watermark)
-  end
   call('HDEL', K.LEASES, to.key)
-  if is_caught_up then
+  if call('XLEN', K.QUEUE .. to.key) == 0 then
     call('ZREM', K.DUE .. to.host, to.key)
   else
     call('ZADD', K.DUE .. to.host, must_wait and now + report.wait or now, to.key)

@@ -9,14 +9,7 @@ from typing import Any
 from dingbus.model.message import Message
 from dingbus.model.recipient import Recipient
 from dingbus.store import keys, records
-from dingbus.store.backend.steps import (
-    Script,
-    Steps,
-    Word,
-    command,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Script, Steps, Word, command, operation, script
 from dingbus.store.recipients import recipients
 
 LEASE_SECONDS = 4
@@ -151,7 +144,8 @@ def declare_secret_variables(names: Sequence[str]) -> Steps[None]:
 
 
 def _size_of(report: Report) -> int:
-    return len(report.delivered) + len(report.undelivered)
+    # Recording a failure takes several times the work.
+    return len(report.delivered) + 4 * len(report.undelivered)
 
 
 def _lease(token: str, taken: list[Any]) -> Lease:

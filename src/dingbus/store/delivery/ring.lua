@@ -16,7 +16,8 @@ local far = call('ZREVRANGEBYSCORE', due, '+inf', horizon, 'WITHSCORES', 'LIMIT'
 for index = 1, #far, 2 do
   local key = far[index]
   local episode = episode_of({key = key})
-  if not (episode and episode.failed_at <= now and tonumber(far[index + 1]) <= episode.retry_at) then
+  local is_back_off = episode and episode.retry_at and episode.failed_at <= now
+  if not (is_back_off and tonumber(far[index + 1]) <= episode.retry_at) then
     call('ZADD', due, now + call('HEXISTS', K.LEASES, key) * ARGV[2], key)
   end
 end

@@ -3,12 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dingbus.store import keys
-from dingbus.store.backend.steps import (
-    Commands,
-    Steps,
-    command,
-    operation,
-)
+from dingbus.store.backend.steps import Commands, Steps, command, operation
 
 SECONDS_REMEMBERED = 90 * 86_400
 

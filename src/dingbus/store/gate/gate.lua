@@ -63,6 +63,7 @@ local function check(e)
   local to = recipient(e.to_key)
   e.to = to
   if not to then return {'unknown_recipient'} end
+  warnings_for(to) -- It reads the inbox, so any damage there shows before the first write.
   local known = call('GET', e.key)
   if known then return replay(e, known) end
   if to.status == 'retired' then return {'recipient_retired'} end
@@ -119,27 +120,35 @@ local function note_replay(id)
   redis.pcall('HSET', K.STATES, id, state_of(m))
 end
 
+local function look_ahead(e)
+  call('XLEN', K.QUEUE .. e.to_key) -- For its error, if it has one.
+  return check(e) or {'new'}
+end
+
+local function reply_of(work, e)
+  local is_done, reply = guarded(e.to_key, work, e)
+  if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
+  return is_done and reply or {'recipient_broken', reply}
+end
+
 local mode, replies = ARGV[1], {}
 
 if mode == 'each' then
   for index = 2, #ARGV, 6 do
-    local e = envelope_at(index)
-    local is_done, reply = guarded(e.to_key, pass, e)
-    if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
-    replies[#replies + 1] = is_done and reply or {'recipient_broken', reply}
+    replies[#replies + 1] = reply_of(pass, envelope_at(index))
     if not has_budget() then break end
   end
 else
   local envelopes, may_write = {}, mode == 'all'
   for index = 2, #ARGV, 6 do
     local e = envelope_at(index)
-    local reply = check(e) or {'new'}
+    local reply = reply_of(look_ahead, e)
     local outcome = reply[1]
     may_write = may_write and (outcome == 'new' or outcome == 'created' or IS_REPLAY[outcome])
     envelopes[#envelopes + 1], replies[#replies + 1] = e, reply
   end
   for index, e in ipairs(envelopes) do
-    if may_write and replies[index][1] == 'new' then replies[index] = write(e) end
+    if may_write and replies[index][1] == 'new' then replies[index] = reply_of(write, e) end
   end
 end
 

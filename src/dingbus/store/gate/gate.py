@@ -11,12 +11,7 @@ from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.message import Receipt
 from dingbus.store import keys
-from dingbus.store.backend.steps import (
-    Script,
-    Steps,
-    Word,
-    operation,
-)
+from dingbus.store.backend.steps import Script, Steps, Word, operation
 from dingbus.store.gate import replies
 
 Outcome = Receipt | DingbusError

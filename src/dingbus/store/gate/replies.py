@@ -8,9 +8,7 @@ from dingbus.model.message import Receipt
 from dingbus.model.times import format_time, from_millis
 from dingbus.store import records
 from dingbus.store.backend.failures import redis_full
-from dingbus.store.backend.steps import (
-    Steps,
-)
+from dingbus.store.backend.steps import Steps
 from dingbus.store.recipients import directory
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 --include state
 
 local TAKEN_MILLIS = 600000
-local NOTICES_PAGE, MOST_EXAMINED, MOST_TOO_LONG = 200, 5000, 50
+local MOST_EXAMINED, MOST_TOO_LONG = 5000, 50
 
 local function take(m, invocation)
   call('HSET', K.TAKEN .. m.to, m.id, now)
@@ -14,7 +14,8 @@ end
 
 -- One page of the unread ids that no turn has taken, and the cursor after it, or nil at the end.
 local function free_ids(to, cursor, started_at)
-  local ids, free = call('ZRANGEBYLEX', folder_key('unread', to.key), cursor, '+', 'LIMIT', 0, NOTICES_PAGE), {}
+  local unread, free = folder_key('unread', to.key), {}
+  local ids = call('ZRANGEBYLEX', unread, cursor, '+', 'LIMIT', 0, K.PAGE)
   if #ids == 0 then return nil end
   cursor = '(' .. ids[#ids]
   for index, member in ipairs(ids) do ids[index] = member:sub(2) end
@@ -32,13 +33,13 @@ end
 -- lengths off turn.room. Returns the messages, and whether it stopped for lack of budget.
 local function take_notices(to, turn)
   local taken, too_long, cursor, ids = {}, 0, '-', nil
-  for _ = 1, to.status == 'active' and MOST_EXAMINED / NOTICES_PAGE or 0 do
+  for _ = 1, to.status == 'active' and MOST_EXAMINED / K.PAGE or 0 do
     ids, cursor = free_ids(to, cursor, turn.started_at)
     if not ids then break end
     for _, id in ipairs(ids) do
       if not has_budget() then return taken, true end
       local m = load(id)
-      if m.at <= turn.started_at and still_deliverable(m, to) then
+      if not is_recent(m.at, now - turn.started_at) and still_deliverable(m, to) then
         local length = turn.length_of(m, turn.room)
         -- The first is admitted whatever its length, or a long message would never come.
         if length <= turn.room or (#taken == 0 and not turn.has_some) then

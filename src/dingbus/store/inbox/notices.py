@@ -7,11 +7,7 @@ from dingbus.model.message import Message
 from dingbus.model.names import check_identifier, name_key
 from dingbus.model.times import to_millis
 from dingbus.model.validation import checked
-from dingbus.store.backend.steps import (
-    Steps,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, operation, script
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import directory
 

@@ -1,5 +1,5 @@
--- Alerts are worded in Python (store/maintenance/alerts.py). The cause is kept here, in the same write as
--- the change itself, until its alert is stored.
+-- Alerts are worded in Python (maintenance/alerts.py). The cause is kept here, in the same write
+-- as the change itself, until its alert is stored.
 --include message
 --include recipient
 

@@ -31,11 +31,10 @@ end
 
 -- Works through the members of a sorted set whose time has come. Returns whether any are left.
 local function each_due(key, work)
-  local PAGE = 200
-  local members = call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, PAGE)
+  local members = call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, K.PAGE)
   for _, member in ipairs(members) do
     if not has_budget() then return true end
     work(member)
   end
-  return #members == PAGE
+  return #members == K.PAGE
 end

@@ -40,7 +40,7 @@ end
 local function ids_from(to, source, cursor, limit, newest_first)
   local ids = {}
   for id in packed_ids(to, source):gmatch(ID) do
-    local is_ahead = cursor == '' or (newest_first and id < cursor) or (not newest_first and id > cursor)
+    local is_ahead = cursor == '' or (id ~= cursor and (id < cursor) == newest_first)
     if is_ahead then table.insert(ids, newest_first and 1 or #ids + 1, id) end
   end
   if #ids > 0 then return {unpack(ids, 1, math.min(#ids, limit))} end

@@ -5,11 +5,13 @@
 local RETRY_MILLIS, SHOWN_MILLIS = 5000, 15000
 local EVERYBODYS_ERRORS = {'OOM', 'NOPERM', 'ACL failure', 'The user executing'}
 
+local function text_of(raised) return type(raised) == 'table' and raised.err or tostring(raised) end
+
 -- Returns true and what `work` returns, or false and the error.
 local function guarded(key, work, ...)
   local is_done, result = pcall(work, ...)
   if is_done then return true, result end
-  local cause = type(result) == 'table' and result.err or tostring(result)
+  local cause = text_of(result)
   for _, words in ipairs(EVERYBODYS_ERRORS) do
     if cause:find(words, 1, true) then error(result, 0) end
   end

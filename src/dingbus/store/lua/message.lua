@@ -90,5 +90,8 @@ local function last_fact(m)
   return WORD[what] or what or 'stored', m.at + (offset or 0), detail
 end
 
+-- From when its age counts, for stranded mail.
+local function waiting_since(m) return m.marks.waiting_since or m.at end
+
 local function is_waiting(m) return m.state == 'unread' or m.state == 'held' end
 local function is_past_deadline(m) return m.deadline and m.deadline <= now and is_waiting(m) end

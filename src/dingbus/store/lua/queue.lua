@@ -1,4 +1,4 @@
--- A recipient's line of messages that await a DING, and the host's doorbell.
+-- A recipient's queue of messages that await a DING, and the host's doorbell.
 --include recipient
 
 -- A coalesced DING waits this long for the rest of a burst.

@@ -1,5 +1,5 @@
 -- Changes of state, with all the bookkeeping that follows from them.
---include alerts
+--include delivery/failing
 --include folders
 --include queue
 --include supersede
@@ -36,6 +36,8 @@ local function apply_deadline(m)
   if m and is_past_deadline(m) then
     move(m, 'expired')
     if is_mail(m.source) then report_loss('expired', m) end
+    local to = m.delivery == 'attempted' and m.attempts > 0 and recipient(m.to)
+    if to and episode_of(to) and to.episode.reason then raise_alarm(to, m) end
   end
   return m
 end
@@ -72,7 +74,7 @@ end
 
 -- Put an unread message at the end of the queue, with all its attempts.
 local function requeue(m, to)
-  m.attempts, m.marks.deferred_at = 0, nil
+  m.attempts = 0
   enqueue(m)
   save(m)
   mark_due(to)

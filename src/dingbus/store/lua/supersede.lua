@@ -2,12 +2,17 @@
 -- the time at which it was handed in.
 --include message
 
-local function supersede_field(m, state) return CODE[state] .. '\31' .. m.source .. '\31' .. m.supersede end
+local function supersede_field(m, state)
+  return CODE[state] .. '\31' .. m.source .. '\31' .. m.supersede
+end
 
 -- The id and the time of the message in `state` that holds the key of `m`.
 local function holder_of(m, state)
   local holder = call('HGET', K.SUPERSEDE .. m.to, supersede_field(m, state))
-  if holder then return holder:sub(1, #m.id), tonumber(holder:sub(#m.id + 1)) end
+  if not holder then return nil end
+  -- A time ahead of now is from before the clock was set back, and so earlier than any since.
+  local born = tonumber(holder:sub(#m.id + 1))
+  return holder:sub(1, #m.id), born <= now and born or 0
 end
 
 local function hold_key(m, born)

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dingbus.errors import Refused
-from dingbus.store.backend.steps import (
-    Steps,
-    operation,
-)
+from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.gate.replies import word_warning
 from dingbus.store.recipients import directory
 from dingbus.store.stats import stats

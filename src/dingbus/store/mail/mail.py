@@ -13,10 +13,7 @@ from dingbus.model.names import MAIL_PREFIX, check_identifier
 from dingbus.model.text import shorten
 from dingbus.model.times import format_time
 from dingbus.model.validation import checked
-from dingbus.store.backend.steps import (
-    Steps,
-    operation,
-)
+from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.gate import gate
 from dingbus.store.inbox import inbox, waits
 from dingbus.store.mail import addresses

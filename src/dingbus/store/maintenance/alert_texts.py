@@ -3,9 +3,7 @@
 from dingbus.model.message import Message
 from dingbus.model.text import counted, safe_line
 from dingbus.model.times import format_duration, format_time
-from dingbus.store.backend.steps import (
-    Steps,
-)
+from dingbus.store.backend.steps import Steps
 from dingbus.store.records import Record
 from dingbus.store.stats import stats
 
@@ -32,14 +30,11 @@ def about_message(kind: str, record: Record, stands_for_all: bool) -> Steps[tupl
     if message.state == "unread":
         lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
     if stands_for_all and kind == "failed":
-        [counts], [progress] = (
-            (yield from stats.counts.steps([name])),
-            (yield from stats.progress.steps([name])),
-        )
-        if (affected := counts.failed + progress.queued) > 1:
+        [progress] = yield from stats.progress.steps([name])
+        if (affected := progress.failed + progress.queued) > 1:
             subject += f"; {counted(affected, 'message')} affected"
         lines += [
-            f"So far {counts.failed:,} failed, and {progress.queued:,} more wait for their DING.",
+            f"So far {progress.failed:,} failed, and {progress.queued:,} more wait for their DING.",
             "No further alert is raised until a DING arrives again.",
             f"For all that failed: dingbus retry --failed {name}",
         ]

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from dingbus.errors import DingbusError
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.message import GONE
 from dingbus.model.names import ALERT_PREFIX, POSTMASTER
 from dingbus.model.text import safe_line, shorten
 from dingbus.store import keys, records
@@ -65,6 +66,8 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
         text = yield from alert_texts.about_inbox(kind, name, record)
         return [_envelope(supervisor, kind, cause, *text)]
     message, sender = record.message, (record.message.sender or "").lower()
+    if kind == "failing":  # It may yet arrive, so its sender is not told.
+        kind, sender = "failed", ""
     if sender and not (yield from directory.is_live.steps(sender)):
         sender = ""
     if kind == "stranded":
@@ -76,7 +79,11 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
         text = yield from alert_texts.about_message(
             kind.removeprefix(_SENDER_ONLY), record, is_both
         )
-        alerts.append(_envelope(sender, "undelivered", message.id, *text))
+        is_second = message.state in GONE and (
+            message.delivery == "failed" or "ignored" in record.marks
+        )
+        event_id = f"{message.id}:{message.state}" if is_second else message.id
+        alerts.append(_envelope(sender, "undelivered", event_id, *text))
     if tells_supervisor and supervisor != sender:
         text = yield from alert_texts.about_message(kind, record, stands_for_all=True)
         alerts.append(_envelope(supervisor, kind, cause, *text))
@@ -86,6 +93,8 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
 def _supervisor_of(name: str | None) -> Steps[str]:
     declared = (yield from directory.find.steps(name)) if name else None
     supervisor: str = (declared or {}).get("supervisor", "")
+    if supervisor and (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
+        return POSTMASTER
     # An alert about an inbox is of no use inside it.
     is_another = supervisor and supervisor.lower() != str(name).lower()
     return (

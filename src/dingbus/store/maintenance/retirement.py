@@ -6,11 +6,7 @@ from dingbus.errors import DingbusError, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.times import to_millis
 from dingbus.store import keys, records
-from dingbus.store.backend.steps import (
-    Steps,
-    command,
-    script,
-)
+from dingbus.store.backend.steps import Steps, command, script
 from dingbus.store.gate import gate
 from dingbus.store.recipients import directory
 from dingbus.store.records import Record

@@ -31,7 +31,11 @@ end
 -- that the episode has had its alert. Call it only once all deadlines are applied.
 local function look_for_stranded(to)
   local m = oldest_other_than_alerts(to)
-  if m and m.at + patience_of(to) > now then return math.min(m.at, now) + patience_of(to) end
+  if m and waiting_since(m) > now then -- It was stored before the clock was set back.
+    m.marks.waiting_since = now
+    save(m)
+  end
+  if m and waiting_since(m) + patience_of(to) > now then return waiting_since(m) + patience_of(to) end
   if m and not m.marks.stranded then
     m.marks.stranded = true
     note(m, 'stranded')

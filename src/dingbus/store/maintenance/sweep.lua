@@ -35,13 +35,17 @@ end
 
 local function watch_everybody()
   if call('ZCARD', K.WATCH) >= call('HLEN', K.RECIPIENTS) then return end
-  for _, name in ipairs(call('HRANDFIELD', K.RECIPIENTS, 200)) do call('ZADD', K.WATCH, 'NX', 0, name) end
+  for _, name in ipairs(call('HRANDFIELD', K.RECIPIENTS, K.PAGE)) do
+    call('ZADD', K.WATCH, 'NX', 0, name)
+  end
 end
+
+local function catch_up(name) return catch_up_with_watermark(recipient(name)) end
 
 local function catch_up_with_watermarks()
   local more = false
   for _, name in ipairs(call('HRANDFIELD', K.WATERMARKS, SAMPLED) or {}) do
-    local is_done, is_behind = guarded(name, function() return catch_up_with_watermark(recipient(name)) end)
+    local is_done, is_behind = guarded(name, catch_up, name)
     more = more or (is_done and is_behind)
   end
   return more
@@ -59,13 +63,17 @@ local function fold_old_counts()
   end
 end
 
+local function watch(to)
+  return math.min(look_for_stranded(to), end_episode_if_calm(to) or math.huge)
+end
+
 -- An agent is looked at once per gap, so reminders never come closer together than that.
 local function remind_and_plan(to) return remind(to) and now + first_gap(to) end
 
 watch_everybody()
 fold_old_counts()
 local more = expire_due()
-  or look_at_each_due(K.WATCH, look_for_stranded, patience_of)
+  or look_at_each_due(K.WATCH, watch, patience_of)
   or look_at_each_due(K.REMINDERS, remind_and_plan, first_gap)
   or catch_up_with_watermarks()
 

@@ -10,12 +10,7 @@ from dingbus.errors import InvalidInput, Refused
 from dingbus.model.names import POSTMASTER, name_key
 from dingbus.model.recipient import Recipient
 from dingbus.store.backend import server
-from dingbus.store.backend.steps import (
-    Steps,
-    clock,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, clock, operation, script
 from dingbus.store.recipients import directory
 
 # Stored beside the declaration, for the scripts.

@@ -9,12 +9,7 @@ from dingbus.model.declaration import differences
 from dingbus.model.source import Source, SourceOptions, validate_options
 from dingbus.model.times import to_millis
 from dingbus.store.backend import server
-from dingbus.store.backend.steps import (
-    Steps,
-    clock,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, clock, operation, script
 from dingbus.store.recipients import directory
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Stored

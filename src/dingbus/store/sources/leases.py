@@ -7,11 +7,7 @@ from typing import Literal
 
 from dingbus.model.source import Source
 from dingbus.store import keys
-from dingbus.store.backend.steps import (
-    Steps,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, operation, script
 from dingbus.store.sources import sources
 from dingbus.store.sources.state import (
     Fields,

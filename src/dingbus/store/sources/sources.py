@@ -10,12 +10,7 @@ from dingbus.model.source import Source, slot_text
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
 from dingbus.store import keys
-from dingbus.store.backend.steps import (
-    Steps,
-    command,
-    operation,
-    script,
-)
+from dingbus.store.backend.steps import Steps, command, operation, script
 from dingbus.store.sources.state import Record, Retired, State, parse_retired, parse_source
 from dingbus.store.stats import heartbeats
 

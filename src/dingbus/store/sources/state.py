@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from dingbus.model.source import Source, slot_text
 from dingbus.model.times import format_time, from_millis
+from dingbus.store.records import known_fields
 
 Outcome = Literal[
     "on_time",
@@ -40,7 +41,7 @@ class Record:
 
     @classmethod
     def parse(cls, stored: bytes) -> Self:
-        return cls(**json.loads(stored))
+        return known_fields(cls, stored)
 
     def encode(self) -> str:
         return json.dumps({key: value for key, value in asdict(self).items() if value})

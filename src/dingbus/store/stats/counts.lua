@@ -7,7 +7,7 @@
 
 local all_counts = {}
 for index, to in ipairs(ARGV) do
-  -- progress.lua reports the error.
+  -- queue_progress.lua reports the error.
   local is_read, counts = pcall(counts_of, to)
   all_counts[index] = is_read and counts or {0, 0, 0, 0, 0, 0, 0}
 end

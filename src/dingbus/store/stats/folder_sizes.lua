@@ -7,6 +7,6 @@ local function counts_of(to)
     counts[place] = call('ZCARD', folder_key(folder, to))
   end
   counts[6] = call('ZCARD', K.FAILED .. to)
-  counts[7] = counts[1] + counts[2] > 0 and look_up(oldest_waiting(to)).at or 0
+  counts[7] = counts[1] + counts[2] > 0 and waiting_since(look_up(oldest_waiting(to))) or 0
   return counts
 end

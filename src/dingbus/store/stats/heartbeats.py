@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dingbus.store.backend.steps import Steps, clock, operation, script
+from dingbus.store.records import known_fields
 
 SECONDS_OF_PATIENCE = 30  # For work that stands still, before it is a stall.
 LIFETIME_MILLIS = 7_000
@@ -45,7 +46,7 @@ def write(own: dict[str, Any], instance: str, lifetime: int) -> Steps[None]:
 def everyone() -> Steps[list[Heartbeat]]:
     """The live processes, and for each role and host the last that stopped."""
     return [
-        Heartbeat(**json.loads(each))
+        known_fields(Heartbeat, each)
         for each in (yield from script("stats/heartbeats", LIFETIME_MILLIS))
     ]
 

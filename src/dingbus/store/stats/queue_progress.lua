@@ -4,33 +4,40 @@
 -- ARGV: recipients.
 -- Returns for each a JSON object with the keys of `Progress` in store/stats/stats.py.
 --include delivery/failing
+--include guard
 --include queue
 --include stats/folder_sizes
+
+-- Nothing may come that could prove a handler mended.
+local ALARMING_MILLIS = 3600000
+
+local function due_at(to, first)
+  local at = tonumber(call('ZSCORE', K.DUE .. to.host, to.key) or time_of(first))
+  local head = look_up(first[2][2])
+  if not head or call('HEXISTS', K.LEASES, to.key) == 0 then return at end
+  -- A lease is renewed for as long as its worker lives, even if the DING never ends.
+  local what, since = last_fact(head)
+  return what == 'attempted' and math.min(at, since + to.timeout * 1000) or at
+end
 
 local function progress_of(key)
   counts_of(key) -- For its error, if it has one.
   local to = recipient(key)
-  local first = takes_dings(to) and start_of_queue(to)
-  if not first then return {} end
-  local episode, head = episode_of(to) or {}, look_up(first[2][2])
-  local what, at
-  if head then what, at = last_fact(head) end
-  local due_at = tonumber(call('ZSCORE', K.DUE .. to.host, key) or time_of(first))
-  if what == 'attempted' and call('HEXISTS', K.LEASES, key) == 1 then
-    -- A lease is renewed for as long as its worker lives, even if the DING never ends.
-    due_at = math.min(due_at, at + to.timeout * 1000)
-  end
+  if not takes_dings(to) then return {} end
+  local episode, first = episode_of(to) or {}, start_of_queue(to)
   return {
-    queued = call('XLEN', K.QUEUE .. key), due_at = due_at, error = episode.reason,
-    failing_since = episode.reason and episode.since,
-    deferred_since = head and head.marks.deferred_at,
+    queued = call('XLEN', K.QUEUE .. key), failed = call('ZCARD', K.FAILED .. key),
+    due_at = first and due_at(to, first),
+    error = episode.reason, failing_since = episode.reason and episode.since,
+    is_alarming = episode.reason and episode.calm and is_recent(episode.failed_at, ALARMING_MILLIS),
+    deferred_since = first and episode.deferred_since,
   }
 end
 
 local found = {}
 for index, key in ipairs(ARGV) do
   local is_read, progress = pcall(progress_of, key)
-  if not is_read then progress = {fault = type(progress) == 'table' and progress.err or tostring(progress)} end
+  if not is_read then progress = {fault = text_of(progress)} end
   progress.fault = progress.fault or call('GET', K.FAULT .. key) or nil
   found[index] = next(progress) and cjson.encode(progress) or '{}'
 end

@@ -10,13 +10,7 @@ from typing import Any
 from dingbus.model.message import Trace
 from dingbus.model.times import format_time, from_millis
 from dingbus.store import keys, records
-from dingbus.store.backend.steps import (
-    Steps,
-    command,
-    operation,
-    pairs,
-    script,
-)
+from dingbus.store.backend.steps import Steps, command, operation, pairs, script
 
 MILLIS_IN_HOUR = 3_600_000
 _RECIPIENTS_AT_ONCE = 100
@@ -62,9 +56,11 @@ class Progress:
     """How a recipient's DINGs move. Times are milliseconds on Redis's clock."""
 
     queued: int = 0
+    failed: int = 0  # Counted at the same instant.
     due_at: int | None = None  # When the next DING should start, or the running one end.
-    error: str | None = None  # Of its last DING, if another is to come.
+    error: str | None = None  # Of its last DING.
     failing_since: int | None = None
+    is_alarming: bool = False  # The failures have raised an alert, and the last is recent.
     deferred_since: int | None = None
     fault: str | None = None  # An error that a script met in this recipient's work.
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
 from pathlib import Path
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from dingbus.errors import NotNow
@@ -79,6 +80,8 @@ def _call_each(
             result = function(argument)
             if result is not None and inspect.iscoroutine(result):
                 loop.run(result)
+            elif isinstance(result, GeneratorType | AsyncGeneratorType):
+                return Failed("it is a generator, so calling it ran nothing: take out its yield")
         except BaseException as error:  # A handler's sys.exit() is only that call's failure.
             return worded(error)
         if batch.calls > 1:
