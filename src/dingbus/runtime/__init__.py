@@ -1,1 +1,1 @@
-"""What every role needs: processes, signals, periodic tasks, RQ and HTTP."""
+"""What every role needs: processes, signals, periodic tasks, heartbeats, RQ and HTTP."""

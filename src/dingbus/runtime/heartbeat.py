@@ -1,4 +1,4 @@
-"""This process's heartbeat, which carries the work of its own that is stalled."""
+"""This process's heartbeat, which also says what of its work is stalled."""
 
 import os
 from collections.abc import Callable

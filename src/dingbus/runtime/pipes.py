@@ -17,6 +17,8 @@ _ERROR_TAIL_BYTES = 2_000
 
 
 class Pipes:
+    """Those of one child. Its standard input is closed once all of `stdin` is sent."""
+
     def __init__(
         self,
         process: subprocess.Popen[bytes],

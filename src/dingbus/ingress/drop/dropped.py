@@ -42,8 +42,9 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
     refusals = [
         each for each in gate.accept_each(store, envelopes) if isinstance(each, DingbusError)
     ]
-    if other := next((each for each in refusals if not isinstance(each, Conflict)), None):
-        return other
+    for each in refusals:
+        if not isinstance(each, Conflict):
+            return each
     target = _free_place(path)
     if refusals:
         _report_reused_name(store, path, target, version)
