@@ -30,7 +30,7 @@ _HOMES = {
     "Fact": "model.message",
     "Finding": "model.status",
     "Message": "model.message",
-    "Receipt": "model.message",
+    "Receipt": "model.receipt",
     "Spooled": "spool.outcome",
     "Status": "model.status",
     "Trace": "model.message",
@@ -39,7 +39,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from dingbus.bus import Bus
     from dingbus.model.envelope import Envelope
-    from dingbus.model.message import Fact, Message, Receipt, Trace
+    from dingbus.model.message import Fact, Message, Trace
+    from dingbus.model.receipt import Receipt
     from dingbus.model.status import Finding, Status
     from dingbus.spool.outcome import Spooled
 else:  # A type checker that saw this would take any misspelled name for an export.

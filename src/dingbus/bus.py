@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overloa
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import Envelope, OnConflict, Priority
-from dingbus.model.message import Message, Receipt, Trace
+from dingbus.model.message import Message, Trace
+from dingbus.model.receipt import Receipt
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.operations import events, mail, messages

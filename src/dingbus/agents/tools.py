@@ -13,7 +13,7 @@ from pydantic import Field
 from dingbus.agents.frames import frame
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import Priority
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.text import safe_line
 from dingbus.operations import mail, messages
 from dingbus.store.backend.store import Store

@@ -15,7 +15,7 @@ from pathlib import Path
 from dingbus.errors import InvalidInput, TryAgain
 from dingbus.ingress.intake import Intake
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.route import Rate, Route
 from dingbus.model.times import format_duration, local_millis
 from dingbus.spool import refused

@@ -5,7 +5,7 @@ from typing import Any
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope, validate
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
 from dingbus.spool.outcome import Outcome, Spooled

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
 from dingbus.operations import messages

@@ -7,7 +7,7 @@ from dingbus import logs
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.text import shorten
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.spool.outcome import Spooled

@@ -9,7 +9,7 @@ from dataclasses import replace
 from dingbus import logs
 from dingbus.errors import DingbusError, RedisAway
 from dingbus.model import limits
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.source import manual_event_id, slot_text
 from dingbus.model.text import counted, shorten
 from dingbus.runtime import commands, signals

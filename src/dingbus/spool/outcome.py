@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 
 
 class Spooled:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from dingbus import settings
 from dingbus.errors import DingbusError, RedisAway, TryAgain
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.places import SPOOL_WAITING
 from dingbus.store.backend.store import Store

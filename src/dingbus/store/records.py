@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from dingbus.model.message import Fact, Message, Trace
 from dingbus.model.times import from_millis, to_millis
+from dingbus.store.ids import lag_of, time_of
 from dingbus.store.keys import CODES, DIGEST_BYTES, ID_LENGTH, NONCE_BYTES, SHORT_FACTS
 
 T = TypeVar("T")
@@ -42,14 +43,6 @@ class Record:
             last = Fact("replayed", from_millis(self.marks["replayed_at"]), str(replays))
             insort(facts, last, key=lambda fact: fact.at)
         return Trace(self.message, [Fact("stored", self.message.created_at), *facts])
-
-
-def time_of(message_id: str, lag: str | bytes | int) -> datetime:
-    return from_millis(int(message_id, 16) // 1000 - int(lag or 0))
-
-
-def _lag_of(message_id: str, created_at: datetime) -> str:
-    return str(int(message_id, 16) // 1000 - to_millis(created_at) or "")
 
 
 def _fields(stored: bytes) -> list[str]:
@@ -111,7 +104,7 @@ def halves_of(record: Record) -> tuple[str, str]:
     )
     head = f"{CODES[message.state]}{CODES[message.delivery]}{message.attempts}"
     content = (
-        _lag_of(message.id, message.created_at),
+        lag_of(message.id, message.created_at),
         message.recipient,
         "" if message.thread == message.id else message.thread,
         to_millis(message.expires_at) if message.expires_at else "",
@@ -150,5 +143,5 @@ def receipt_from(value: bytes) -> tuple[str, datetime, bytes]:
 
 def gate_value_of(message_id: str, accepted_at: datetime, digest: bytes) -> bytes:
     """The inverse of `receipt_from`. Its nonce is no call's."""
-    lag = _lag_of(message_id, accepted_at).encode()
+    lag = lag_of(message_id, accepted_at).encode()
     return message_id.encode() + digest + bytes(NONCE_BYTES) + lag

@@ -14,7 +14,7 @@ from dingbus.cli.render import output
 from dingbus.errors import DingbusError
 from dingbus.model import envelope_schema, limits  # noqa: F401 - quicker here, see cli/garbage.py
 from dingbus.model.envelope import body_too_large
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.operations import events
 from dingbus.spool.outcome import Spooled
 from dingbus.spool.submitter import Policy, Submitter

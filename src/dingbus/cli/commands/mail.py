@@ -8,7 +8,7 @@ import click
 from dingbus.agents.frames import frame
 from dingbus.cli import options
 from dingbus.cli.render import output
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.operations import mail, messages
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import notices

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from dingbus.errors import DingbusError
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.text import safe_block, safe_line
 from dingbus.spool.outcome import Spooled
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.store import keys
 from dingbus.store.backend.steps import Script, Steps, Word, operation
 from dingbus.store.gate import replies

@@ -4,9 +4,9 @@ from typing import Any, TypeVar
 
 from dingbus.errors import Conflict, DingbusError, Refused, TryAgain
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import Receipt
+from dingbus.model.receipt import Receipt
 from dingbus.model.times import format_time, from_millis
-from dingbus.store import records
+from dingbus.store import ids
 from dingbus.store.backend.failures import redis_full
 from dingbus.store.backend.steps import Steps
 from dingbus.store.recipients import directory
@@ -121,7 +121,7 @@ def _receipt(envelope: ValidEnvelope, reply: list[Any]) -> Receipt:
         message_id,
         envelope["source"],
         envelope["event_id"],
-        records.time_of(message_id, lag),
+        ids.time_of(message_id, lag),
         [word_warning(note, name, message_id) for note in notes],
     )
 

@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 
 from dingbus.errors import RedisAway
-from dingbus.model.message import Message, Receipt
+from dingbus.model.message import Message
 from dingbus.model.names import name_key
+from dingbus.model.receipt import Receipt
 from dingbus.store import keys
 from dingbus.store.backend.steps import (
     Pages,

@@ -8,8 +8,9 @@ from typing import Any
 from dingbus.errors import RedisAway, Refused
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope, validate
-from dingbus.model.message import GONE, Receipt, Trace
+from dingbus.model.message import GONE, Trace
 from dingbus.model.names import MAIL_PREFIX, check_identifier
+from dingbus.model.receipt import Receipt
 from dingbus.model.text import shorten
 from dingbus.model.times import format_time
 from dingbus.model.validation import checked
