@@ -94,6 +94,10 @@ def _host_file() -> Path:
     return home() / (f"host.{zlib.crc32(machine):08x}" if machine else "host")
 
 
+def url_origin() -> str:
+    return "DINGBUS_URL" if os.environ.get("DINGBUS_URL", "").strip() else str(home() / "url")
+
+
 def url() -> str | None:
     """The configured Redis, or None for the private one."""
     if from_environment := os.environ.get("DINGBUS_URL", "").strip():

@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 
-from dingbus.agents import folders
+from dingbus.agents import bus_address, folders
 from dingbus.agents.links import Link
 from dingbus.model import sentence
 from dingbus.store import keys
@@ -275,3 +276,24 @@ def test_a_running_turn_gets_no_reminder_and_a_failed_one_does(session, bus):
     session.report("failed")
     until(lambda: "reminded" in facts(bus, notice))
     assert rung(session, "next") == 1
+
+
+def test_hooks_with_an_unclear_database_stay_with_the_one_they_used(user, bus, server):
+    hooks, file = Hooks(user), user.home / "agents/ada.url"
+    file.write_text(f"unix://{server.socket}?db=&socket_timeout=9")
+    emit(bus, "ada", 1)
+    assert "text-1." in hooks.context()
+    assert file.read_text() == f"unix://{server.socket}?socket_timeout=9&db=0"
+    assert file.stat().st_mode & 0o777 == 0o600
+
+    file.write_text("redis://me:hush@127.0.0.1:6379/db1")
+    assert bus_address._mended_url_in(file) == "redis://me:hush@127.0.0.1:6379?db=0"
+
+
+def test_a_copy_of_the_settings_in_a_subfolder_is_no_connection(user, bus):
+    hooks, sub = Hooks(user), user.folder / "sub"
+    shutil.copytree(user.folder / ".claude", sub / ".claude")
+    emit(bus, "ada", 1)
+    assert not hooks("UserPromptSubmit", cwd=str(sub))
+    user("connect", "claude", "--as", "ada", "--dir", sub)
+    assert "text-1." in hooks.context(cwd=str(sub))

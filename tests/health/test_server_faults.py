@@ -134,6 +134,19 @@ def test_a_url_with_an_unclear_database_is_refused_and_told_where_its_data_is(ur
     with pytest.raises(InvalidInput, match=f"is in database {database}:") as refusal:
         Store.open(url)
     assert "hunter2" not in refusal.value.message
+    assert "password" not in refusal.value.message
+
+
+def test_a_bad_url_is_blamed_on_the_place_that_holds_it(user):
+    user.home.mkdir(exist_ok=True)
+    (user.home / "url").write_text("redis://hub/db1")
+    assert f"{user.home / 'url'}: " in user("status", env={"DINGBUS_URL": ""}, status=2).err
+    said = user("status", env={"DINGBUS_URL": "redis://hub/-1"}, status=2).err
+    assert "DINGBUS_URL: The Redis URL is not valid" in said
+    client = {"DINGBUS_CLIENT_URL": "redis://hub/db1"}
+    said = user("connect", "claude", "--as", "ada", env=client, status=2).err
+    assert "DINGBUS_CLIENT_URL: " in said
+    assert not (user.folder / ".claude").exists()
 
 
 @pytest.mark.parametrize("ending", ["/3", "/3/", "/03", "?db=3", "/?db=3", "/3?db=3"])

@@ -18,11 +18,11 @@ def belongs_to(name: str, folder: Path, declared_folder: Callable[[], str | None
     def is_connected(place: Path) -> bool:
         return hook_file.mentions(place / SETTINGS, name)
 
-    if any(map(is_connected, _in_main_checkout(folder))):
-        # A worktree may hold a mere copy of the settings. Only `connect` tells the bus.
+    if any(map(is_connected, [*folder.parents, *_in_main_checkout(folder)])):
+        # It may hold a mere copy of the settings. Only `connect` tells the bus.
         return is_connected(folder) and declared_folder() == str(folder)
     # Hooks that are in none of these files were put elsewhere by hand, and are meant to run.
-    return is_connected(folder) or not any(map(is_connected, folder.parents))
+    return True
 
 
 def _in_main_checkout(folder: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from dingbus.model.names import name_key
 from dingbus.model.recipient import Recipient
 from dingbus.operations.recipients import add as declare
 from dingbus.store.backend.store import Store
-from dingbus.store.recipients import recipients
+from dingbus.store.recipients import host_name, recipients
 from dingbus.store.stats import heartbeats
 
 _TRANSPORTS: dict[str, dict[str, Any]] = {"claude": {"claude": True}, "codex": {"codex": "auto"}}
@@ -52,6 +52,8 @@ class Link:
         """Says whether anything changed."""
         hooks = self.hooks()
         self._refuse_a_second_recipient(hooks)
+        bus_address.check()
+        host_name.recall(store)
         options = {**_TRANSPORTS[self.program], "dir": str(self.folder), "host": settings.host()}
         if on_resume:
             options["on_resume"] = on_resume

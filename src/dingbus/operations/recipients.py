@@ -7,9 +7,9 @@ from dingbus import logs
 from dingbus.model.names import POSTMASTER
 from dingbus.model.recipient import Recipient, transport_warnings
 from dingbus.model.text import counted
-from dingbus.store.backend.steps import Steps, operation
+from dingbus.store.backend.steps import Steps, locally, operation
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import directory, recipients
+from dingbus.store.recipients import directory, host_name, recipients
 from dingbus.store.stats import stats
 
 Warn = Callable[[str], None]
@@ -22,6 +22,7 @@ def add(
     name: str, options: Mapping[str, Any], *, warn: Warn = logs.warning
 ) -> Steps[tuple[str, Recipient | None, Recipient]]:
     """Returns "created", "changed" or "unchanged", and the recipient as it was and as it is."""
+    yield from locally(host_name.recall)
     before, after = yield from recipients.add.steps(name, options)
     for warning in transport_warnings(before, after):
         warn(warning)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from dingbus import InvalidInput, settings
+from dingbus import Bus, InvalidInput, settings
 from dingbus.runtime import heartbeat
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import host_name
@@ -80,6 +80,21 @@ def test_an_older_home_with_a_private_bus_returns_to_the_name_it_ran_under(machi
     with heartbeat.announce(Store.open(), "worker", "office"):
         pass
     assert host_name.keep(Store.open()) == settings.host() == "office"
+
+
+@pytest.mark.parametrize("today", ["office", "cafe"])
+@pytest.mark.parametrize("kind", ["recipient", "source"])
+def test_a_declaration_in_an_older_home_keeps_its_only_host(machine, newcomer, today, kind):
+    newcomer("recipient", "add", "ann", "--exec", "true", env={"DINGBUS_HOST": "office"})
+    machine(today)
+    with Bus() as bus:
+        if kind == "recipient":
+            bus.add_recipient("bob", exec="true")
+        else:
+            bus.add_source("tick", to="ann", every="1d")
+        assert [each["name"] for each in bus.status().hosts] == ["office"]
+    machine("train")
+    assert settings.host() == "office"
 
 
 def test_no_name_is_kept_while_the_bus_cannot_be_asked(machine, tmp_path):

@@ -100,7 +100,7 @@ def connect(url: str, timeout: float) -> redis.Redis:
     except (ValueError, TypeError):
         raise InvalidInput(
             "invalid_url",
-            "The Redis URL is not valid. Write DINGBUS_URL like redis://user:password@host:6379, "
+            "The Redis URL is not valid. Write it like redis://user:password@host:6379, "
             "rediss://… or unix:///path, and percent-encode the password.",
         ) from None
 
@@ -114,11 +114,15 @@ def _require_plain_database(url: str, used: int) -> None:
     is_plain = all(re.fullmatch(r"\s*[0-9]+\s*", each) and int(each) == used for each in numbers)
     if is_plain and not re.search(r"\bdb=", parts.fragment):
         return
+    if used < 0:
+        raise ValueError("no such database")
     # The rest of a password with a bare / or # ends up here, so the URL is not quoted.
+    has_cut_password = "@" in path + parts.query + parts.fragment
     ending = f"?db={used}" if parts.scheme == "unix" else f"/{used}"
     raise InvalidInput(
         "invalid_url",
         "The Redis URL does not end in one plain database number. Whatever was stored with it "
-        f"is in database {used}: to go on using that, end DINGBUS_URL in {ending}. "
-        "A / or a # in the password must be percent-encoded.",
+        f"is in database {used}: to go on using that, end the URL in {ending}."
+        + (" Percent-encode any / or # in the password." if has_cut_password else ""),
+        database=used,
     )

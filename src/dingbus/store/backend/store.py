@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dingbus import settings
+from dingbus.errors import InvalidInput
 from dingbus.model.times import local_millis
 from dingbus.store.backend import exchanges
 from dingbus.store.backend.exchanges import Exchange
@@ -47,10 +48,20 @@ class Store:
     @classmethod
     def open(cls, url: str | None = None, *, timeout: float = _SECONDS_TO_ANSWER) -> Self:
         """The bus at `url`, else the configured one, else the private one."""
-        if url := url or settings.url():
+        if url:
             return cls(url, timeout=timeout)
+        if url := settings.url():
+            return cls.named_in(settings.url_origin(), url, timeout=timeout)
         private = PrivateServer(settings.home())
         return cls(private.url, timeout=timeout, private=private)
+
+    @classmethod
+    def named_in(cls, origin: str, url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> Self:
+        """A refusal of the URL says where to mend it."""
+        try:
+            return cls(url, timeout=timeout)
+        except InvalidInput as error:
+            raise InvalidInput(error.code, f"{origin}: {error.message}", **error.details) from None
 
     @cached_property
     def client(self) -> "redis.Redis":

@@ -21,12 +21,18 @@ def keep(store: Store) -> str:
     return name
 
 
+def recall(store: Store) -> None:
+    """Before a declaration, whose default host would otherwise be the machine's name today."""
+    if store.private and store.private.folder.exists():
+        keep(store)
+
+
 def _own_name(store: Store, today: str) -> str | None:
     """None while there is no telling, since the right name may yet come back."""
     declared = {each.host for each in recipients.declared(store) if each.status != "retired"}
     declared |= {each.host for each in sources.declared(store)}
     if not declared or today in declared:
         return today
-    # No other machine can reach a private Redis, so whatever ran on it ran here.
-    earlier = declared & {each.host for each in heartbeats.everyone(store)}
+    # No other machine can reach a private Redis, so what ran on it, or its only host, is this one.
+    earlier = declared & {each.host for each in heartbeats.everyone(store)} or declared
     return earlier.pop() if store.private and len(earlier) == 1 else None
