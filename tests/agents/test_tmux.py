@@ -208,6 +208,18 @@ def test_the_pane_is_remembered_from_its_declaration_until_its_window_is_made_ag
     assert pane.entered(2) == [ONE, ONE]
 
 
+def test_apply_remembers_the_pane_and_a_later_change_keeps_it(pane, user, bus, tmux):
+    pane.open()
+    file = user.folder / "dingbus.toml"
+    file.write_text('[recipients.ada]\ntmux = "ada:0"\n')
+    user("apply")
+    tmux("split-window", "-t", "ada:0", "cat")
+    file.write_text(file.read_text() + "max_attempts = 2")
+    assert user("apply").err == ""
+    emit(bus, "ada", 1)
+    assert pane.entered(1) == [ONE]
+
+
 def test_among_several_unknown_panes_none_is_guessed(pane, user, bus, tmux):
     pane.open()
     tmux("new-window", "-t", "ada:", "cat")

@@ -19,7 +19,7 @@ from dingbus.store.backend import server
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
 from dingbus.store.maintenance import sweep
-from dingbus.store.recipients import recipients
+from dingbus.store.recipients import host_name, recipients
 from dingbus.store.sources import declarations, sources
 
 
@@ -40,11 +40,12 @@ class Change:
 
 
 class Plan:
-    """What it takes to make the bus match a file. Working that out changes nothing."""
+    """What it takes to make the bus match a file. Working that out changes nothing there."""
 
     def __init__(self, store: Store, path: Path, *, prune: bool = False) -> None:
         reading = Reading(path)
         self._store = store
+        host_name.recall(store)
         # The same path on another host may be another file.
         self._file = f"{settings.host()}:{path.parent.resolve() / path.name}"
         exists = not server.is_missing(store)
@@ -92,6 +93,7 @@ class Plan:
         for change in self.changes:
             change.make()
             on_change(change)
+            self.warnings += _remember_pane(change)
         sweep.finish(self._store)
 
     def _not_runnable(self) -> Iterator[str]:
@@ -143,6 +145,16 @@ class Plan:
             yield Change(
                 "retired", "recipient", name, partial(recipients.retire, self._store, name)
             )
+
+
+def _remember_pane(change: Change) -> list[str]:
+    after = change.after
+    is_new = change.outcome == "created" or change.differences.keys() & {"tmux", "host"}
+    if not (is_new and isinstance(after, Recipient) and after.tmux):
+        return []
+    from dingbus.workers.terminal import pane_address
+
+    return pane_address.declare(after) if after.host == settings.host() else []
 
 
 def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[str]:
