@@ -68,6 +68,14 @@ def test_add_recipient_says_when_it_cuts_off_a_connected_agent(any_bus, caplog):
     assert "`dingbus connect claude --as ada` brings it back" in caplog.text
 
 
+def test_add_source_says_that_since_comes_too_late(any_bus, caplog):
+    any_bus.add_recipient("ops")
+    any_bus.add_source("hourly", to="ops", every="1h", since="2026-01-01")
+    assert caplog.text == ""
+    any_bus.add_source("hourly", to="ops", every="1h", since="2026-01-01")
+    assert "counts only when a source is created" in caplog.text
+
+
 def test_status_is_that_of_the_command(user, bus):
     bus.add_recipient("ops", exec="true")
     bus.add_source("nightly", to="ops", cron="0 0 1 1 *")

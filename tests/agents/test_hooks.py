@@ -187,6 +187,15 @@ def test_an_agents_own_read_waits_for_its_turn_and_a_persons_does_not(variable, 
     assert state(bus, own) == "read"
 
 
+def test_so_does_its_read_in_python(session, bus, monkeypatch):
+    prompt(session, "t")
+    monkeypatch.setenv("CODEX_THREAD_ID", "s")
+    read = bus.read(emit(bus, "ada", 1))
+    assert read.state == "unread"
+    session.report("finished", "t")
+    assert state(bus, read.id) == "read"
+
+
 def test_one_waiter_lives_and_a_lost_reply_loses_no_ding(session, bus):
     session.listen("old", "opens")
     session.listen("new", "takes_over")

@@ -1,6 +1,6 @@
 """What can be wrong with the hosts and with what runs on them, and how to put it right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from rich.filesize import decimal
@@ -9,12 +9,11 @@ from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import faulty_sources
 from dingbus.health.stalls import stalled_roles
 from dingbus.model.status import Finding, Outcome
-from dingbus.model.text import counted
+from dingbus.model.text import counted, some_of
 from dingbus.model.times import format_age
 from dingbus.spool.refused import LOST_FIX
 from dingbus.store.backend.disk import LowDisk
 
-_NAMES_LISTED = 3
 _FULL_ENOUGH_TO_FAIL = 0.9
 
 
@@ -66,7 +65,7 @@ def missing_workers(snapshot: Snapshot) -> Iterator[Finding]:
                 "workers",
                 "fault",
                 f"No worker has run on {host.name} {since}, "
-                f"so nothing happens for {_some(host.dependents)}.",
+                f"so nothing happens for {some_of(host.dependents)}.",
                 "If one runs there, its log says why Redis does not hear it. "
                 "Else start one, or move what depends on it with --host:",
                 "dingbus up --detach",
@@ -81,7 +80,7 @@ def missing_scheduler(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             "scheduler",
             "fault",
-            f"No scheduler is alive, so no slot comes for {_some(recurring)}.",
+            f"No scheduler is alive, so no slot comes for {some_of(recurring)}.",
             "Start one, on any host:",
             "dingbus scheduler",
         )
@@ -120,11 +119,6 @@ def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
                 "Run there:",
                 "dingbus up --detach",
             )
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 CHECKS = {

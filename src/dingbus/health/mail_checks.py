@@ -7,7 +7,7 @@ from dingbus.health.inboxes import Inbox
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.names import POSTMASTER
 from dingbus.model.status import Finding
-from dingbus.model.text import counted
+from dingbus.model.text import counted, some_of
 from dingbus.model.times import format_age, format_duration
 
 # Longer than a dead worker's lease, and than a busy host needs to start a DING.
@@ -39,12 +39,11 @@ def late_dings(snapshot: Snapshot) -> Iterator[Finding]:
             late[inbox.recipient.host].append((age, inbox.name))
     for host, found in late.items():
         found.sort(reverse=True)
-        names = ", ".join(name for _, name in found[:_MOST_NAMED])
-        more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+        names = some_of([name for _, name in found], _MOST_NAMED)
         yield Finding(
             "late",
             "fault",
-            f"DINGs to {names}{more} are late by up to {format_age(found[0][0])}, "
+            f"DINGs to {names} are late by up to {format_age(found[0][0])}, "
             f"although a worker is alive on {host}.",
             f"It is stuck or has too much in hand; its log says which. Restart it on {host}, "
             "or add another:",

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dingbus.errors import InvalidInput, TryAgain
@@ -17,9 +18,9 @@ from dingbus.ingress.intake import Intake
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.receipt import Receipt
 from dingbus.model.route import Rate, Route
-from dingbus.model.times import format_duration, local_millis
+from dingbus.model.times import format_duration
 from dingbus.spool import refused
-from dingbus.spool.disk import SHARE_FOR_UNWANTED, Batch, SpoolDisk, from_line, to_line, unusable
+from dingbus.spool.disk import Batch, from_line
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.spool import Spool
 from dingbus.store.backend.store import Store
@@ -65,7 +66,8 @@ class RateLimits:
 
     def __init__(self, home: Path, store: Store, intake: Intake) -> None:
         self._store, self._intake = store, intake
-        self._excess, self._spool = SpoolDisk(home / "excess"), Spool(home)
+        self._aside, self._spool = Spool(home / "excess"), Spool(home)
+        self._excess = self._aside.disk
         self._allowances: dict[str, Allowance] = {}
 
     def follow(self, routes: Mapping[str, Route]) -> None:
@@ -90,7 +92,9 @@ class RateLimits:
             if not (is_counted or await asyncio.to_thread(self._are_repeats, envelopes)):
                 if may_refuse:
                     raise _refusal(allowance)
-                return await asyncio.to_thread(self._put_aside, lane, envelopes, allowance.rate)
+                reason = f"{_in_words(allowance.rate)} This follows in its turn."
+                put = partial(self._aside.put, envelopes, reason, unwanted=True, lane=lane)
+                return [*await asyncio.to_thread(put)]
         outcomes = await self._intake.submit(envelopes, attended=False)
         if is_counted and not any(map(_makes_a_message, outcomes)):
             allowance.give_back()
@@ -109,17 +113,6 @@ class RateLimits:
 
     def _are_repeats(self, envelopes: Sequence[ValidEnvelope]) -> bool:
         return bool(self._intake.ask(lambda store: all(gate.peek(store, envelopes))))
-
-    def _put_aside(
-        self, lane: str, envelopes: Sequence[ValidEnvelope], rate: Rate
-    ) -> list[Outcome]:
-        born = local_millis()
-        lines = [to_line({"born": born, **envelope}) for envelope in envelopes]
-        try:
-            self._excess.add({lane: lines}, share=SHARE_FOR_UNWANTED)
-        except OSError as error:
-            raise unusable(error) from None
-        return [Spooled(each, f"{_in_words(rate)} This follows in its turn.") for each in envelopes]
 
     def _release(self, lane: str, allowance: Allowance | None) -> None:
         if allowance and allowance.seconds_to_wait():

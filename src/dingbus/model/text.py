@@ -1,6 +1,7 @@
 """Turning users' bytes into text that a terminal will only display."""
 
 import re
+from collections.abc import Sequence
 
 # C0 and C1 codes, and the Unicode marks that break or reorder a line.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -47,3 +48,8 @@ def counted(count: int, noun: str) -> str:
 
 def _spelled_out(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

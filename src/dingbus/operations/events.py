@@ -33,6 +33,8 @@ def emit(
     outcomes: Sequence[Receipt | Spooled]
     if via:
         outcomes = yield from locally(lambda store: via.submit_all(store, envelopes))
+    elif len(envelopes) == 1:  # The gate then checks it only once.
+        outcomes = [(yield from gate.accept.steps(envelopes[0]))]
     else:
         outcomes = yield from gate.accept_all.steps(envelopes)
     yield from await_dings.steps(outcomes, seconds)
@@ -76,8 +78,11 @@ def await_dings(outcomes: Iterable[Outcome], seconds: float | None) -> Steps[Non
 
 def envelopes_for(recipients: Sequence[str], fields: Mapping[str, Any]) -> list[ValidEnvelope]:
     given = {key: value for key, value in fields.items() if _DEFAULTS.get(key, ...) != value}
-    envelopes = (validate({**given, "recipient": name}) for name in recipients)
-    return list({each["recipient"].lower(): each for each in envelopes}.values())
+    distinct = {}
+    for name in recipients:
+        envelope = validate({**given, "recipient": name})
+        distinct[envelope["recipient"].lower()] = envelope
+    return list(distinct.values())
 
 
 def _valid_or_refusal(envelope: Mapping[str, Any]) -> ValidEnvelope | DingbusError:

@@ -23,14 +23,22 @@ class Spool:
         self.disk = SpoolDisk(home)
 
     def put(
-        self, envelopes: Sequence[ValidEnvelope], reason: str, *, unwanted: bool = False
+        self,
+        envelopes: Sequence[ValidEnvelope],
+        reason: str,
+        *,
+        unwanted: bool = False,
+        lane: str = "",
     ) -> list[Spooled]:
-        """Return once all are on disk. `unwanted` says that their recipient will not take them."""
+        """Return once all are on disk. `unwanted` says that their recipient will not take them.
+
+        Each waits in its recipient's folder, unless `lane` names another.
+        """
         born = local_millis()
         lines: dict[str, list[bytes]] = {}
         for envelope in envelopes:
             line = to_line({"born": born, **envelope})
-            lines.setdefault(envelope["recipient"].lower(), []).append(line)
+            lines.setdefault(lane or envelope["recipient"].lower(), []).append(line)
         try:
             self.disk.add(lines, share=SHARE_FOR_UNWANTED if unwanted else 1)
         except OSError as error:

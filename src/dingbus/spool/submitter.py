@@ -8,9 +8,10 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from dingbus import settings
+from dingbus import files, settings
 from dingbus.errors import DingbusError, RedisAway, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.receipt import Receipt
@@ -62,12 +63,16 @@ class Submitter:
 
         return Spool(settings.home())
 
+    @cached_property
+    def _waiting(self) -> Path:
+        return settings.home() / SPOOL_WAITING
+
     def submit(self, store: Store, entries: Sequence[Entry]) -> list[Outcome]:
         """An outcome for each. Unless it is attended, all but a TryAgain are stored or on disk."""
         can_wait = self._policy.can_wait
         answers = self._unless_away(store, lambda: self._accept(store, entries))
         outcomes = answers or {}
-        files: dict[tuple[str, bool, str], list[int]] = {}
+        batches: dict[tuple[str, bool, str], list[int]] = {}
         for index, (envelope, attended) in enumerate(entries):
             outcome = outcomes.get(index)
             if isinstance(outcome, DingbusError) and not attended:
@@ -78,9 +83,11 @@ class Submitter:
                 reason = outcome.message
             else:
                 continue
-            files.setdefault((_key(envelope), bool(outcome or can_wait), reason), []).append(index)
-        stalled = self._queues(entries) if files else {}
-        for (key, unwanted, reason), indexes in files.items():
+            batches.setdefault((_key(envelope), bool(outcome or can_wait), reason), []).append(
+                index
+            )
+        stalled = self._queues(entries) if batches else {}
+        for (key, unwanted, reason), indexes in batches.items():
             envelopes = [entries[index][0] for index in indexes]
             try:
                 put = self.spool.put(envelopes, reason, unwanted=stalled.get(key) or unwanted)
@@ -133,9 +140,9 @@ class Submitter:
             return None
         try:
             drains_all = policy.queues_after is None and not policy.can_wait
-            if drains_all and started >= self._drain_at and _may_hold_any():
+            if drains_all and started >= self._drain_at and self._may_hold_any():
                 self._drain(store)
-                if _may_hold_any():  # That cannot move now, and need not be tried for each event.
+                if self._may_hold_any():  # That cannot move now, so the next events go past it.
                     self._drain_at = time.monotonic() + _SECONDS_BETWEEN_DRAINS
             result = action()
         except DingbusError as error:
@@ -174,12 +181,11 @@ class Submitter:
             "The event waits on this host for `dingbus up` or the next `emit`."
         )
 
-
-def _may_hold_any() -> bool:
-    try:
-        return any((settings.home() / SPOOL_WAITING).iterdir())
-    except OSError as error:  # Any other error is for the drain to meet and word.
-        return not isinstance(error, FileNotFoundError)
+    def _may_hold_any(self) -> bool:
+        try:
+            return bool(files.names_in(self._waiting))
+        except OSError:  # It is for the drain to meet and word.
+            return True
 
 
 def _key(envelope: ValidEnvelope) -> str:

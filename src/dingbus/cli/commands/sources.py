@@ -15,6 +15,7 @@ from dingbus.cli.source_arguments import DeclaresSource
 from dingbus.model.declaration import Differences, differences
 from dingbus.model.schedule import Cron, check_cron, check_zone
 from dingbus.model.source import check_start, slot_text
+from dingbus.model.text import some_of
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
 from dingbus.runtime import programs
@@ -62,8 +63,6 @@ def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
     _report(store, name, outcome, as_json, changes=changes)
     if not as_json:
         describe_differences(changes)
-    if before and after.since:
-        warnings.append("--since counts only when a source is created.")
     if command and after.host == settings.host() and (cause := programs.cannot_start(command)):
         warnings.append(f"The command cannot start here: {cause}.")
     for warning in warnings:
@@ -96,8 +95,7 @@ def ls(as_json: bool) -> None:
         if each.detail:
             names_by_detail.setdefault(each.detail, []).append(each.source.name)
     for detail, names in names_by_detail.items():
-        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-        output.warn(f"{names[0]}{more}: {detail}")
+        output.warn(f"{some_of(names, 1)}: {detail}")
 
 
 @source.command()

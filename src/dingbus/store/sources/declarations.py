@@ -54,6 +54,8 @@ def _surprises(before: Source, after: Source, given: set[str]) -> Iterator[str]:
             f"Source {after.name} no longer has {', '.join(values)}. "
             "Each declaration replaces the last: to keep an option, give it again."
         )
+    if after.since:
+        yield "--since counts only when a source is created."
     if found and after.declared_in:
         yield (
             f"Source {after.name} is declared in {after.declared_in}. "
