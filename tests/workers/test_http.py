@@ -215,6 +215,10 @@ def test_a_proxy_of_another_kind_is_named_without_its_password(post, endpoint, m
         ("*.a.invalid", "http://x.a.invalid", True),
         ("a.invalid", "http://xa.invalid", False),
         ("a.invalid:81", "http://a.invalid:82", False),
+        ("a.invalid:80", "http://a.invalid/", True),
+        ("a.invalid:443", "http://a.invalid/", False),
+        ("b.invalid,*", "http://a.invalid", True),
+        ("b.invalid a.invalid", "http://a.invalid", True),
         ("192.0.2.0/24", "http://192.0.2.7:81", True),
         ("192.0.2.0/24", "http://198.51.100.7", False),
         ("2001:db8::1", "http://[2001:db8::1]:81", True),
@@ -227,3 +231,9 @@ def test_which_urls_skip_the_proxy(monkeypatch, no_proxy, url, is_direct):
     monkeypatch.setenv("HTTP_PROXY", "proxy.invalid:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     assert isinstance(http_connections.to(urlsplit(url)), urllib3.ProxyManager) is not is_direct
+
+
+def test_an_exemption_may_name_the_default_port_of_https(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", "a.invalid:443")
+    assert not isinstance(http_connections.to(urlsplit("https://a.invalid/")), urllib3.ProxyManager)

@@ -48,12 +48,14 @@ def _address(url: SplitResult) -> str:
 def _is_exempt(url: SplitResult, proxies: dict[str, str]) -> bool:
     """Whether NO_PROXY covers it, or it is this machine, which a proxy would take for itself."""
     host = str(url.hostname)
-    for entry in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+    entries = proxies.get("no", "").replace("*.", ".").replace(",", " ").split()
+    for entry in ("127.0.0.0/8", "::1", *entries):
         with suppress(ValueError):
-            if ip_address(host) in ip_network(entry.strip(), strict=False):
+            if ip_address(host) in ip_network(entry, strict=False):
                 return True
-    names = {"no": proxies.get("no", "").replace("*.", ".")}
-    is_listed = urllib.request.proxy_bypass_environment(_address(url), names)  # type: ignore[attr-defined]
+    names = {"no": "*" if "*" in entries else ",".join(entries)}
+    port = "" if url.port else ":443" if url.scheme == "https" else ":80"
+    is_listed = urllib.request.proxy_bypass_environment(_address(url) + port, names)  # type: ignore[attr-defined]
     return is_listed or host.rpartition(".")[2] == "localhost"
 
 
