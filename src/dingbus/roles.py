@@ -78,8 +78,9 @@ class Roles:
             heartbeats.is_alive, self.store, "scheduler", self.host, os.getpid()
         )
 
-    def add_ingress(self, flags: list[str]) -> None:
-        self.children.append(self._child("ingress", "dingbus", "serve", *flags))
+    def add_ingress(self, flags: list[str], is_wanted: Callable[[], bool]) -> None:
+        child = self._child("ingress", "dingbus", "serve", *flags)
+        self.children.append(replace(child, is_wanted=is_wanted))
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         def report_ready() -> None:

@@ -5,11 +5,12 @@ import stat
 import psutil
 import pytest
 import redis
+import urllib3
 
 from dingbus.errors import TryAgain
 from dingbus.runtime import signals, supervisor
 from dingbus.store.backend.private_server import PrivateServer
-from tests.harness import User, is_running, json_lines, until
+from tests.harness import User, free_port, is_running, json_lines, until
 
 
 def test_the_main_job(newcomer):
@@ -77,3 +78,16 @@ def test_a_role_that_keeps_crashing_at_the_start_ends_the_start(monkeypatch):
 def test_a_missing_redis_server_says_how_to_get_it(newcomer):
     only_ours = {"PATH": newcomer.env["PATH"].split(":")[0]}
     assert "apt install" in newcomer("recipient", "add", "ann", env=only_ours, status=75).err
+
+
+@pytest.mark.parametrize("had_a_file", [True, False])
+def test_the_first_route_is_served_without_a_restart(user, had_a_file):
+    file, port = user.folder / "dingbus.toml", free_port()
+    if had_a_file:
+        file.write_text("[recipients.ann]")
+    user("up", "--detach", "--concurrency", 1, "--port", port)
+    file.write_text('[recipients.ann]\n[routes.ci]\nto = "ann"')
+    user("apply")
+    until(lambda: " url=http" in (user.home / "logs/up.log").read_text())
+    assert urllib3.request("POST", f"http://127.0.0.1:{port}/ci", json={}).status == 202
+    until(lambda: user("ls", "ann", "--json").lines)

@@ -1,6 +1,7 @@
 """The commands that run this host's roles."""
 
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -123,16 +124,22 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
         document = {"outcome": outcome, "host": host, "pid": pid, "log": str(daemon.log)}
         output.report(document, f"{outcome} on {host}; log: {daemon.log}", as_json=as_json)
         if running and serves and not heartbeats.is_alive(store, "ingress", host):
-            output.warn("It came up without routes: run `dingbus down`, then this again.")
+            output.warn(
+                "It serves no routes yet, and follows only the file that it came up with. "
+                "For another, run `dingbus down`, then this again."
+            )
         return
 
     everything = roles.Roles(store, host, tasks=[PeriodicTask("log", daemon.trim_log)])
     everything.add_worker(chosen["concurrency"])
     everything.add_scheduler()
+    flags = _as_flags({"file": file, "bind": chosen["bind"], "port": chosen["port"]})
+    has_routes = threading.Event()
+    everything.add_ingress(flags, is_wanted=has_routes.is_set)
     if serves:
-        everything.add_ingress(
-            _as_flags({"file": file, "bind": chosen["bind"], "port": chosen["port"]})
-        )
+        has_routes.set()
+    else:
+        everything.tasks.append(_watch_for_routes(file or _DEFAULT_FILE, has_routes))
     with daemon.claim():
         _apply(plan, say=logs.info)
         everything.run(on_ready=daemon.mark_ready)
@@ -151,6 +158,21 @@ def down(as_json: bool) -> None:
         f"stopped {what}" if what else "nothing was running",
         as_json=as_json,
     )
+
+
+def _watch_for_routes(file: Path, found: threading.Event) -> PeriodicTask:
+    """Until the first; from then on the ingress follows the file."""
+    from dingbus.ingress.reload import FollowedFile
+
+    def read() -> None:
+        from dingbus.manifest.manifest import Reading
+
+        manifest = Reading(file).manifest()
+        if manifest.routes or manifest.tokens:
+            found.set()
+
+    followed = FollowedFile(file, read)
+    return PeriodicTask("routes", lambda: None if found.is_set() else followed.look())
 
 
 def _plan(store: Store, file: Path) -> "Plan":
