@@ -43,6 +43,12 @@ def _scripts(tmp_path, monkeypatch):
         ("./plain", "chmod +x"),
         ("good; true", "write ./good"),
         (["df -h"], "needs sh -c"),
+        (["sh", "missing.sh"], "no script 'missing.sh'"),
+        ("cat | /bin/sh jobs/missing.sh -v", "no script 'jobs/missing.sh'"),
+        ("cd /tmp && nocmd", "no program 'nocmd'"),
+        ("exec nocmd", "no program 'nocmd'"),
+        ("cat | nocmd", "no program 'nocmd'"),
+        ('"$HOME/bin/nocmd"', "/bin/nocmd'"),
         ("no-such-program $HOME", "there is no program 'no-such-program' on PATH"),
     ],
 )
@@ -56,6 +62,9 @@ def test_why_it_cannot_start_is_named(command, cause):
         ["./good"], ["sh", "-c", "true"], "./bare", "cd /; ./elsewhere", "if true; then :; fi",
         "$TOOL run", "(true)", "{ true; }", "PATH=/opt/bin tool", "2>/dev/null true", "> file",
         "f() { :; }; f", "A=$(date +%F) true", "# note\ntrue", "A=1; true", "! false", "echo '",
+        ". ./activate && tool", "cat && ./made", "cd / && sh there.sh", "cut -d '|' f",
+        "find . -exec cat {} \\; tool", "cat || true && tool", "exec 2>&1", "exec -a name cat",
+        "sh good", "cat # a | b", "command -v tool && tool", "cat <<E\na | b\nE",
     ],
 )  # fmt: skip
 def test_what_may_well_run_is_not_doubted(command):
@@ -164,3 +173,9 @@ def test_apply_says_when_it_cuts_a_connected_agent_off(user, bus):
     bus.add_recipient("ada", claude=True)
     (user.folder / "dingbus.toml").write_text('recipients.ada = { exec = "cat" }')
     assert "connected to claude, which is no longer woken" in user("apply").err
+
+
+def test_check_warns_when_codex_is_not_there(user):
+    (user.folder / "dingbus.toml").write_text('recipients.ann = { codex = "auto" }')
+    said = user("check", env={"PATH": user.env["PATH"].split(":")[0]}).err
+    assert "recipients.ann.codex: there is no program 'codex'" in said

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,10 +18,11 @@ def warnings(section: str, name: str, options: RecipientOptions | SourceOptions)
     """For a worker that is started here, as this process was."""
     if options.host and options.host != settings.host():
         return
-    checks = {
+    checks: dict[str, Callable[[str], str | None]] = {
         "exec": programs.cannot_start,
         "command": programs.cannot_start,
         "call": missing_handler,
+        "codex": lambda _: programs.cannot_start(["codex"]),
     }
     for option, check in checks.items():
         if (value := getattr(options, option, None)) and (cause := check(value)):

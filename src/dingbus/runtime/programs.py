@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import dropwhile, groupby
 from pathlib import Path
 
 from dingbus.model.text import decode
@@ -16,20 +17,35 @@ _NOT_STARTED = (126, 127)  # The exit statuses by which sh and env say so.
 _CRLF = "has Windows (CRLF) line ends; save it with LF line ends"
 _LONGEST_FIRST_LINE = 256
 
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}")
+_JOINTS = ("|", "&&", ";")
+_PREFIX = re.compile(r"exec|(?!PATH=)\w+=[^$`]*")
+_UNKNOWN = re.compile(r"[][$`*?(){}<>;&|=]|^\d+$|^-")
+_INTRICATE = re.compile(r"""[\n(`]|<<|\|\||[\\'"][|;&]""")
+_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|z)?sh|node|ruby|perl|php)")
+
 
 def cannot_start(command: str | Sequence[str]) -> str | None:
     """What keeps it from starting in this folder and with this PATH. It is not run."""
     if not isinstance(command, str):
-        return _fault_of(command[0], has_shell=False)
-    # Only the first program, and only if no expansion, redirection or new PATH decides which it is.
-    words = _words(command)
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        if re.search(r"[][$`*?(){}<>;&|]|^PATH=|^\d+$", word) or following.startswith("("):
+        return _fault_of(command[0], has_shell=False) or _missing_script(command)
+    # Only as far as no expansion, redirection, built-in or new PATH decides what runs.
+    is_first = True  # A later step may run elsewhere, or run what an earlier one made.
+    for joint, group in groupby(_words(_HOME.sub("~", command)), _JOINTS.__contains__):
+        words = list(dropwhile(_PREFIX.fullmatch, group))
+        if joint or not words:
+            is_first = is_first and words == ["|"]
+            continue
+        if _UNKNOWN.search(words[0]) or "".join(words[1:2]).startswith("("):
             break
-        if not re.match(r"\w+=", word):
-            program = os.path.expanduser(word)  # noqa: PTH111 (it never raises)
-            cause = _fault_of(program, has_shell=True)
-            return cause if cause and not _is_built_in(word) else None
+        program = os.path.expanduser(words[0])  # noqa: PTH111 (it never raises)
+        cause = _fault_of(program, has_shell=True) if is_first or "/" not in program else None
+        if cause and not _is_built_in(program):
+            return cause
+        if is_first and (script := _missing_script(words)):
+            return script
+        if _INTRICATE.search(command) or (cause and program != "cd"):
+            break
     return None
 
 
@@ -60,6 +76,15 @@ def _fault_of(program: str, *, has_shell: bool) -> str | None:
     if not has_shell and re.search(r"\s|^~", program):
         return f"there is no program {program!r}; a shell line needs sh -c before it"
     return f"there is no program {program!r}" + ("" if "/" in program else " on PATH")
+
+
+def _missing_script(words: Sequence[str]) -> str | None:
+    is_named = len(words) > 1 and re.fullmatch(r"[\w/~.][\w/.-]*\.[a-z]+", words[1])
+    if is_named and _INTERPRETER.fullmatch(words[0]):
+        path = os.path.expanduser(words[1])  # noqa: PTH111
+        if not (os.path.exists(path) or shutil.which(path)):  # noqa: PTH110
+            return f"there is no script {words[1]!r} for {words[0]}"
+    return None
 
 
 def _damage(program: str, path: str) -> str | None:
