@@ -67,6 +67,13 @@ def test_a_broken_line_swallows_no_later_one(broken):
     assert [each.line for each in texts if b"event_id" in repr(each.content).encode()] == [2, 3]
 
 
+def test_an_object_may_go_on_after_a_first_line_with_fields(user, bus):
+    text = '{ "event_id": 1, "body": {"a": "{",\r\n  "b": 2}\n}\n{"event_id": 2,\n{"event_id": 3}'
+    first, broken, last = user(*BATCH, stdin=text, status=2).lines
+    assert json.loads(bus.read(first["message_id"]).body) == {"a": "{", "b": 2}
+    assert (broken["line"], last["event_id"]) == (4, "3")
+
+
 def test_an_array_is_answered_as_it_goes(user):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with user.start(*BATCH, **pipes) as process:

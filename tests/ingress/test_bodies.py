@@ -191,6 +191,7 @@ def test_a_binary_cloud_events_data_is_read_without_a_label(ingress, kind, data,
 
 def test_a_value_that_names_an_event_keeps_its_text(ingress):
     numbers = ["1.1", "1.10", "1e3", "1000.0", "1767225600.123456789", "1767225600.123456788"]
+    numbers += ["0", "-0"]
     values = [*numbers, "1e999", "2e999", str(2**70), "[0.10]", "[0.1]", r'"\ud83d"', r'"\ud83e"']
     for outcomes in (("created", "spooled"), ("deduplicated", "spooled")):
         replies = [ingress.post("/keyed", f'{{"id": {value}}}') for value in values]

@@ -41,6 +41,11 @@ def texts(stream: BinaryIO, before_reading: Callable[[], None]) -> Iterator[Text
             _pass_brackets(cursor)
         else:
             cursor.pass_over(_LINE)
+            # A whole line must not wait for the next, nor a broken one swallow it.
+            if first == b"{" and (depth := cursor.open_brackets()) > 0:
+                cursor.step()
+                if cursor.pass_over(_SPACES) in (b'"', b"}", b"]"):
+                    _pass_brackets(cursor, depth)
         yield cursor.text()
 
 
@@ -62,8 +67,7 @@ def _items(cursor: "_Cursor") -> Iterator[Text]:
     cursor.step()
 
 
-def _pass_brackets(cursor: "_Cursor") -> None:
-    depth = 1
+def _pass_brackets(cursor: "_Cursor", depth: int = 1) -> None:
     while depth and (mark := cursor.pass_over(_UP_TO_A_BRACKET)):
         if mark == b"{" and cursor.is_on_a_fresh_line():
             return  # This text was cut short, and must not swallow the next.
@@ -121,6 +125,12 @@ class _Cursor:
         """At the left margin, and not where a value is due."""
         is_due = self._kept[-100:].rstrip().endswith((b":", b"[", b","))
         return self._kept.endswith(b"\n") and not is_due
+
+    def open_brackets(self) -> int:
+        if self._kept[-100:].rstrip().endswith(b"}") or len(self._kept) > LONGEST_TEXT:
+            return 0
+        bare = re.sub(b'"%s"?' % _IN_QUOTES, b"", self._kept)
+        return sum(map(bare.count, b"[{")) - sum(map(bare.count, b"]}"))
 
     def text(self, item: int | None = None) -> Text:
         if len(self._kept) > LONGEST_TEXT:

@@ -10,13 +10,18 @@ from dingbus.model.text import spell_out_half_pairs
 
 
 class Number(str):
-    """One with a fraction or an exponent, as its text: as ids, 1.1 and 1.10 name two events."""
+    """One that an int cannot spell, as its text: as ids, 1.1 and 1.10 name two events."""
 
     __slots__ = ()
 
 
 # Python programs write NaN, and shell scripts leave line breaks in strings.
-_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number, strict=False)
+_DECODER = json.JSONDecoder(
+    parse_float=Number,
+    parse_int=lambda text: Number(text) if text == "-0" else int(text),
+    parse_constant=Number,
+    strict=False,
+)
 
 
 def parse(data: bytes) -> Any:
