@@ -18,7 +18,7 @@ def examples(page, language):
 
 def test_the_examples_about_inboxes_run(user):
     shown = user("-ec", "".join(examples("docs/inboxes.md", "sh")), program="sh").out
-    assert shown.count("created") == 4
+    assert shown.count("created") == 5
     assert "archived" in shown
 
 

@@ -27,7 +27,10 @@ class _EmitOptions(TypedDict, total=False):
 
     subject: str
     priority: Priority
-    expires: Duration | None
+    delay: Duration | None
+    at: datetime | str | None
+    expires: Duration | datetime | None
+    group: str | None
     supersede: str | None
     no_wake: bool
     on_conflict: OnConflict
@@ -76,7 +79,10 @@ class Bus:
         event_id: str,
         subject: str = "",
         priority: Priority = "normal",
-        expires: Duration | None = None,
+        delay: Duration | None = None,
+        at: datetime | str | None = None,
+        expires: Duration | datetime | None = None,
+        group: str | None = None,
         supersede: str | None = None,
         no_wake: bool = False,
         on_conflict: OnConflict = "refuse",
@@ -89,8 +95,9 @@ class Bus:
         """
         return events.emit(
             self._store, [recipient], body=body, source=source, event_id=event_id, subject=subject,
-            priority=priority, expires=expires, supersede=supersede, no_wake=no_wake,
-            on_conflict=on_conflict, wait=wait, via=self._submitter if spool else None,
+            priority=priority, delay=delay, at=at, expires=expires, group=group,
+            supersede=supersede, no_wake=no_wake, on_conflict=on_conflict, wait=wait,
+            via=self._submitter if spool else None,
         )[0]  # fmt: skip
 
     @overload
@@ -115,14 +122,18 @@ class Bus:
         subject: str = "",
         key: str | None = None,
         priority: Priority = "normal",
-        expires: Duration | None = None,
+        delay: Duration | None = None,
+        at: datetime | str | None = None,
+        expires: Duration | datetime | None = None,
+        group: str | None = None,
         no_wake: bool = False,
         wait: Duration = mail.SECONDS_TO_WAIT,
     ) -> Receipt:
         """Mail from one recipient to another. With a `key`, sending again makes no second copy."""
         return mail.send(
             self._store, to, body=body, sender=sender, subject=subject, key=key,
-            priority=priority, expires=expires, no_wake=no_wake, wait=wait,
+            priority=priority, delay=delay, at=at, expires=expires, group=group, no_wake=no_wake,
+            wait=wait,
         )  # fmt: skip
 
     def reply(
@@ -134,14 +145,18 @@ class Bus:
         subject: str = "",
         key: str | None = None,
         priority: Priority = "normal",
-        expires: Duration | None = None,
+        delay: Duration | None = None,
+        at: datetime | str | None = None,
+        expires: Duration | datetime | None = None,
+        group: str | None = None,
         no_wake: bool = False,
         wait: Duration = mail.SECONDS_TO_WAIT,
     ) -> Receipt:
         """Answer mail, in its thread."""
         return mail.reply(
             self._store, message_id, body=body, sender=sender, subject=subject, key=key,
-            priority=priority, expires=expires, no_wake=no_wake, wait=wait,
+            priority=priority, delay=delay, at=at, expires=expires, group=group, no_wake=no_wake,
+            wait=wait,
         )  # fmt: skip
 
     def ls(
@@ -149,6 +164,7 @@ class Bus:
         recipient: str,
         *,
         unread: bool = False,
+        scheduled: bool = False,
         archive: bool = False,
         all: bool = False,
         source: str | None = None,
@@ -157,8 +173,8 @@ class Bus:
     ) -> list[Message]:
         """What is neither archived nor gone, oldest first and without bodies."""
         return self._store.run(messages.ls.steps(
-            recipient, unread=unread, archive=archive, everything=all, source=source,
-            event_id=event_id, limit=limit,
+            recipient, unread=unread, scheduled=scheduled, archive=archive, everything=all,
+            source=source, event_id=event_id, limit=limit,
         ))  # fmt: skip
 
     def read(self, message_id: str) -> Message:

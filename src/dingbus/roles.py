@@ -25,6 +25,7 @@ from dingbus.store.sources import leases
 from dingbus.store.stats import heartbeats
 from dingbus.workers import doorbell
 
+_SECONDS_BETWEEN_APPEARANCES = 0.25
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 # One sweep may move a whole inbox.
 _SECONDS_TO_SWEEP = 600
@@ -91,6 +92,12 @@ class Roles:
         tasks = [
             *self.tasks,
             PeriodicTask("upkeep", partial(sweep.finish, self.store), patience=_SECONDS_TO_SWEEP),
+            PeriodicTask(
+                "scheduled messages",
+                partial(sweep.let_appear, self.store),
+                _SECONDS_BETWEEN_APPEARANCES,
+                _SECONDS_TO_SWEEP,
+            ),
             PeriodicTask("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
             PeriodicTask("review", Review(self.store).look),
             PeriodicTask("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),

@@ -37,6 +37,11 @@ async def converse(client, bus):
     assert (ada, bob) == ("ada (you) on here.", "bob on here.")
     assert "Nobody is listening" in cy
 
+    assert (await call("send", to="ada", body="Look again", delay="2h")).startswith("scheduled ")
+    assert "give it a unit" in await call("send", to="ada", body="x", delay="2", fails=True)
+    [reminder] = bus.ls("ada", scheduled=True)
+    assert await call("archive", id=reminder.id) == f"archived {reminder.id}"
+
     private = emit(bus, "bob", 1)
     for tool, more in [("read", {}), ("archive", {}), ("reply", {"body": "x"})]:
         assert "not_yours" in await call(tool, id=private, fails=True, **more)

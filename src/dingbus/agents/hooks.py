@@ -124,7 +124,8 @@ class _Hook:
         return (
             f"You have an inbox on dingbus, as {name}. New messages reach you by themselves, so do "
             "not poll. To write to another recipient: "
-            f"{self.command} send NAME --as {name} --body TEXT{sandbox}"
+            f"{self.command} send NAME --as {name} --body TEXT{sandbox}\n"
+            f"To remind yourself later, send to {name} with --delay 2h or --at '2027-01-04 09:00'."
         )
 
     def _preface(self, notices: list[Message], more: int) -> str:

@@ -10,7 +10,7 @@ import click
 from dingbus.errors import InvalidInput
 from dingbus.model import limits
 from dingbus.model.envelope import body_too_large
-from dingbus.model.times import parse_duration, parse_time, parse_wait
+from dingbus.model.times import parse_duration, parse_expiry, parse_time, parse_wait
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,6 +30,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]
 DURATION = _Parsed("duration", parse_duration)
 WAIT = _Parsed("duration", parse_wait)
 TIME = _Parsed("time", parse_time)
+EXPIRY = _Parsed("duration|time", parse_expiry)
 
 
 def choice(*choices: str) -> click.Choice[str]:
@@ -54,7 +55,10 @@ content = together(
     click.option(
         "--priority", type=choice("low", "normal", "high"), help="The order for `dingbus next`."
     ),
-    click.option("--expires", type=DURATION, help="Expire it if still unread after this, as 10m."),
+    click.option("--delay", type=DURATION, help="Let it appear only after this, as 2h."),
+    click.option("--at", type=TIME, help="Or at this time, as '2027-01-04 09:00'."),
+    click.option("--expires", type=EXPIRY, help="Expire it if unread this long, or at this time."),
+    click.option("--group", metavar="KEY", help="Mark it as one of those about KEY."),
     click.option(
         "--no-wake", is_flag=True, help="No DING: it waits for the recipient's next turn."
     ),

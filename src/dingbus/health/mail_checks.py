@@ -78,12 +78,13 @@ def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
 def unfinished_retirements(snapshot: Snapshot) -> Iterator[Finding]:
     for inbox in snapshot.inboxes:
         recipient = inbox.recipient
-        if recipient.status == "retired" and inbox.waiting and not inbox.is_stranded:
+        left = inbox.waiting + inbox.counts.scheduled
+        if recipient.status == "retired" and left and not inbox.is_stranded:
             successor = f" --successor {recipient.successor}" if recipient.successor else ""
             yield Finding(
                 "retiring",
                 "warning" if snapshot.count("worker") else "fault",
-                f"{inbox.name} has retired, and still holds {counted(inbox.waiting, 'message')}.",
+                f"{inbox.name} has retired, and still holds {counted(left, 'message')}.",
                 "A worker passes them on as the successor has room. To do it now:",
                 f"dingbus recipient retire {inbox.name}{successor}",
                 recipient=inbox.name,

@@ -36,7 +36,7 @@ class Snapshot:
         """Nothing is declared, and the built-in postmaster holds nothing."""
         first, *others = self.inboxes
         counts = first.counts
-        holds = first.waiting + counts.read + counts.archived + counts.gone
+        holds = first.waiting + counts.scheduled + counts.read + counts.archived + counts.gone
         has_backlog = any(any(host.backlog) for host in self.hosts.values())
         return not (others or self.sources or holds or has_backlog)
 

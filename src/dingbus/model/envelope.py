@@ -1,6 +1,7 @@
 """What a producer hands in, and the one place where it is validated."""
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import cache
 from typing import Any, Literal, Required, TypedDict
 
@@ -21,7 +22,10 @@ class Envelope(TypedDict, total=False):
     subject: str
     body: str | bytes
     priority: Priority
-    expires: Duration | None
+    delay: Duration | None
+    at: datetime | str | None
+    expires: Duration | datetime | None
+    group: str | None
     supersede: str | None
     no_wake: bool
     on_conflict: OnConflict
@@ -36,12 +40,15 @@ class ValidEnvelope(TypedDict, total=False):
     subject: Required[str]
     body: Required[bytes]
     priority: Priority
-    expires: float | None
+    delay: float | None
+    at: datetime | None
+    expires: float | datetime | None
+    group: str | None
     supersede: str | None
     no_wake: bool
     on_conflict: OnConflict
     # The rest is set by dingbus, never by a producer.
-    born: int  # When a delayed envelope was handed in; `expires` and `supersede` count from it.
+    born: int  # When a spooled envelope was handed in. Its times count from then.
     thread: str
     forward_of: str
 
@@ -50,7 +57,18 @@ def validate(envelope: Mapping[str, Any]) -> ValidEnvelope:
     valid = _field_check()(envelope)
     if len(valid["body"]) > limits.BODY_BYTES:
         raise body_too_large()
+    if at := valid.get("at"):
+        check_times(valid.get("delay"), at, valid.get("expires"))
     return valid
+
+
+def check_times(delay: object, at: datetime | None, expires: object) -> None:
+    if at and delay is not None:
+        raise InvalidInput("invalid_input", "Give delay or at, not both.")
+    if at and isinstance(expires, datetime) and expires <= at:
+        raise InvalidInput(
+            "invalid_input", "expires: must be later than at, or it would never appear."
+        )
 
 
 @cache
@@ -79,7 +97,7 @@ def from_json(document: object, defaults: Mapping[str, Any]) -> ValidEnvelope:
     if len(given) < len(document):
         raise InvalidInput("invalid_input", "A key appears in two spellings. Keep one.")
     given = {key: value for key, value in given.items() if value is not None}
-    for key in ("event_id", "supersede", "subject"):
+    for key in ("event_id", "supersede", "subject", "group"):
         if type(given.get(key)) is int:
             given[key] = str(given[key])
     if "body_base64" in given:
@@ -88,6 +106,8 @@ def from_json(document: object, defaults: Mapping[str, Any]) -> ValidEnvelope:
         from pydantic_core import to_json
 
         given["body"] = to_json(given["body"])
+    if "at" in given or "delay" in given:
+        given = {"at": None, "delay": None, **given}  # Either replaces both defaults.
     return validate({**defaults, **given})
 
 

@@ -12,7 +12,7 @@ from pydantic_core import core_schema as schema
 
 from dingbus.model import limits
 from dingbus.model.names import check_identifier, check_name, check_source
-from dingbus.model.times import parse_positive_duration
+from dingbus.model.times import parse_duration, parse_expiry, parse_storable_time
 from dingbus.model.validation import invalid, lowered
 
 
@@ -28,6 +28,10 @@ def _optional(kind: schema.CoreSchema) -> schema.TypedDictField:
     return schema.typed_dict_field(kind, required=False)
 
 
+def _parsed(parse: Callable[[object], object]) -> schema.TypedDictField:
+    return _optional(schema.nullable_schema(schema.no_info_plain_validator_function(parse)))
+
+
 def _empty_by_default(kind: schema.CoreSchema, empty: object) -> schema.TypedDictField:
     return _optional(schema.with_default_schema(kind, default=empty))
 
@@ -39,9 +43,10 @@ _FIELDS = {
     "subject": _empty_by_default(schema.str_schema(max_length=limits.SUBJECT_CHARACTERS), ""),
     "body": _empty_by_default(schema.bytes_schema(), b""),
     "priority": _optional(_choice("low", "normal", "high")),
-    "expires": _optional(
-        schema.nullable_schema(schema.no_info_plain_validator_function(parse_positive_duration))
-    ),
+    "delay": _parsed(parse_duration),
+    "at": _parsed(parse_storable_time),
+    "expires": _parsed(parse_expiry),
+    "group": _optional(schema.nullable_schema(_text(check_identifier))),
     "supersede": _optional(schema.nullable_schema(_text(check_identifier))),
     "no_wake": _optional(schema.bool_schema()),
     "on_conflict": _optional(_choice("refuse", "keep-first")),

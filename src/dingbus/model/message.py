@@ -10,11 +10,13 @@ from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
 from dingbus.model.text import decode
 from dingbus.model.times import format_time
 
-WAITING = ("held", "unread")
+WAITING = ("scheduled", "held", "unread")
 GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
 
 _FACTS = {
     "no-wake": "waits for the next turn, with no DING",
+    "scheduled": "scheduled for later",
+    "appeared": "its time came",
     "held": "held until it is approved",
     "inherited": "forwarded here from message {}",
     "attempted": "DING started on {}",
@@ -51,6 +53,8 @@ class Message:
     expires_at: datetime | None
     size: int
     body: bytes | None = None
+    appears_at: datetime | None = None  # Only if it was scheduled.
+    group: str | None = None
 
     @property
     def kind(self) -> Literal["event", "mail", "alert"]:
@@ -84,6 +88,8 @@ class Message:
             "created_at": format_time(self.created_at),
             "expires_at": self.expires_at and format_time(self.expires_at),
             "size": self.size,
+            "appears_at": self.appears_at and format_time(self.appears_at),
+            "group": self.group,
         }
         if self.body is not None:
             exact = bodies.to_json(self.body)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 Duration = str | float | timedelta
 
@@ -85,12 +85,24 @@ def parse_time(value: object) -> datetime:
     """An ISO 8601 instant; without an offset it is local time. Raises ValueError."""
     try:
         if not isinstance(value, datetime):
-            value = datetime.fromisoformat(str(value).strip().upper().replace(" UTC", "Z"))
+            text = re.sub(r"(?<=\d)[ T]+(?=\d:)", "T0", str(value).strip().upper())
+            value = datetime.fromisoformat(text.replace(" UTC", "Z"))
         return value.astimezone(UTC)
     except (ValueError, OverflowError) as error:
         is_misspelled = "isoformat" in str(error)
         cause = "write it like 2026-07-31 or 2026-07-31T06:00:00+02:00" if is_misspelled else error
         raise ValueError(f"{value!r} is not a time: {cause}") from None
+
+
+def parse_storable_time(value: object) -> datetime:
+    return check_year(parse_time(value))
+
+
+def parse_expiry(value: object) -> float | datetime:
+    """A duration, or a time."""
+    if isinstance(value, date) or (isinstance(value, str) and re.search(r"\d[-/:]\d", value)):
+        return parse_storable_time(value)
+    return parse_positive_duration(value)
 
 
 def format_time(instant: datetime) -> str:

@@ -16,7 +16,10 @@ from dingbus.store.gate import gate
 # An envelope without these is quicker to check and to store.
 _DEFAULTS = {
     "priority": "normal",
+    "delay": None,
+    "at": None,
     "expires": None,
+    "group": None,
     "supersede": None,
     "no_wake": False,
     "on_conflict": "refuse",

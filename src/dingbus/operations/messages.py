@@ -26,13 +26,16 @@ def ls(
     name: str,
     *,
     unread: bool,
+    scheduled: bool,
     archive: bool,
     everything: bool,
     source: str | None,
     event_id: str | None,
     limit: int | None,
 ) -> Pages[Message]:
-    folders = inbox.choose_folders(unread=unread, archive=archive, everything=everything)
+    folders = inbox.choose_folders(
+        unread=unread, scheduled=scheduled, archived=archive, everything=everything
+    )
     if limit is not None and limit < 0:
         raise InvalidInput("invalid_input", "limit: must not be negative.")
     yield from sweep.step.steps()

@@ -38,7 +38,7 @@ def retire(name: str, successor: str | None, *, warn: Warn = logs.warning) -> St
     retired = yield from recipients.retire.steps(name, successor)
     yield from sweep.finish.steps()
     [counts] = yield from stats.counts.steps([retired.key])
-    if left := counts.held + counts.unread:
+    if left := counts.scheduled + counts.held + counts.unread:
         warn(f"{counted(left, 'message')} will be forwarded once the successor has room.")
     return retired
 

@@ -3,7 +3,7 @@
 Recipients and hosts appear in lower case. Times are milliseconds on Redis's clock.
 """
 
-from dingbus.model import names
+from dingbus.model import limits, names
 
 FORMAT_VERSION = "2"
 MIGRATING_TO_2 = "1-to-2"
@@ -17,7 +17,7 @@ ID_LENGTH, DIGEST_BYTES, NONCE_BYTES = 13, 8, 7
 # Words that are in every record are stored as one character.
 CODES = {
     "held": "h", "unread": "u", "read": "r", "archived": "a", "withdrawn": "w", "superseded": "s",
-    "expired": "e", "forwarded": "f", "unavailable": "x",
+    "scheduled": "t", "expired": "e", "forwarded": "f", "unavailable": "x",
     "queued": "Q", "attempted": "A", "delivered": "D", "failed": "F",
     "high": "0", "normal": "1", "low": "2",
 }  # fmt: skip
@@ -26,6 +26,7 @@ SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", 
 # How many of anything one script takes on, and how many messages one delivery cycle does.
 PAGE = 200
 MOST_IN_A_CYCLE = 1024
+MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
@@ -52,6 +53,8 @@ SOURCES_OF = DATA + "sources-of:"  # + recipient; hash: source -> ids (lua/by_so
 FROM_SOURCE = DATA + "from:"  # + recipient:source; stream whose entry ids are message ids
 THREAD = DATA + "thread:"  # + first id; sorted set of the later ids
 EXPIRY = DATA + "expiry"  # sorted set: waiting id -> deadline
+SCHEDULE = DATA + "schedule:"  # + recipient; sorted set: scheduled id -> when it appears
+SCHEDULES = DATA + "schedules"  # sorted set: recipient -> when to look at its schedule
 SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/supersede.lua)
 
 QUEUE = DATA + "line:"  # + recipient; stream of ids that await a DING

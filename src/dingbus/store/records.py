@@ -53,10 +53,10 @@ def _fields(stored: bytes) -> list[str]:
 def message_from(stored: bytes, body: bytes | None = None) -> Message:
     """`stored` is a record as the scripts return it."""
     (
-        head, _entry, _marks, _history, lag, recipient, thread, deadline, _options,
+        head, _entry, _marks, _history, lag, recipient, thread, deadline, options,
         priority, size, source, _supersede, event_id, subject,
     ) = _fields(stored)  # fmt: skip
-    message_id = head[:ID_LENGTH]
+    message_id, kept = head[:ID_LENGTH], json.loads(options) if options else {}
     return Message(
         message_id,
         recipient,
@@ -72,6 +72,8 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
         from_millis(int(deadline)) if deadline else None,
         int(size),
         body,
+        from_millis(kept["appears_at"]) if "appears_at" in kept else None,
+        kept.get("group"),
     )
 
 

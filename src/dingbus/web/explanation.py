@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from dingbus.health.inboxes import Inbox
 from dingbus.model.message import GONE, Trace
 from dingbus.model.text import counted
+from dingbus.model.times import format_time
 
 
 class Explanation(NamedTuple):
@@ -33,6 +34,10 @@ def about(trace: Trace, inbox: Inbox) -> Explanation:
     if message.state in GONE:
         unavailable = Explanation("fault", "It will not be read", details.get("unavailable", ""))
         return _GONE.get(message.state, unavailable)
+    if message.state == "scheduled" and message.appears_at:
+        return Explanation(
+            "waiting", "Scheduled", f"It appears at {format_time(message.appears_at)}."
+        )
     if message.state == "held":
         reason = f"{inbox.name} approves or declines each message first."
         return Explanation("waiting", "Held for approval", reason, f"dingbus approve {message.id}")

@@ -24,7 +24,7 @@ _MESSAGES_ON_A_PAGE = 50
 _ROWS_ON_A_PAGE = 100
 _NEIGHBOURS_IN_THREAD = 25
 _SLOTS_IN_STRIP = 60
-_STATES = ("unread", browse.FAILED, "held", "read", "archived", "gone")
+_STATES = ("unread", browse.FAILED, "held", "scheduled", "read", "archived", "gone")
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,7 @@ def _contents(bus):
     emit(bus, "ops", "binary", bytes(range(256)), priority="low")
     emit(bus, "ops", "text", "größer\r\n\x1b[31m😀", subject="a\x1fb\n€", priority="high")
     emit(bus, "ops", "deadline", expires=NEVER, no_wake=True)
+    emit(bus, "ops", "later", at="2999-01-01T00:00Z", group="far", supersede="later")
     emit(bus, "resting", "while-paused")
     emit(bus, "hook", "other-host")
     emit(bus, "claude", "admitted")

@@ -24,8 +24,9 @@ message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.command()
 @options.inbox_name
 @click.option("--unread", is_flag=True, help="Only what is unread.")
+@click.option("--scheduled", is_flag=True, help="Only what has yet to appear.")
 @click.option("--archive", is_flag=True, help="Only what is archived.")
-@click.option("--all", "everything", is_flag=True, help="Also what is archived or gone.")
+@click.option("--all", "everything", is_flag=True, help="Also what is scheduled, archived or gone.")
 @click.option("--source", help="Only from this source.")
 @click.option("--event-id", help="Only with this event id.")
 @click.option(

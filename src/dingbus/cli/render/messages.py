@@ -22,7 +22,8 @@ def show_table(listed: Iterable[Message], *, with_recipient: bool = False) -> No
         to = f" to {message.recipient}" if with_recipient else ""
         about = [shorten(message.subject, 200) or "(no subject)"]
         about.append(f"{origin(message)}{to}, id {message.event_id}")
-        age = format_age((now - message.created_at).total_seconds())
+        seconds = (now - (message.appears_at or message.created_at)).total_seconds()
+        age = f"in {format_age(-seconds)}" if message.state == "scheduled" else format_age(seconds)
         rows.append([message.id, [message.state, message.delivery], age, about])
     tables.show(["ID", "STATE", "AGE", "MESSAGE"], rows, wrap=["MESSAGE"])
 
@@ -53,6 +54,8 @@ def _show_head(message: Message) -> None:
             ("Source", message.source),
             ("Event id", message.event_id),
             ("Stored", output.local_time(message.created_at)),
+            ("Appears", message.appears_at and output.local_time(message.appears_at)),
+            ("Group", message.group),
             ("Expires", message.expires_at and output.local_time(message.expires_at)),
             ("Priority", None if message.priority == "normal" else message.priority),
             ("Thread", None if message.thread == message.id else message.thread),

@@ -6,7 +6,6 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
-    JsonValue,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -134,6 +133,15 @@ class Marks(Model):
         return self
 
 
+class Options(Model):
+    """Those that most messages lack. Unknown ones are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    appears_at: Millis | None = None
+    group: Identifier | None = None
+
+
 class Traced(Model):
     """A message without its body."""
 
@@ -151,7 +159,7 @@ class Traced(Model):
     expires_at: Time | None = None
     history: list[HistoryFact]
     marks: Marks | None = None  # Version 1 has none.
-    options: dict[str, JsonValue] | None = None
+    options: Options | None = None
 
     @staticmethod
     def fields_of(record: Record) -> dict[str, Any]:
@@ -172,7 +180,7 @@ class Traced(Model):
             Message(size=size, **{name: getattr(self, name) for name in _MESSAGE_FIELDS}),
             [Fact(fact.what, fact.at, fact.detail or "") for fact in self.history],
             self.marks.model_dump(exclude_none=True) if self.marks else {},
-            self.options or {},
+            self.options.model_dump(exclude_none=True) if self.options else {},
         )
 
 
@@ -199,6 +207,8 @@ class MessageEntry(Traced):
             raise ValueError("A message has either body or body_base64")
         if len(self.content()) > limits.BODY_BYTES:
             raise ValueError(f"The body is over the limit of {limits.BODY_BYTES // 2**20} MiB")
+        if self.state == "scheduled" and not (self.options and self.options.appears_at):
+            raise ValueError("A scheduled message has options.appears_at")
         if self.place_in_line is not None and self.state != "unread":
             raise ValueError("Only an unread message has a place_in_line")
         return self

@@ -8,8 +8,10 @@
 --include folders
 --include supersede
 
+local FOLDERS = {'scheduled', 'held', 'unread', 'read', 'archived', 'gone'}
+
 local page = {}
-for _, id in ipairs(ids_in(ARGV[1], {'held', 'unread', 'read', 'archived', 'gone'}, ARGV[2], K.PAGE)) do
+for _, id in ipairs(ids_in(ARGV[1], FOLDERS, ARGV[2], K.PAGE)) do
   if id > ARGV[3] then break end
   local m = look_up(id)
   page[#page + 1] = {

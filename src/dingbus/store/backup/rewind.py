@@ -30,7 +30,9 @@ def rewind(record: Record, cut: Cut) -> bool:
     seen = [fact.what for fact in record.history]
     is_reopened = message.state in GONE and message.state not in seen
     if is_reopened:
-        message.state = "held" if record.marks.get("withheld") else "unread"
+        is_early = message.appears_at and "appeared" not in seen
+        waits_as = "scheduled" if is_early else "unread"
+        message.state = "held" if record.marks.get("withheld") else waits_as
     if message.state != "unread":
         return False
     if message.delivery == "failed":

@@ -28,6 +28,7 @@ local function file_message(m)
   save(m)
   if m.thread ~= '' then call('ZADD', K.THREAD .. m.thread, 0, m.id) end
   if not is_waiting(m) then return end
+  if m.state == 'scheduled' then add_to_schedule(m) end
   if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
   if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
 end
@@ -38,6 +39,12 @@ local function ask_for_approval(m, to)
   to.has_asked = true
   local is_alone = call('EXISTS', folder_key('held', to.key)) == 0
   if begins_burst('held', to.key, BURST_OF_HELD_MILLIS) or is_alone then owe_alert('held', m) end
+end
+
+-- When the envelope's message is to appear. A delay counts from when it was handed in.
+local function start_of(e)
+  local born = math.min(e.options.born or now, now)
+  return math.max(born + (e.options.delay or 0), e.options.at or 0)
 end
 
 -- Returns the new message's id and lag, or nil if Redis is full.
@@ -54,14 +61,20 @@ local function accept(e)
   local lag = math.floor(last_number / 1000) - now
   if lag == 0 then lag = '' end
   local born = math.min(options.born or now, now)
-  local deadline = options.expires and born + options.expires
+  local start = start_of(e)
+  local deadline = options.expires_at or options.expires and start + options.expires
+  local kept = {appears_at = start > now and start or nil, group = options.group}
   local m = {
     id = id, to = to.key, at = now, state = 'unread', delivery = 'queued', attempts = 0,
     entry = '', marks = {}, history = '', deadline = deadline, priority = e.priority,
     source = e.source, supersede = e.supersede, thread = options.thread or '',
     content = lag .. '\31' .. to.name .. '\31' .. (options.thread or '') .. '\31'
-      .. (deadline or '') .. '\31\31' .. e.content,
+      .. (deadline or '') .. '\31' .. (next(kept) and cjson.encode(kept) or '') .. '\31' .. e.content,
   }
+  if kept.appears_at then
+    m.state = 'scheduled'
+    note(m, 'scheduled')
+  end
   if e.was_held or (to.inbound == 'ask' and not is_alert(e.source)) then
     m.state, m.marks.withheld = 'held', true
     note(m, 'held')
@@ -79,7 +92,7 @@ local function accept(e)
   e.id = nil
 
   if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
-  if to.waiting then to.waiting = to.waiting + 1 end
+  if to.waiting and m.state ~= 'scheduled' then to.waiting = to.waiting + 1 end
   if m.supersede ~= '' then
     supersede(m, born)
     to.waiting = nil

@@ -70,7 +70,11 @@ local function check(e)
   if is_alert(e.source) then return nil end
   if to.inbound == 'refuse' then return {'inbound_refused'} end
   if not allows(to, e.source) then return {'source_not_allowed'} end
-  if is_full(e) then return {'inbox_full', to.max_unread} end
+  if start_of(e) <= now or to.inbound == 'ask' then
+    if is_full(e) then return {'inbox_full', to.max_unread} end
+  elseif call('ZCARD', K.SCHEDULE .. to.key) >= K.MOST_SCHEDULED then
+    return {'schedule_full', K.MOST_SCHEDULED}
+  end
   if is_mail(e.source) and not e.options.forward_of then
     local limit, value = broken_mail_limit(e)
     if limit then return {limit, value} end

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import cache, partial
 from hashlib import blake2b
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.receipt import Receipt
+from dingbus.model.times import to_millis
 from dingbus.store import keys
 from dingbus.store.backend.steps import Script, Steps, Word, operation
 from dingbus.store.gate import replies
@@ -136,9 +138,13 @@ def _arguments(envelopes: Sequence[ValidEnvelope]) -> list[Word]:
 
 
 def _options(envelope: ValidEnvelope) -> str:
-    expires = envelope.get("expires")
+    expires, delay, at = envelope.get("expires"), envelope.get("delay"), envelope.get("at")
     options: dict[str, Any] = {
-        "expires": expires and round(expires * 1000),
+        "expires": isinstance(expires, float | int) and round(expires * 1000),
+        "expires_at": isinstance(expires, datetime) and max(to_millis(expires), 1),
+        "delay": delay and round(delay * 1000),
+        "at": at and to_millis(at),
+        "group": envelope.get("group"),
         "no_wake": envelope.get("no_wake"),
         "keep_first": envelope.get("on_conflict") == "keep-first",
         "born": envelope.get("born"),

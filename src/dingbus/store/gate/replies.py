@@ -41,6 +41,11 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
         "{name} has {detail} unread messages, its limit. "
         "Try again once some are read, or raise its --max-unread.",
     ),
+    "schedule_full": (
+        TryAgain,
+        "{name} has {detail} scheduled messages, the limit. Try again once some have appeared, "
+        "or withdraw some of `dingbus ls {name} --scheduled`.",
+    ),
     "mail_repeated": (
         TryAgain,
         "The same text went to {name} less than {detail} s ago (--mail-repeat-gap). "
@@ -53,7 +58,7 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
     ),
     "mail_backlog": (
         TryAgain,
-        "{name} has {detail} unread messages from this sender (--max-mail-unread). "
+        "{name} has {detail} unread or scheduled messages from this sender (--max-mail-unread). "
         "Wait until it has read some.",
     ),
     "thread_too_long": (

@@ -22,7 +22,7 @@ end
 
 function actions.archive()
   if m.state == 'held' then return 'wrong_state' end
-  if m.state == 'unread' or m.state == 'read' then move(m, 'archived') end
+  if is_waiting(m) or m.state == 'read' then move(m, 'archived') end
 end
 
 function actions.withdraw()
@@ -40,10 +40,8 @@ function actions.approve()
   if m.state ~= 'held' then return not m.marks.approved and 'wrong_state' or nil end
   local born = m.supersede ~= '' and (born_of(m) or m.at)
   m.marks.withheld, m.marks.approved = nil, true
-  if not m.marks.no_wake then enqueue(m) end
-  move(m, 'unread', nil, 'approved')
+  if (appears_at(m) or 0) > now then move(m, 'scheduled', nil, 'approved') else make_unread(m, 'approved') end
   if born then supersede(m, born) end
-  if m.entry ~= '' then mark_due(to) end
 end
 
 function actions.decline()

@@ -24,15 +24,15 @@ from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
 OPEN_FOLDERS = ("held", "unread", "read")
-ALL_FOLDERS = (*OPEN_FOLDERS, "archived", "gone")
+ALL_FOLDERS = ("scheduled", *OPEN_FOLDERS, "archived", "gone")
 
 
-def choose_folders(*, unread: bool, archive: bool, everything: bool) -> Sequence[str]:
-    if unread + archive + everything > 1:
-        raise InvalidInput("invalid_input", "Choose one of unread, archive and all.")
-    if unread or archive:
-        return ["unread" if unread else "archived"]
-    return ALL_FOLDERS if everything else OPEN_FOLDERS
+def choose_folders(*, everything: bool, **only: bool) -> Sequence[str]:
+    """`only` has a flag for each folder that can be listed alone."""
+    chosen = [name for name, is_chosen in only.items() if is_chosen]
+    if len(chosen) + everything > 1:
+        raise InvalidInput("invalid_input", "Choose one of unread, scheduled, archive and all.")
+    return chosen or (ALL_FOLDERS if everything else OPEN_FOLDERS)
 
 
 @paged_operation
@@ -90,7 +90,11 @@ def page_of(
         "deliverable": deliverable,
         **({} if source is None else {"source": source}),
     }
-    if not (reply := (yield from script("inbox/list", name_key(name), json.dumps(query)))):
+    while (
+        reply := (yield from script("inbox/list", name_key(name), json.dumps(query)))
+    ) == b"again":
+        pass
+    if not reply:
         raise (yield from directory.unknown.steps(name))
     return reply[0].decode(), list(map(records.message_from, reply[1]))
 

@@ -4,12 +4,13 @@
 -- ARGV: recipient, query as JSON: folders, cursor, limit, and optionally source, newest_first,
 --       deliverable (leave out, and close, what the recipient no longer accepts).
 -- Returns false for an unknown recipient, else {cursor, {records}}. A page can be short
--- or empty; the cursor is '' only at the end.
+-- or empty; the cursor is '' only at the end. It returns 'again' while messages are appearing.
 --include by_source
 --include state
 
 local to, query = recipient(ARGV[1]), cjson.decode(ARGV[2])
 if not to then return false end
+if let_appear(to.key) then return 'again' end
 
 local wanted, in_folders, limit = {}, 0, math.min(query.limit, K.PAGE)
 for _, folder in ipairs(query.folders) do

@@ -3,13 +3,17 @@
 --
 -- ARGV: recipient, invocation, latest time of creation ('' for any), most messages in all,
 --       characters still free, how many the earlier steps gave.
--- Returns {all of the invocation's ids as one string, characters still free, 1 if more may follow}.
+-- Returns {all of the invocation's ids as one string, characters still free, 1 if more may follow},
+-- or 'again' while messages are appearing.
 --include inbox/notices
 
 local REMEMBERED_MILLIS = 7 * 86400000
 
 local to, invocation, given = recipient(ARGV[1]), ARGV[2], tonumber(ARGV[6])
 local memory = K.INVOCATION .. to.key .. ':' .. invocation
+
+if let_appear(to.key) then return 'again' end
+budget = BUDGET
 
 local earlier = call('GET', memory)
 if earlier and select(2, earlier:gsub('%x+', '')) ~= given then return {earlier, 0, 0} end

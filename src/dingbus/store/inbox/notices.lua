@@ -39,7 +39,7 @@ local function take_notices(to, turn)
     for _, id in ipairs(ids) do
       if not has_budget() then return taken, true end
       local m = load(id)
-      if not is_recent(m.at, now - turn.started_at) and still_deliverable(m, to) then
+      if not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
         local length = turn.length_of(m, turn.room)
         -- The first is admitted whatever its length, or a long message would never come.
         if length <= turn.room or (#taken == 0 and not turn.has_some) then

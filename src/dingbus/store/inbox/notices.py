@@ -34,8 +34,9 @@ def take(
     room, has_more = min(max_chars, 2**50), True
     while has_more:
         arguments = (name_key(name), invocation, latest, limit, room, len(ids))
-        listed, room, has_more = yield from script("inbox/next", *arguments)
-        ids = listed.split()
+        if (reply := (yield from script("inbox/next", *arguments))) != b"again":
+            listed, room, has_more = reply
+            ids = listed.split()
     messages = yield from inbox.with_bodies.steps((yield from inbox.fetch.steps(ids)))
     if messages:
         _cut(messages[0], max_chars)

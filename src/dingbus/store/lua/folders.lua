@@ -1,9 +1,9 @@
--- Each message is in one folder of its recipient: held, unread, read, archived or gone.
+-- Each message is in one folder of its recipient: scheduled, held, unread, read, archived or gone.
 -- A folder is a sorted set with equal scores, so ids sort as text, which is by age.
 -- In the unread folder the priority's rank comes before the id, for `next`.
 --include message
 
-local OWN_FOLDER = {held = true, unread = true, read = true, archived = true}
+local OWN_FOLDER = {scheduled = true, held = true, unread = true, read = true, archived = true}
 
 local function folder_of(state) return OWN_FOLDER[state] and state or 'gone' end
 local function folder_key(folder, to) return K.FOLDER .. folder .. ':' .. to end

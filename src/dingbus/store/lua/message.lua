@@ -55,6 +55,14 @@ local function look_up_all(ids)
   return found
 end
 
+local function options_of(m)
+  if not m.options then
+    local json = m.content:match('^' .. ('[^\31]*\31'):rep(4) .. '([^\31]*)')
+    m.options = json == '' and {} or cjson.decode(json)
+  end
+  return m.options
+end
+
 local function state_of(m)
   return CODE[m.state] .. CODE[m.delivery] .. m.attempts .. '\31' .. m.entry .. '\31'
     .. (next(m.marks) and cjson.encode(m.marks) or '') .. '\31' .. m.history
@@ -90,8 +98,10 @@ local function last_fact(m)
   return WORD[what] or what or 'stored', m.at + (offset or 0), detail
 end
 
--- From when its age counts, for stranded mail.
+-- From when its age counts.
 local function waiting_since(m) return m.marks.waiting_since or m.at end
 
-local function is_waiting(m) return m.state == 'unread' or m.state == 'held' end
+local WAITING = {scheduled = true, held = true, unread = true}
+
+local function is_waiting(m) return WAITING[m.state] == true end
 local function is_past_deadline(m) return m.deadline and m.deadline <= now and is_waiting(m) end

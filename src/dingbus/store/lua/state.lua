@@ -2,6 +2,7 @@
 --include delivery/failing
 --include folders
 --include queue
+--include schedule
 --include supersede
 
 local function stop_waiting(m)
@@ -17,8 +18,11 @@ end
 
 -- `fact` is what the history calls the change, where that is not the state's own name.
 local function move(m, state, detail, fact)
-  if is_waiting(m) and m.supersede ~= '' then drop_key(m) end
-  if is_waiting(m) and state ~= 'unread' then stop_waiting(m) end
+  local keeps_key = m.state == 'scheduled' and state == 'unread'
+  if is_waiting(m) and m.supersede ~= '' and not keeps_key then drop_key(m) end
+  if is_waiting(m) and not WAITING[state] then stop_waiting(m) end
+  if m.state == 'scheduled' then remove_from_schedule(m) end
+  if state == 'scheduled' then add_to_schedule(m) end
   call('ZREM', place_of(m))
   m.state = state
   local folder, member = place_of(m)
@@ -42,8 +46,31 @@ local function apply_deadline(m)
   return m
 end
 
--- Every script loads through here, so nothing acts on a message whose time has passed.
-local function load(id) return apply_deadline(look_up(id)) end
+local function make_unread(m, fact)
+  if not m.marks.no_wake then
+    enqueue(m)
+    mark_due(recipient(m.to))
+  end
+  move(m, 'unread', nil, fact)
+end
+
+-- Every script loads through here, so each sees a message as its times say that it is.
+local function load(id)
+  local m = apply_deadline(look_up(id))
+  if m and m.state == 'scheduled' and appears_at(m) <= now then
+    m.marks.waiting_since = appears_at(m)
+    make_unread(m, 'appeared')
+  end
+  return m
+end
+
+-- A page of one recipient's scheduled messages whose time has come. Returns whether more have.
+local function let_appear(key)
+  if tonumber(call('ZSCORE', K.SCHEDULES, key) or now + 1) > now then return false end
+  local more = each_due(K.SCHEDULE .. key, load)
+  plan_schedule(key)
+  return more
+end
 
 local function expire(id)
   call('ZREM', K.EXPIRY, id)
@@ -58,7 +85,7 @@ local function supersede(m, born)
     local rival = id and load(id)
     if rival and is_waiting(rival) then
       if rival_born > born then return move(m, 'superseded', rival.id) end
-      if m.state == 'unread' or state == 'held' then move(rival, 'superseded', m.id) end
+      if m.state ~= 'held' or state == 'held' then move(rival, 'superseded', m.id) end
     end
   end
   hold_key(m, born)

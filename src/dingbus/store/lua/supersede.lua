@@ -1,9 +1,9 @@
--- The index of supersede keys. A key has one unread holder at most, and one held. Each is kept with
--- the time at which it was handed in.
+-- The index of supersede keys. A key has at most one holder that is held, and one that is unread or
+-- scheduled. Each is kept with the time at which it was handed in.
 --include message
 
 local function supersede_field(m, state)
-  return CODE[state] .. '\31' .. m.source .. '\31' .. m.supersede
+  return CODE[state == 'held' and state or 'unread'] .. '\31' .. m.source .. '\31' .. m.supersede
 end
 
 -- The id and the time of the message in `state` that holds the key of `m`.

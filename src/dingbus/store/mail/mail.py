@@ -73,7 +73,11 @@ def _must_wait(receipt: Receipt) -> Steps[bool]:
 
 def summary_of(receipt: Receipt) -> str:
     """One line for awaited mail. Mail that will not be read is never called delivered."""
-    fate = receipt.state if receipt.state in (*GONE, "purged") else receipt.delivery or "queued"
+    fate = (
+        receipt.state
+        if receipt.state in (*GONE, "purged", "scheduled")
+        else receipt.delivery or "queued"
+    )
     repeat = " (it had been sent before)" if receipt.outcome == "deduplicated" else ""
     return f"{fate} {receipt.message_id} for {receipt.recipient}{repeat}"
 

@@ -23,7 +23,7 @@ local function step()
     if m and is_waiting(m) then make_unavailable(m, ARGV[index + 1]) end
   end
 
-  local ids, to_forward = is_retired and ids_in(to.key, {'held', 'unread'}, '', K.PAGE) or {}, {}
+  local ids, to_forward = is_retired and ids_in(to.key, {'scheduled', 'held', 'unread'}, '', K.PAGE) or {}, {}
   if #ids == 0 then
     call('SREM', K.RETIRING, ARGV[1])
     return 'empty'

@@ -64,7 +64,7 @@ def _forward(found: list[Record], successor: str) -> Steps[dict[str, gate.Outcom
 
 
 def _copy(record: Record, body: bytes, successor: str) -> ValidEnvelope:
-    message, deadline = record.message, record.message.expires_at
+    message = record.message
     return {
         "recipient": successor,
         "source": message.source,
@@ -72,7 +72,9 @@ def _copy(record: Record, body: bytes, successor: str) -> ValidEnvelope:
         "subject": message.subject,
         "body": body,
         "priority": message.priority,
-        "expires": (deadline - message.created_at).total_seconds() if deadline else None,
+        "expires": message.expires_at,
+        "at": message.appears_at,
+        "group": message.group,
         "supersede": record.supersede,
         "no_wake": not record.asks_for_ding,
         "born": to_millis(message.created_at),

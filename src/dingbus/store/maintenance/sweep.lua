@@ -1,9 +1,11 @@
 #!lua flags=allow-oom
--- One step of what time alone makes due: deadlines, stranded mail, reminders and watermarks. It
--- also reports the work that others left unfinished, and writes nothing when there is none.
+-- One step of what time alone makes due: scheduled messages, deadlines, stranded mail, reminders
+-- and watermarks. It also reports the work that others left unfinished, and writes nothing when
+-- there is none.
 --
 -- Returns {1 if more is due, {cause, record, ...} of some pending alerts, {retiring recipients}}.
 --include guard
+--include maintenance/appearances
 --include agents/reminders
 --include maintenance/stranded
 --include delivery/watermark
@@ -72,7 +74,8 @@ local function remind_and_plan(to) return remind(to) and now + first_gap(to) end
 
 watch_everybody()
 fold_old_counts()
-local more = expire_due()
+local more = let_all_appear()
+  or expire_due()
   or look_at_each_due(K.WATCH, watch, patience_of)
   or look_at_each_due(K.REMINDERS, remind_and_plan, first_gap)
   or catch_up_with_watermarks()

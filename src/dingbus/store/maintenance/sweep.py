@@ -30,6 +30,13 @@ def finish() -> Steps[None]:
         pass
 
 
+@operation
+def let_appear() -> Steps[None]:
+    """Only the scheduled messages whose time has come, which cannot wait a second."""
+    while (yield from script("maintenance/appear")):
+        pass
+
+
 def _sweep() -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
     more, pending, retiring = yield from script("maintenance/sweep")
     return bool(more), pairs(pending), retiring

@@ -8,5 +8,6 @@ local function counts_of(to)
   end
   counts[6] = call('ZCARD', K.FAILED .. to)
   counts[7] = counts[1] + counts[2] > 0 and waiting_since(look_up(oldest_waiting(to))) or 0
+  counts[8] = call('ZCARD', folder_key('scheduled', to))
   return counts
 end

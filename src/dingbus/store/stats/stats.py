@@ -45,6 +45,7 @@ class Counts:
     gone: int
     failed: int
     oldest_waiting_at: datetime | None
+    scheduled: int
 
     def to_json(self) -> dict[str, Any]:
         oldest = self.oldest_waiting_at
@@ -69,8 +70,8 @@ class Progress:
 def counts(names: Sequence[str]) -> Steps[list[Counts]]:
     rows = yield from _each("stats/counts", names)
     return [
-        Counts(held, unread, read, archived, gone, failed, from_millis(oldest) if oldest else None)
-        for held, unread, read, archived, gone, failed, oldest in rows
+        Counts(held, unread, read, archived, gone, failed, from_millis(at) if at else None, later)
+        for held, unread, read, archived, gone, failed, at, later in rows
     ]
 
 
