@@ -16,6 +16,7 @@ from harness import ROOT
 
 TOPICS = (
     *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
+    "scheduled",
     *("scale", "memory", "streams", "migration", "sources", "webhooks", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")
