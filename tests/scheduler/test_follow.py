@@ -8,10 +8,12 @@ from dingbus import settings
 from dingbus.model import limits
 from dingbus.model.source import Source
 from dingbus.scheduler.events import Event, Output
-from dingbus.scheduler.follow.lines import Lines
+from dingbus.scheduler.follower import follow
 from dingbus.scheduler.lease import HeldLease
+from dingbus.scheduler.lines import Lines
 from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
+from dingbus.store import keys
 from dingbus.store.recipients import recipients
 from dingbus.store.sources import declarations, leases
 from tests.harness import is_running, json_lines, kill_tree, until
@@ -128,6 +130,49 @@ def test_a_crash_loop_parks_it_with_one_alert(user, bus, store, tmp_path):
     [alert] = bodies(bus, "boss")
     assert b"no token" in alert
     assert b"dingbus source resume 'my feed'" in alert
+
+
+def test_with_restart_on_failure_exit_0_finishes_it_until_it_is_resumed(user, bus, store):
+    def finishes(runs):
+        until(lambda: len(outcomes(bus, "job")) == runs and status(bus, "job").state == "finished")
+
+    script = 'echo "[$DINGBUS_LAST_SUCCESS]"; test -e tried || { touch tried; exit 1; }'
+    declaration = ["job", "--to", "ops", "--follow", "--restart", "on-failure"]
+    user("source", "add", *declaration, "--", "sh", "-c", script)
+    worker = user.start_worker()
+    finishes(2)
+    assert outcomes(bus, "job") == [("failed", 1), ("finished", 1)]
+    again = user("source", "add", *declaration, "--json", "--", "sh", "-c", script).json
+    assert (again["outcome"], again["state"]) == ("unchanged", "finished")
+    user("source", "resume", "job")
+    finishes(3)
+    assert bodies(bus, "ops") == [b"[]", b"[]", f"[{again['last_success']}]".encode()]
+    user("source", "add", *declaration, "--", "true")
+    finishes(4)
+
+    worker.terminate()
+    worker.wait()
+    assert [each for each in bus.status().findings if "job" in each.message] == []
+
+
+def test_exit_0_in_answer_to_sigterm_does_not_finish_it(user, bus):
+    command = "trap 'exit 0' TERM; echo started; sleep 600 & wait"
+    bus.add_source("job", to="ops", follow=True, restart="on-failure", command=command)
+    worker = user.start_worker()
+    until(lambda: bus.ls("ops"))
+    worker.terminate()
+    worker.wait()
+    assert (outcomes(bus, "job"), status(bus, "job").state) == ([("stopped", 1)], "late")
+
+
+def test_a_worker_killed_as_it_finishes_does_not_bring_it_back(server, bus, store):
+    bus.add_source("job", to="ops", follow=True, restart="on-failure", command="true")
+    [lease] = leases.take(store, "here", "followed", room=1)
+    follow(HeldLease(store, lease))
+    server.client.hset(keys.SOURCE_STATE + "job", mapping={"lease_until": 1, "doubted": 1})
+    server.client.zadd(keys.FOLLOWED + "here", {"job": 1})
+    assert leases.take(store, "here", "followed", room=1) == []
+    assert status(bus, "job").state == "finished"
 
 
 def test_lines_outlast_an_outage_and_a_kill_and_keep_their_order(server, user, bus, tmp_path):

@@ -13,7 +13,9 @@ CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
     **ingress_checks.CHECKS,
     **mail_checks.CHECKS,
 }
-_OF_A_SOURCE = ("name", "host", "state", "detail", "last_slot", "next_slot", "last_outcome")
+_OF_A_SOURCE = (
+    "name", "host", "state", "detail", "last_slot", "next_slot", "last_success", "last_outcome",
+)  # fmt: skip
 
 
 def find(snapshot: Snapshot) -> list[Finding]:

@@ -18,7 +18,7 @@ from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
 from dingbus.store.stats import heartbeats
 
-_AT_REST = ("paused", "stopped", "parked")
+_AT_REST = ("paused", "stopped", "parked", "finished")
 
 
 @dataclass(frozen=True)

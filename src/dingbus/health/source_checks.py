@@ -15,7 +15,7 @@ def faulty_sources(snapshot: Snapshot) -> Iterator[Finding]:
             cause, fix, command = _diagnosis(status, snapshot)
             message = f"Source {name} is {status.state}: {cause}"
             yield Finding("sources", "fault", message, fix, command, source=name)
-        elif not status.source.paused:
+        elif not status.is_off:
             for what, fix, command in _warnings(status):
                 yield Finding(
                     "sources", "warning", f"Source {name} {what}", fix, command, source=name
@@ -50,7 +50,8 @@ def _warnings(status: Status) -> Iterator[tuple[str, str, str]]:
     ):
         what = f"did not succeed in its last run: {last.detail}"
         yield what, "The next run that succeeds clears this. See:", f"dingbus source history {name}"
-    if last.outcome == "deduplicated" and last.slot <= status.ran_ahead_until:
+    ran_early = last.slot <= status.ran_ahead_until and not status.source.each_line
+    if last.outcome == "deduplicated" and ran_early:
         yield (
             "made no event for its last slot, which it had run early while Redis's clock was "
             "ahead.",

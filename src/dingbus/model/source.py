@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -19,8 +19,9 @@ from pydantic import (
 )
 
 from dingbus.model import limits
+from dingbus.model.envelope import Priority, ValidEnvelope
 from dingbus.model.names import check_identifier, check_source
-from dingbus.model.recipient import AnyCase, Host, Identifier, Name
+from dingbus.model.recipient import AnyCase, Host, Identifier, Name, Seconds
 from dingbus.model.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
 from dingbus.model.times import (
     check_year,
@@ -35,7 +36,10 @@ from dingbus.model.times import (
 from dingbus.model.validation import checked, invalid, listed
 
 _PLACEHOLDER = re.compile(r"\{(slot|date)\}")
-_RECURRING_ONLY = ("tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty")
+_RECURRING_ONLY = (
+    "tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty", "each_line",
+)  # fmt: skip
+_MESSAGE_OPTIONS = {"supersede", "priority", "expires", "no_wake"}
 
 
 def _whole_seconds(value: object) -> float:
@@ -95,6 +99,12 @@ class SourceOptions(BaseModel):
     since: Annotated[datetime, BeforeValidator(check_start)] | None = None
     timeout: Annotated[float, BeforeValidator(parse_timeout)] = 600
     skip_empty: bool = False
+    each_line: bool = False
+    restart: Annotated[Literal["always", "on-failure"], AnyCase] = "always"
+    supersede: Identifier | None = None
+    priority: Annotated[Priority, AnyCase] = "normal"
+    expires: Seconds | None = None
+    no_wake: bool = False
 
     @field_validator("cron")
     @classmethod
@@ -125,6 +135,20 @@ class SourceOptions(BaseModel):
         if skip_empty and not info.data.get("command", True):
             raise ValueError("would skip every slot of a source with no command; leave it out")
         return skip_empty
+
+    @field_validator("each_line")
+    @classmethod
+    def _has_lines_to_read(cls, each_line: bool, info: ValidationInfo) -> bool:
+        if each_line and not info.data.get("command", True):
+            raise ValueError("needs a command, whose lines are the events")
+        return each_line
+
+    @field_validator("restart")
+    @classmethod
+    def _has_something_to_restart(cls, restart: str, info: ValidationInfo) -> str:
+        if restart != "always" and not info.data.get("follow", True):
+            raise ValueError("is for long-running sources; add follow, or leave it out")
+        return restart
 
     @field_validator("event_id")
     @classmethod
@@ -160,6 +184,18 @@ class Source(SourceOptions):
         if self.every:
             return f"every {format_duration(self.every)}"
         return f"{self.cron} {self.tz}" if self.cron else "follow"
+
+    @property
+    def summary(self) -> str:
+        """How it runs, in words."""
+        if self.restart == "on-failure":
+            return f"{self.timing}, restart on failure"
+        return f"{self.timing}, each line" if self.each_line else self.timing
+
+    def envelope(self) -> ValidEnvelope:
+        """What the envelopes of all its events have in common."""
+        options = self.model_dump(include=_MESSAGE_OPTIONS, exclude_defaults=True)
+        return cast(ValidEnvelope, {"source": self.name, "on_conflict": "keep-first", **options})
 
     def event_id_for(self, slot: int) -> str:
         values = {"slot": slot_text(slot), "date": str(self.schedule.local(slot).date())}

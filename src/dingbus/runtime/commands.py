@@ -61,20 +61,27 @@ def run(
     timeout: float,
     stdin: Iterable[bytes] = (),
     output_limit: int = 0,
+    on_output: Callable[[bytes], None] | None = None,
     is_cancelled: Callable[[], bool] = lambda: False,
+    clock: Callable[[], float] = time.monotonic,
 ) -> Finished:
-    """Run to the end or the time-out, keeping at most `output_limit` bytes of output."""
-    deadline = time.monotonic() + timeout
+    """Run to the end or the time-out, keeping at most `output_limit` bytes of output.
+
+    With `on_output` none is kept: all of it goes there as it comes.
+    """
+    deadline = clock() + timeout
 
     def has_time() -> bool:
-        return time.monotonic() < deadline and not is_cancelled()
+        return clock() < deadline and not is_cancelled()
 
-    stdout = subprocess.PIPE if output_limit else subprocess.DEVNULL
+    stdout = subprocess.PIPE if output_limit or on_output else subprocess.DEVNULL
     output = bytearray()
     with started(command, env=env, stdout=stdout) as process:
         pipes = Pipes(process, stdin)
         for chunk in pipes.until_exit(has_time):
-            if len(output) <= output_limit:
+            if on_output:
+                on_output(chunk)
+            elif len(output) <= output_limit:
                 output += chunk
         status = process.returncode
         if status is not None and pipes.is_output_open:

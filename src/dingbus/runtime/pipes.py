@@ -44,14 +44,14 @@ class Pipes:
         return bool(self._process.stdout and not self._process.stdout.closed)
 
     def until_exit(self, has_time: Callable[[], bool] = lambda: True) -> Iterator[bytes]:
-        while self.are_open and has_time():
-            if self._process.poll() is not None:
-                yield from self._after_exit(has_time)
-                return
+        while self.are_open and self._process.poll() is None and has_time():
             yield from self.pump(0.05)
         while self._process.poll() is None and has_time():
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(0.05)
+        # Even with no time left: a slow reader must not lose the end of a command that finished.
+        if self._process.returncode is not None:
+            yield from self._after_exit(has_time)
 
     def pump(self, timeout: float, most_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:
         """Serve each pipe that is ready, once. Gives what came on standard output."""

@@ -30,7 +30,7 @@ class LateWatch:
         known, self._alert_at = self._alert_at, {}
         late_by_host: dict[str, list[Status]] = defaultdict(list)
         for status in sources.statuses(self._store):
-            if not status.source.paused:
+            if not status.is_off:
                 self._tell_of_retirements(status)
             if status.state == "late":
                 late_by_host[status.source.host].append(status)

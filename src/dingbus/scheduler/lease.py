@@ -3,12 +3,14 @@
 import math
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from dingbus import logs
 from dingbus.errors import TryAgain
-from dingbus.runtime import signals
+from dingbus.model.source import slot_text
+from dingbus.runtime import commands, signals
 from dingbus.runtime.progress import Activity
 from dingbus.store.backend.store import Store
 from dingbus.store.sources import leases
@@ -31,8 +33,11 @@ class HeldLease:
         self.lease = lease
         self.source = lease.source
         self.retired = {name.lower() for name in lease.retired}
+        self.template = lease.source.envelope()
+        self.last_success = lease.state.last_success
         self.cancelled = threading.Event()
         self.waiting = ""  # Why it cannot go on; the runner passes this to `source ls`.
+        self._seconds_waited = 0.0
         self._outage = logs.Outage(f"source {self.source.name}")
         longest_run = math.inf if self.source.follow else self.source.timeout
         self.activity = Activity(f"source {self.source.name}", longest_run + SECONDS_OF_PATIENCE)
@@ -47,6 +52,7 @@ class HeldLease:
         """Repeat `action` through temporary refusals, until this holder is told to stop."""
         while True:
             self.activity.moved()
+            began = time.monotonic()
             try:
                 result = action()
             except TryAgain as refusal:
@@ -54,10 +60,19 @@ class HeldLease:
                 self.waiting = refusal.message
                 if signals.is_stopping() or self.cancelled.wait(_SECONDS_BETWEEN_RETRIES):
                     raise Interrupted from refusal
+                self._seconds_waited += time.monotonic() - began
             else:
                 self._outage.over()
                 self.waiting = ""
                 return result
+
+    def running_time(self) -> float:
+        """A clock that stands still while the source is blocked: that is not its command's time."""
+        return time.monotonic() - self._seconds_waited
+
+    def environment(self, **variables: str) -> dict[str, str]:
+        variables["DINGBUS_LAST_SUCCESS"] = slot_text(at) if (at := self.last_success) else ""
+        return self.persist(lambda: commands.environment(self.store, variables))
 
     def now(self) -> int:
         return self.persist(self.store.now)

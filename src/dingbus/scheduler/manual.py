@@ -22,7 +22,7 @@ def run_now(store: Store, name: str) -> Record:
         raise InvalidInput(
             "invalid_input",
             f"{name} is long-running, so it has no single run. "
-            "`dingbus source resume` starts it if it is paused or parked.",
+            "`dingbus source resume` starts it if it is paused, parked or finished.",
         )
     if source.host == settings.host() and not heartbeats.is_alive(store, "worker", source.host):
         logs.configure()

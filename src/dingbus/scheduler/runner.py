@@ -10,7 +10,7 @@ from dingbus.errors import DingbusError
 from dingbus.runtime import signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.runtime.progress import Activity
-from dingbus.scheduler.follow.follower import follow
+from dingbus.scheduler.follower import follow
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.scheduler.tick import tick
 from dingbus.store.backend.store import Store

@@ -8,20 +8,17 @@ from dataclasses import replace
 
 from dingbus import logs
 from dingbus.errors import DingbusError, RedisAway
-from dingbus.model import limits
 from dingbus.model.receipt import Receipt
-from dingbus.model.source import manual_event_id, slot_text
-from dingbus.model.text import counted, shorten
-from dingbus.runtime import commands, signals
-from dingbus.runtime.commands import Finished
-from dingbus.scheduler import catch_up, events
+from dingbus.model.source import manual_event_id
+from dingbus.model.text import counted
+from dingbus.runtime import signals
+from dingbus.scheduler import catch_up, runs
 from dingbus.scheduler.catch_up import Slot
 from dingbus.scheduler.events import Event, Output
-from dingbus.scheduler.lease import HeldLease, Interrupted
+from dingbus.scheduler.lease import HeldLease
+from dingbus.scheduler.poll import poll
 from dingbus.store.gate import gate
-from dingbus.store.sources.state import Outcome, Record
-
-_NO_COMMAND = Finished(0, b"", False, "")
+from dingbus.store.sources.state import Fields, Outcome, Record
 
 
 def tick(held: HeldLease) -> None:
@@ -30,7 +27,7 @@ def tick(held: HeldLease) -> None:
         _finish(held, Slot(state.begun, state.missed))
     if state.asked:
         event_id = manual_event_id(state.asked)
-        held.advance({"asked": None}, _fire(held, state.asked, event_id, "manual"))
+        _fire(held, Record(state.asked, "manual", 0, event_id=event_id), then={"asked": None})
     elif not held.source.paused:
         _catch_up(held)
 
@@ -61,54 +58,54 @@ def _catch_up(held: HeldLease) -> None:
 def _finish(held: HeldLease, slot: Slot) -> None:
     source = held.source
     says_missed = slot.missed and source.catch_up == "latest"
-    record = _fire(
-        held,
-        slot.at,
-        source.event_id_for(slot.at),
-        "caught_up" if slot.missed else "on_time",
-        f"{counted(slot.missed, 'slot')} missed" if says_missed else "",
-    )
-    held.advance({"begun": None, "missed": None}, record)
+    remark = f"{counted(slot.missed, 'slot')} missed" if says_missed else ""
+    outcome: Outcome = "caught_up" if slot.missed else "on_time"
+    record = Record(slot.at, outcome, 0, remark, event_id=source.event_id_for(slot.at))
+    _fire(held, record, then={"begun": None, "missed": None})
 
 
-def _fire(held: HeldLease, slot: int, event_id: str, outcome: Outcome, remark: str = "") -> Record:
-    record = _make_event(held, Record(slot, outcome, 0, remark, event_id=event_id))
+def _fire(held: HeldLease, record: Record, *, then: Fields) -> None:
+    record = (poll if held.source.each_line else _make_event)(held, record)
     say = logs.warning if record.outcome in ("failed", "refused") else logs.info
-    say("source ran", source=held.source.name, event=event_id, outcome=record.outcome)
-    return replace(record, at=held.now())
+    say("source ran", source=held.source.name, event=record.event_id, outcome=record.outcome)
+    # Only now, with all its output stored, may the next run start from this one.
+    fields = {**then, "last_success": held.last_success or None}
+    held.advance(fields, replace(record, at=held.now()))
 
 
 def _make_event(held: HeldLease, record: Record) -> Record:
-    source, event_id = held.source, str(record.event_id)
-    if source.command and (known := held.persist(lambda: _known(held, event_id))):
+    source = held.source
+    if source.command and (known := held.persist(lambda: _known(held, str(record.event_id)))):
         return _deduplicated(record, known)
-    finished = _run_command(held, record.slot)
+    finished = runs.run(held, record.slot)
     if finished.status != 0:
-        detail = _joined(f"failed: {finished.describe()}", record.detail)
-        record = replace(record, outcome="failed", detail=detail)
+        record = runs.failed(record, finished)
     elif source.skip_empty and not finished.output.strip():
         return replace(record, outcome="empty")
 
-    remarks = f" ({record.detail})" if record.detail else ""
-    subject = shorten(source.subject or source.name, limits.SUBJECT_CHARACTERS - len(remarks))
-    result = Output(held).emit([Event(event_id, subject + remarks, _body(finished))])
+    event = replace(runs.event(source, record, finished), born=_backdated(held, record.slot))
+    result = Output(held).emit([event])
     record = replace(record, message_ids=[receipt.message_id for receipt in result.receipts])
     if result.refusals:
         return replace(record, outcome="refused", detail=result.refusals[0].message)
     if result.spooled:
-        return replace(record, detail=_joined(record.detail, f"{result.spooled} spooled"))
+        return replace(record, detail=runs.joined(record.detail, f"{result.spooled} spooled"))
     if finished.status == 0 and all(each.outcome == "deduplicated" for each in result.receipts):
         return _deduplicated(record, result.receipts)
     return record
 
 
+def _backdated(held: HeldLease, slot: int) -> int | None:
+    """When an older slot of a catch-up counts as made, so that it does not outlive its use."""
+    if not (held.source.expires and held.source.catch_up == "all"):
+        return None
+    owed = held.source.schedule.newest(slot, held.lease.taken_at, 1)
+    return held.now() - (owed[0] - slot) if owed else None
+
+
 def _deduplicated(record: Record, receipts: list[Receipt]) -> Record:
     message_ids = [receipt.message_id for receipt in receipts]
     return replace(record, outcome="deduplicated", detail="", message_ids=message_ids)
-
-
-def _joined(*remarks: str) -> str:
-    return "; ".join(filter(None, remarks))
 
 
 def _known(held: HeldLease, event_id: str) -> list[Receipt]:
@@ -120,33 +117,3 @@ def _known(held: HeldLease, event_id: str) -> list[Receipt]:
     except DingbusError:  # Only a recipient that lacks the event refuses it.
         return []
     return [receipt for receipt in found if receipt] if all(found) else []
-
-
-def _run_command(held: HeldLease, slot: int) -> Finished:
-    source, variables = held.source, {"DINGBUS_SLOT": slot_text(slot)}
-    if not source.command:
-        return _NO_COMMAND
-    env = held.persist(lambda: commands.environment(held.store, variables))
-    try:
-        finished = commands.run(
-            source.command,
-            env=env,
-            timeout=source.timeout,
-            output_limit=limits.BODY_BYTES,
-            is_cancelled=held.cancelled.is_set,
-        )
-    except OSError as error:
-        return commands.not_started(error)
-    if finished.status is None and held.cancelled.is_set():
-        raise Interrupted
-    return finished
-
-
-def _body(finished: Finished) -> bytes:
-    ending = ""
-    if finished.status != 0:
-        gap = "\n" if finished.output[-1:] not in (b"", b"\n") else ""
-        ending = f"{gap}[dingbus: the command failed: {finished.describe()}]\n"
-        if finished.error_tail:
-            ending += f"[dingbus: the end of its standard error]\n{finished.error_tail}\n"
-    return events.fitted(finished.output, is_cut=finished.is_cut, ending=ending.encode())

@@ -1,7 +1,7 @@
 """Envelopes that wait on disk until the gate can take them."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,14 +55,15 @@ class Spool:
 
     def holds(self, envelope: ValidEnvelope) -> bool:
         """Whether this event already waits for this recipient."""
-        recipient = envelope["recipient"].lower()
         event = envelope["source"], envelope["event_id"]
+        waiting = self.envelopes_for(envelope["recipient"].lower())
+        return any((each["source"], each["event_id"]) == event for each in waiting)
+
+    def envelopes_for(self, recipient: str) -> Iterator[ValidEnvelope]:
+        """What waits for this lower-case name. Damage is left for the drain to report."""
         for batch in self.disk.batches(recipient):
             with suppress(FileNotFoundError, InvalidInput):
-                waiting = map(from_line, self.disk.read(recipient, batch))
-                if any((each["source"], each["event_id"]) == event for each in waiting):
-                    return True
-        return False
+                yield from map(from_line, self.disk.read(recipient, batch))
 
     def keep_refused(self, store: Store, envelope: ValidEnvelope, refusal: DingbusError) -> None:
         """Raises TryAgain if that could not be done, or there is no room."""

@@ -68,6 +68,7 @@ def run_slot(bus, name):
     message_id = emit(bus, source.to[0], event_id, source=name)
     record = Record(slot, "caught_up", lease.taken_at, event_id=event_id, message_ids=[message_id])
     fields = {"last_slot": slot, "next_slot": source.schedule.next(slot), **leases.RELEASED}
+    fields["last_success"] = slot
     assert leases.advance(bus._store, lease, event_id, fields, record, unless_revised=True)
 
 
@@ -123,6 +124,16 @@ def _sources(bus):
     parked = {"crashes": 5, "crashing_since": now, "parked": now, **leases.RELEASED}
     ending = Record(now, "failed", now, "exit 1: tail: cannot open 'log'")
     leases.advance(bus._store, lease, "parks", parked, ending, unless_revised=True)
+    once = {"follow": True, "restart": "on-failure", "command": "true", "host": "elsewhere"}
+    bus.add_source("backfill", to="ops", **once)
+    [lease] = leases.take(bus._store, "elsewhere", "followed", room=1)
+    done = {"finished": now, "last_success": now, **leases.RELEASED}
+    leases.advance(
+        bus._store, lease, "ends", done, Record(now, "finished", now), unless_revised=True
+    )
+    options = {"supersede": "state", "priority": "low", "expires": "1d", "no_wake": True}
+    poller = {"every": "5m", "each_line": True, "command": "true", "host": "elsewhere"}
+    bus.add_source("poller", to="ops", **poller, **options)
 
 
 def _mail(bus):

@@ -23,6 +23,8 @@ from dingbus.store.backend.store import Store
 from dingbus.store.sources import declarations, sources
 from dingbus.store.sources.state import Record
 
+_MESSAGES_SHOWN = 5
+
 
 @click.group()
 def source() -> None:
@@ -36,6 +38,12 @@ def source() -> None:
 @click.option("--tz", metavar="ZONE", help="For --cron and {date}.  [default: UTC]")
 @click.option("--every", metavar="DURATION", help="As 5m, counted from the Unix epoch.")
 @click.option("--follow", is_flag=True, help="Keep CMD running; each line is an event.")
+@click.option(
+    "--restart",
+    type=options.choice("always", "on-failure"),
+    help="With --follow: on-failure lets exit 0 finish it.  [default: always]",
+)
+@click.option("--each-line", is_flag=True, help="Poll: each new line of CMD's output is an event.")
 @click.option("--host", help="The host whose worker runs CMD.  [default: this one]")
 @click.option(
     "--catch-up",
@@ -48,6 +56,12 @@ def source() -> None:
 @click.option("--subject", help="The events' subject.  [default: NAME]")
 @click.option("--timeout", metavar="DURATION", help="For one run of CMD.  [default: 10m]")
 @click.option("--skip-empty", is_flag=True, help="No event when CMD succeeds without output.")
+@click.option("--supersede", metavar="KEY", help="Each event replaces its unread ones with KEY.")
+@click.option(
+    "--priority", type=options.choice("low", "normal", "high"), help="Its messages' priority."
+)
+@click.option("--expires", metavar="DURATION", help="Expire a message still unread after this.")
+@click.option("--no-wake", is_flag=True, help="No DING: its messages wait for the next turn.")
 @options.json_flag
 def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
     """Declare a source. CMD's output is the body; with no CMD the event is a reminder.
@@ -82,7 +96,7 @@ def ls(as_json: bool) -> None:
         ["SOURCE", "STATE", "SLOTS"],
         [
             [
-                [each.source.name, f"  {each.source.timing} on {each.source.host}"],
+                [each.source.name, f"  {each.source.summary} on {each.source.host}"],
                 [each.state, *(["last failed"] if _last_failed(each) else [])],
                 _last_and_next(each),
             ]
@@ -112,7 +126,7 @@ def history(name: str, limit: int | None, as_json: bool) -> None:
     tables.show(
         ["SLOT", "OUTCOME", "MESSAGE", "DETAIL"],
         [
-            [_local(each.slot), each.outcome.replace("_", " "), each.message_ids, _detail(each)]
+            [_local(each.slot), each.outcome.replace("_", " "), _messages(each), _detail(each)]
             for each in records
         ],
         wrap=["DETAIL"],
@@ -127,13 +141,16 @@ def run(name: str, as_json: bool) -> int:
     from dingbus.scheduler.manual import run_now
 
     record = run_now(Store.open(), name)
-    text = " ".join(["ran", f"{name}:", *(record.message_ids or ["no message"])])
+    status = {"failed": 1, "refused": 3}.get(record.outcome, 0)
+    text = " ".join(["ran", f"{name}:", *(_messages(record) or ["no message"])])
+    if record.detail and not status:
+        text += f" ({record.detail})"
     output.report({"source": name, **record.to_json()}, text, as_json=as_json)
-    if record.detail:
+    if status:
         has_more = record.outcome == "failed" and record.message_ids
         hint = f". See `dingbus read {record.message_ids[0]}`." if has_more else ""
         output.warn(record.detail + hint)
-    return {"failed": 1, "refused": 3}.get(record.outcome, 0)
+    return status
 
 
 @source.command()
@@ -150,7 +167,7 @@ def pause(name: str, as_json: bool) -> None:
 @click.argument("name")
 @options.json_flag
 def resume(name: str, as_json: bool) -> None:
-    """Start a paused or parked source again."""
+    """Start a paused, parked or finished source again."""
     store = Store.open()
     declarations.set_paused(store, name, False)
     _report(store, name, "resumed", as_json)
@@ -194,7 +211,7 @@ def describe_differences(found: Differences) -> None:
 def _report(store: Store, name: str, outcome: str, as_json: bool, **more: Any) -> None:
     [status] = sources.statuses(store, name)
     upcoming = f"; next slot {output.local_time(status.next_slot)}" if status.next_slot else ""
-    text = f"{outcome} {name} ({status.source.timing}){upcoming}"
+    text = f"{outcome} {name} ({status.source.summary}){upcoming}"
     output.report({"outcome": outcome, **status.to_json(), **more}, text, as_json=as_json)
     if status.detail and not as_json:
         output.warn(status.detail)
@@ -211,6 +228,11 @@ def _last_and_next(status: sources.Status) -> list[str]:
 
 def _local(slot: int) -> str:
     return output.local_time(from_millis(slot))
+
+
+def _messages(record: Record) -> list[str]:
+    more = ["…"] if record.message_ids[_MESSAGES_SHOWN:] else []
+    return record.message_ids[:_MESSAGES_SHOWN] + more
 
 
 def _detail(record: Record) -> str:

@@ -72,10 +72,12 @@ class SourceState(Model):
     begun: Millis | None = None
     missed: Whole | None = None
     asked: Millis | None = None
+    last_success: Millis | None = None
     crashes: Whole | None = None
     crashing_since: Millis | None = None
     restart_at: Millis | None = None
     parked: Millis | None = None
+    finished: Millis | None = None
 
 
 class SourceRecord(Model):

@@ -15,7 +15,7 @@ from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Stored
 from dingbus.store.sources.state import Fields, Record, State, encode_fields, encode_source, skipped
 
-_FRESH_START = dict.fromkeys(["crashes", "crashing_since", "restart_at", "parked"])
+_FRESH_START = dict.fromkeys(["crashes", "crashing_since", "restart_at", "parked", "finished"])
 
 
 @operation
@@ -86,14 +86,14 @@ def redeclared(
 
 @operation
 def set_paused(name: str, paused: bool) -> Steps[Source]:
-    """Resuming also starts a parked source again."""
+    """Resuming also starts a parked or finished source again."""
 
     found = yield from sources.get.steps(name)
 
     def apply(current: Source | None) -> Source:
         return (current or found.source).model_copy(update={"paused": paused})
 
-    return (yield from _update(name, apply, unparks=not paused))[1]
+    return (yield from _update(name, apply, revives=not paused))[1]
 
 
 @operation
@@ -108,7 +108,7 @@ def remove(name: str) -> Steps[Source]:
 
 
 def _update(
-    name: str, apply: Callable[[Source | None], Source], *, unparks: bool = False
+    name: str, apply: Callable[[Source | None], Source], *, revives: bool = False
 ) -> Steps[tuple[Source | None, Source]]:
     while True:
         stored = next(iter((yield from sources.read.steps(name))), None)
@@ -118,7 +118,7 @@ def _update(
         fields, record = _slots_after_change(
             stored, after, stored.now if stored else (yield from clock())
         )
-        if is_revised or (unparks and stored and stored.state.parked):
+        if is_revised or (revives and stored and (stored.state.parked or stored.state.finished)):
             fields = {**fields, **_FRESH_START}
         elif before and before.declared_in == after.declared_in:
             return before, after

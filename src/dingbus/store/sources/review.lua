@@ -15,6 +15,8 @@ local function rewound(state)
   for _, field in ipairs({'lease_until', 'restart_at', 'declared_at'}) do
     if is_ahead(state[field]) then fields[field] = now end
   end
+  -- A poller that asked for what is newer than this would miss all that comes until then.
+  if is_ahead(state.last_success) then fields.last_success = '' end
   -- A start later than the declaration is the user's own `--since`.
   local is_chosen = tonumber(state.since or 0) > tonumber(state.declared_at or state.since or 0)
   if is_ahead(state.last_slot) or (is_ahead(state.since) and not is_chosen) then

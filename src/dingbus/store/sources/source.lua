@@ -7,10 +7,11 @@
 --   last_slot, next_slot
 --   begun, missed           the slot in hand, and how many missed slots its event stands for
 --   asked                   when `source run` asked for a run that has not ended yet
+--   last_success            the slot of its last run that exited 0
 --   token, lease_until      who runs it now; doubted: the lease ran out once
 --   step                    the holder's last write, so that it is not made twice
 --   waiting                 why the holder cannot store its events yet
---   crashes, crashing_since, restart_at, parked    of a long-running source
+--   crashes, crashing_since, restart_at, parked, finished    of a long-running source
 --include recipient
 
 local LEASE_MILLIS = 5000
@@ -48,10 +49,12 @@ local function agenda_of(source)
   return (source.follow and K.FOLLOWED or K.RECURRING) .. source.host
 end
 
+local function is_at_rest(source, state) return source.paused or state.parked or state.finished end
+
 local function due_at(source, state)
   if state.token then return state.lease_until end
   if state.asked then return math.min(state.asked, now) end
-  if source.paused or state.parked then return '+inf' end
+  if is_at_rest(source, state) then return '+inf' end
   if source.follow then return math.max(state.restart_at or 0, now) end
   return state.begun and math.min(state.begun, now) or state.next_slot or now
 end

@@ -32,6 +32,7 @@ Condition = Literal[
     "starting",  # The rest are for long-running sources only.
     "restarting",
     "parked",
+    "finished",
 ]
 
 
@@ -44,6 +45,7 @@ class Status:
     detail: str
     last_slot: datetime | None
     next_slot: datetime | None
+    last_success: datetime | None
     last: Record | None
     waiting_since: int  # For a late one, a time that stays the same until it runs again.
     retired: Retired
@@ -53,6 +55,11 @@ class Status:
     def is_faulty(self) -> bool:
         return self.state in ("late", "blocked", "parked")
 
+    @property
+    def is_off(self) -> bool:
+        """As its owner wanted, so nothing about it needs anyone's attention."""
+        return self.source.paused or self.state == "finished"
+
     def to_json(self) -> dict[str, Any]:
         return {
             **self.source.to_json(),
@@ -60,6 +67,7 @@ class Status:
             "detail": self.detail,
             "last_slot": self.last_slot and slot_text(to_millis(self.last_slot)),
             "next_slot": self.next_slot and slot_text(to_millis(self.next_slot)),
+            "last_success": self.last_success and slot_text(to_millis(self.last_success)),
             "last_outcome": self.last and self.last.outcome,
         }
 
@@ -149,7 +157,7 @@ def why_unserved(retired: Retired) -> str:
 def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
     source, state = stored.source, stored.state
     condition, detail = _condition(stored, _missing_role(source, alive))
-    if stored.retired and not detail and not source.paused:
+    if stored.retired and not (detail or source.paused or state.finished):
         detail = f"{why_unserved(stored.retired)} {RETIRED_FIX}"
     has_next = state.next_slot and not (source.follow or source.paused or condition == "stopped")
     return Status(
@@ -158,6 +166,7 @@ def _status(stored: Stored, alive: set[tuple[str, str]]) -> Status:
         detail,
         from_millis(state.last_slot) if state.last_slot else None,
         from_millis(state.next_slot) if has_next else None,
+        from_millis(state.last_success) if state.last_success else None,
         stored.last,
         _waiting_since(stored),
         stored.retired,
@@ -179,6 +188,8 @@ def _condition(stored: Stored, missing_role: str) -> tuple[Condition, str]:
         return ("blocked", state.waiting) if state.waiting else ("running", "")
     if source.paused:
         return "paused", ""
+    if state.finished:
+        return "finished", ""
     if all(name in stored.retired for name in source.to):
         return "stopped", ""
     if source.follow:

@@ -15,10 +15,11 @@ Outcome = Literal[
     "manual",  # Asked for with `source run`.
     "failed",  # The command failed. A slot's event says so.
     "skipped",
-    "empty",  # No output, and `skip_empty` is set.
-    "deduplicated",  # Every recipient had the event already.
+    "empty",  # No output, from a poller or with `skip_empty`.
+    "deduplicated",  # Every recipient had the event already, or all of a poller's lines.
     "refused",  # A recipient would not take the event.
     "stopped",  # A long-running command was told to end.
+    "finished",  # It exited 0, and restarts only on failure.
 ]
 Fields = Mapping[str, int | str | None]
 # A source's retired recipients, as it spells them, each with its successor or "".
@@ -67,6 +68,7 @@ class State:
     begun: int = 0
     missed: int = 0
     asked: int = 0
+    last_success: int = 0
     token: str = ""
     lease_until: int = 0
     doubted: int = 0
@@ -76,6 +78,7 @@ class State:
     crashing_since: int = 0
     restart_at: int = 0
     parked: int = 0
+    finished: int = 0
 
     @classmethod
     def parse(cls, flat: Sequence[bytes]) -> Self:

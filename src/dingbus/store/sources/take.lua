@@ -21,8 +21,8 @@ local function consider(name)
   local state = state_of(name)
   if state.token and not state.doubted then
     set_state(name, {doubted = 1, lease_until = now + DOUBT_MILLIS})
-  elseif source.follow and (source.paused or not has_active_recipient(source)) then
-    if not (state.token or source.paused) then return end
+  elseif source.follow and (is_at_rest(source, state) or not has_active_recipient(source)) then
+    if not (state.token or is_at_rest(source, state)) then return end
     set_state(name, {token = '', lease_until = '', doubted = ''})
   else
     set_state(name, {token = token, lease_until = now + LEASE_MILLIS, doubted = '', waiting = '',

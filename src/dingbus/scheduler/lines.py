@@ -1,6 +1,8 @@
-"""Turning the output of a long-running command into events, one for each line."""
+"""Turning the output of a long-running command or a poller into events, one for each line."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
+from hashlib import blake2b
 from typing import Any
 
 from dingbus import logs
@@ -15,13 +17,21 @@ _OWN_KEYS = {"event_id", "subject", "supersede", "body"}
 
 
 class Lines:
-    """Holds one unfinished line at most, and no more of it than a body can take."""
+    """Holds one unfinished line at most, and no more of it than a body can take.
 
-    def __init__(self, source: Source, run_id: str) -> None:
+    A line that brings no event id is named by `run_id` and its number, or else by its content.
+    """
+
+    def __init__(self, source: Source, run_id: str | None = None) -> None:
         self._source = source
         self._run_id = run_id
         self._number = 0
         self._unfinished = bytearray()
+        self._warned_of: set[str] = set()
+
+    @property
+    def unfinished(self) -> bytes:
+        return bytes(self._unfinished).removeprefix(BOM_UTF8).removesuffix(b"\r")
 
     def feed(self, chunk: bytes) -> list[Event]:
         *ends, rest = chunk.split(b"\n")
@@ -34,28 +44,35 @@ class Lines:
 
     def finish(self) -> list[Event]:
         """The event of the line in hand. A blank line has a number, but makes none."""
-        line = bytes(self._unfinished).removesuffix(b"\r")
+        line = self.unfinished
         self._unfinished.clear()
         self._number += 1
         return [self._event(line)] if line.strip() else []
 
     def _keep(self, part: bytes) -> None:
-        if len(self._unfinished) <= limits.BODY_BYTES + 1:
+        if len(self._unfinished) <= limits.BODY_BYTES + len(BOM_UTF8 + b"\r"):
             self._unfinished += part
 
     def _event(self, line: bytes) -> Event:
         fields = _json_object(line) if len(line) <= limits.BODY_BYTES else {}
+        event_id = self._identifier(fields, "event_id") or self._name(line)
         # Any other key would be lost, so then the whole line stays the body.
         if "body" in fields and fields.keys() <= _OWN_KEYS:
             body = fields["body"]
             with suppress(InvalidInput):
                 line = body.encode() if type(body) is str else documents.as_json(body)
         return Event(
-            self._identifier(fields, "event_id") or f"{self._run_id}:{self._number}",
+            event_id,
             scalar_text(fields.get("subject")) or self._source.subject or self._source.name,
             fitted(line, is_cut=False),
             self._identifier(fields, "supersede"),
         )
+
+    def _name(self, line: bytes) -> str:
+        if self._run_id:
+            return f"{self._run_id}:{self._number}"
+        # How much more of an overlong line was kept depends on how it arrived.
+        return "line:" + blake2b(line[: limits.BODY_BYTES], digest_size=16).hexdigest()
 
     def _identifier(self, fields: dict[str, Any], key: str) -> str | None:
         if fields.get(key) is None:
@@ -63,8 +80,11 @@ class Lines:
         try:
             return check_identifier(scalar_text(fields[key]))
         except ValueError:
-            # The line is still news.
-            logs.warning(f"ignored a line's bad {key}", source=self._source.name, line=self._number)
+            # The line is still news. One warning a run will do: a poller prints it every time.
+            if key not in self._warned_of:
+                self._warned_of.add(key)
+                source, line = self._source.name, self._number
+                logs.warning(f"ignored a line's bad {key}", source=source, line=line)
             return None
 
 

@@ -1,20 +1,21 @@
-"""One run of a long-running source, and what follows its end: a restart, or parking."""
+"""One run of a long-running source, and what follows its end: a restart, parking or rest."""
 
 import shlex
 import signal
 import subprocess
 import time
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from dingbus import logs
 from dingbus.model.source import slot_text
 from dingbus.model.text import safe_line, shorten
-from dingbus.runtime import commands, processes
+from dingbus.runtime import commands, processes, signals
 from dingbus.runtime.commands import Finished
 from dingbus.runtime.pipes import CHUNK_BYTES, Pipes
 from dingbus.scheduler.events import Output
-from dingbus.scheduler.follow.lines import Lines
 from dingbus.scheduler.lease import HeldLease
+from dingbus.scheduler.lines import Lines
 from dingbus.store.maintenance import alerts
 from dingbus.store.sources.state import Record
 
@@ -22,43 +23,59 @@ _SECONDS_TO_COUNT_AS_STABLE = 30
 _CRASHES_TO_PARK = 5
 _FIRST_BACK_OFF_MILLIS = 1_000
 _SECONDS_TO_TERMINATE = 3
+_CALM = dict.fromkeys(["crashes", "crashing_since", "restart_at"])
+
+
+class _Run(NamedTuple):
+    finished: Finished
+    seconds: float = 0  # How long it is known to have run.
+    was_stopped: bool = False  # Then exit 0 may be its answer to SIGTERM, with work left undone.
 
 
 def follow(held: HeldLease) -> None:
     source, started_at = held.source, held.lease.taken_at
-    env = held.persist(lambda: commands.environment(held.store, {}))
+    env = held.environment()
     logs.info("source started", source=source.name)
-    finished, seconds = _run(held, env)
-    if held.cancelled.is_set():
+    run = _run(held, env)
+    has_succeeded = run.finished.status == 0
+    if has_succeeded:
+        held.advance({"last_success": started_at})
+    is_complete = has_succeeded and source.restart == "on-failure"
+    if is_complete and not run.was_stopped:
+        logs.info("source finished", source=source.name)
+        now = held.now()
+        record = Record(started_at, "finished", now)
+        held.advance({**_CALM, "finished": now}, record, unless_revised=True)
+    elif is_complete or held.cancelled.is_set():
         logs.info("source stopped", source=source.name)
-        calm = dict.fromkeys(["crashes", "crashing_since", "restart_at"])
-        held.advance(calm, Record(started_at, "stopped", held.now()))
+        held.advance(_CALM, Record(started_at, "stopped", held.now()))
     else:
-        _back_off(held, finished, was_stable=seconds >= _SECONDS_TO_COUNT_AS_STABLE)
+        _back_off(held, run.finished, was_stable=run.seconds >= _SECONDS_TO_COUNT_AS_STABLE)
 
 
-def _run(held: HeldLease, env: dict[str, str]) -> tuple[Finished, float]:
-    """How the command ended, and for how many seconds it is known to have run."""
+def _run(held: HeldLease, env: dict[str, str]) -> _Run:
     lease, output = held.lease, Output(held)
     lines = Lines(lease.source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
     with ExitStack() as stack:
         try:
             process = stack.enter_context(commands.started(lease.source.command or "", env=env))
         except OSError as error:
-            return commands.not_started(error), 0
+            return _Run(commands.not_started(error))
         stack.callback(processes.signal_group, process.pid)
         pipes, started_at, seconds = Pipes(process), time.monotonic(), 0.0
         while not held.cancelled.is_set() and process.poll() is None:
             seconds = time.monotonic() - started_at
             for chunk in pipes.pump(0.25):
                 output.emit(lines.feed(chunk))
+        # A service manager signals the command along with the worker.
+        was_stopped = process.poll() is None or signals.is_stopping()
         # The group ends first, so that a recipient that takes nothing cannot keep it alive.
         last_words = _end_group(process, pipes)
     for chunk in last_words:
         output.emit(lines.feed(chunk))
     output.emit(lines.finish())
     errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
-    return Finished(process.returncode, b"", False, errors), seconds
+    return _Run(Finished(process.returncode, b"", False, errors), seconds, was_stopped)
 
 
 def _end_group(process: subprocess.Popen[bytes], pipes: Pipes) -> list[bytes]:
