@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.status import Finding
+from dingbus.model.times import to_millis
 from dingbus.store.sources.sources import RETIRED_FIX, Status, why_unserved
 
 
@@ -16,7 +17,7 @@ def faulty_sources(snapshot: Snapshot) -> Iterator[Finding]:
             message = f"Source {name} is {status.state}: {cause}"
             yield Finding("sources", "fault", message, fix, command, source=name)
         elif not status.is_off:
-            for what, fix, command in _warnings(status):
+            for what, fix, command in _warnings(status, to_millis(snapshot.at)):
                 yield Finding(
                     "sources", "warning", f"Source {name} {what}", fix, command, source=name
                 )
@@ -37,11 +38,13 @@ def _diagnosis(status: Status, snapshot: Snapshot) -> tuple[str, str, str]:
     return "it is due, and has not started.", fix, f"dingbus source history {name}"
 
 
-def _warnings(status: Status) -> Iterator[tuple[str, str, str]]:
+def _warnings(status: Status, now: int) -> Iterator[tuple[str, str, str]]:
     name, last = shlex.quote(status.source.name), status.last
     if status.retired:
         effect = "has stopped" if status.state == "stopped" else "leaves out a recipient"
         yield f"{effect}: {why_unserved(status.retired)}", RETIRED_FIX, ""
+    if cause := status.source.why_never_seen(now):
+        yield f"runs in vain. {cause}", "Declare it again with another value.", ""
     if not last or status.state == "stopped":
         return
     # A long-running source that runs again has put its last end behind it.

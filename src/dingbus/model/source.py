@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, Any, Literal, cast
+from itertools import islice, pairwise
+from typing import Annotated, Any, Literal, Self, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -16,20 +17,22 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
+from dingbus.errors import InvalidInput
 from dingbus.model import limits
-from dingbus.model.envelope import Priority, ValidEnvelope
+from dingbus.model.envelope import Priority, ValidEnvelope, check_times
 from dingbus.model.names import check_identifier, check_source
-from dingbus.model.recipient import AnyCase, Host, Identifier, Name, Seconds
+from dingbus.model.recipient import AnyCase, Host, Identifier, Name
 from dingbus.model.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
 from dingbus.model.times import (
-    check_year,
     format_duration,
     format_time,
     from_millis,
     parse_duration,
-    parse_time,
+    parse_expiry,
+    parse_storable_time,
     parse_timeout,
     to_millis,
 )
@@ -39,7 +42,8 @@ _PLACEHOLDER = re.compile(r"\{(slot|date)\}")
 _RECURRING_ONLY = (
     "tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty", "each_line",
 )  # fmt: skip
-_MESSAGE_OPTIONS = {"supersede", "priority", "expires", "no_wake"}
+_SLOTS_TO_COMPARE = 32
+_MESSAGE_OPTIONS = {"supersede", "priority", "delay", "at", "expires", "group", "no_wake"}
 
 
 def _whole_seconds(value: object) -> float:
@@ -63,10 +67,6 @@ def _check_template(template: str) -> str:
         raise ValueError(f"{template!r} has an unknown placeholder: use {{slot}} or {{date}}")
     check_identifier(_PLACEHOLDER.sub(slot_text(0), template))
     return template
-
-
-def check_start(value: object) -> datetime:
-    return check_year(parse_time(value))
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -96,14 +96,17 @@ class SourceOptions(BaseModel):
     event_id: Annotated[Identifier, AfterValidator(_check_template)] = "{slot}"
     catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
     max_catch_up: Annotated[int, Field(ge=1, le=10_000)] = 100
-    since: Annotated[datetime, BeforeValidator(check_start)] | None = None
+    since: Annotated[datetime, BeforeValidator(parse_storable_time)] | None = None
     timeout: Annotated[float, BeforeValidator(parse_timeout)] = 600
     skip_empty: bool = False
     each_line: bool = False
     restart: Annotated[Literal["always", "on-failure"], AnyCase] = "always"
     supersede: Identifier | None = None
     priority: Annotated[Priority, AnyCase] = "normal"
-    expires: Seconds | None = None
+    delay: Annotated[float, BeforeValidator(parse_duration)] | None = None
+    at: Annotated[datetime, BeforeValidator(parse_storable_time)] | None = None
+    expires: Annotated[float | datetime, BeforeValidator(parse_expiry)] | None = None
+    group: Identifier | None = None
     no_wake: bool = False
 
     @field_validator("cron")
@@ -165,6 +168,14 @@ class SourceOptions(BaseModel):
             )
         return template
 
+    @model_validator(mode="after")
+    def _times_agree(self) -> Self:
+        try:
+            check_times(self.delay, self.at, self.expires)
+        except InvalidInput as error:
+            raise ValueError(error.message.removesuffix(".")) from None
+        return self
+
 
 class Source(SourceOptions):
     """A producer that dingbus runs itself. Durations are seconds."""
@@ -191,6 +202,17 @@ class Source(SourceOptions):
         if self.restart == "on-failure":
             return f"{self.timing}, restart on failure"
         return f"{self.timing}, each line" if self.each_line else self.timing
+
+    def why_never_seen(self, now: int) -> str:
+        """What keeps each of its messages from being read, though it runs well."""
+        if isinstance(self.expires, datetime) and to_millis(self.expires) <= now:
+            return f"Its messages expire at once: expires is {format_time(self.expires)}."
+        has_event_each_slot = not (self.follow or self.each_line or self.skip_empty)
+        if self.delay and self.supersede and has_event_each_slot:
+            slots = islice(self.schedule.after(now), _SLOTS_TO_COMPARE)
+            if all(later - slot <= self.delay * 1000 for slot, later in pairwise(slots)):
+                return "Each message is superseded before it appears: delay outlasts the next slot."
+        return ""
 
     def envelope(self) -> ValidEnvelope:
         """What the envelopes of all its events have in common."""

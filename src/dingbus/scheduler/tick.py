@@ -97,7 +97,7 @@ def _make_event(held: HeldLease, record: Record) -> Record:
 
 def _backdated(held: HeldLease, slot: int) -> int | None:
     """When an older slot of a catch-up counts as made, so that it does not outlive its use."""
-    if not (held.source.expires and held.source.catch_up == "all"):
+    if not (isinstance(held.source.expires, float) and held.source.catch_up == "all"):
         return None
     owed = held.source.schedule.newest(slot, held.lease.taken_at, 1)
     return held.now() - (owed[0] - slot) if owed else None

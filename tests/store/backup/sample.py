@@ -132,6 +132,7 @@ def _sources(bus):
         bus._store, lease, "ends", done, Record(now, "finished", now), unless_revised=True
     )
     options = {"supersede": "state", "priority": "low", "expires": "1d", "no_wake": True}
+    options |= {"at": "2999-01-01T00:00Z", "group": "polls"}
     poller = {"every": "5m", "each_line": True, "command": "true", "host": "elsewhere"}
     bus.add_source("poller", to="ops", **poller, **options)
 

@@ -14,9 +14,9 @@ from dingbus.cli.render import output, tables
 from dingbus.cli.source_arguments import DeclaresSource
 from dingbus.model.declaration import Differences, differences
 from dingbus.model.schedule import Cron, check_cron, check_zone
-from dingbus.model.source import check_start, slot_text
+from dingbus.model.source import slot_text
 from dingbus.model.text import some_of
-from dingbus.model.times import from_millis, to_millis
+from dingbus.model.times import from_millis, parse_storable_time, to_millis
 from dingbus.model.validation import checked
 from dingbus.runtime import programs
 from dingbus.store.backend.store import Store
@@ -60,7 +60,10 @@ def source() -> None:
 @click.option(
     "--priority", type=options.choice("low", "normal", "high"), help="Its messages' priority."
 )
-@click.option("--expires", metavar="DURATION", help="Expire a message still unread after this.")
+@click.option("--delay", metavar="DURATION", help="Let each message appear only after this.")
+@click.option("--at", metavar="TIME", help="Or let none appear before this time.")
+@click.option("--expires", metavar="DURATION|TIME", help="Expire a message that is unread by then.")
+@click.option("--group", metavar="KEY", help="Its messages' group.")
 @click.option("--no-wake", is_flag=True, help="No DING: its messages wait for the next turn.")
 @options.json_flag
 def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
@@ -193,7 +196,7 @@ def remove(name: str, as_json: bool) -> None:
 def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool) -> None:
     """Show when a cron expression fires. Needs no bus."""
     schedule = Cron(ZoneInfo(checked("--tz", check_zone, tz)), checked("--cron", check_cron, cron))
-    start = to_millis(checked("--after", check_start, after or datetime.now(UTC)))
+    start = to_millis(checked("--after", parse_storable_time, after or datetime.now(UTC)))
     try:
         for slot in islice(schedule.after(start), count):
             text = schedule.local(slot).isoformat()

@@ -39,6 +39,8 @@ def add(
     if before:
         for surprise in _surprises(before, after, valid.model_fields_set):
             warn(surprise)
+    if cause := after.why_never_seen((yield from clock())):
+        warn(f"Source {name}: {cause}")
     return before, after
 
 

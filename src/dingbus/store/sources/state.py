@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from typing import Any, Literal, Self
 
 from dingbus.model.source import Source, slot_text
@@ -109,6 +110,9 @@ def parse_source(stored: bytes) -> Source:
         key: tuple(value) if isinstance(value, list) else value
         for key, value in json.loads(stored).items()
     }
+    for key in ("at", "expires"):
+        if isinstance(fields.get(key), str):
+            fields[key] = datetime.fromisoformat(fields[key])
     return Source.model_construct(**fields)
 
 
