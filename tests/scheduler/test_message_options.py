@@ -57,7 +57,7 @@ def test_times_survive_storage_and_a_second_apply_changes_nothing(user, tmp_path
         'at = 2999-01-04T09:00:00+01:00\nexpires = "2999-02-01 00:00Z"\n'
     )
     user("apply")
-    assert {each["outcome"] for each in user("apply", "--json").lines} == {"unchanged"}
+    assert user("apply", "--json").lines == []
     user("source", "run", "s")
     message = user("ls", "ops", "--scheduled", "--json").json
     assert message["appears_at"] == "2999-01-04T08:00:00.000Z"

@@ -151,6 +151,11 @@ def test_failures_replace_each_other_and_no_line(bus, poll):
     assert [each.subject for each in bus.ls("ops")] == ["feed", "feed (failed: exit 2)"]
 
 
+def test_a_failure_is_not_delayed(bus, poll):
+    poll(b"news\n", "exit 1", delay="1h")
+    assert [each.state for each in bus.ls("ops", all=True)] == ["scheduled", "unread"]
+
+
 def test_a_kill_half_way_loses_and_doubles_nothing(server, user, bus, store, tmp_path):
     command = 'echo "since $DINGBUS_LAST_SUCCESS"; printf "1\\n2"; test -e go || sleep 600; echo 2'
     bus.add_source("feed", **POLLER, since=owing(1), command=f"cd {tmp_path}; {command}")

@@ -57,7 +57,10 @@ class _News:
         del self._message_ids[_MESSAGES_IN_A_RECORD:]
 
     def store_failure(self, event: Event) -> None:
-        self._message_ids[:0] = self._submit(event.envelopes(self._held))
+        envelopes = event.envelopes(self._held)
+        for envelope in envelopes:  # Or the next failure would replace it before it appeared.
+            envelope["delay"] = None
+        self._message_ids[:0] = self._submit(envelopes)
 
     def noted_in(self, record: Record) -> Record:
         record = replace(record, message_ids=self._message_ids[:_MESSAGES_IN_A_RECORD])

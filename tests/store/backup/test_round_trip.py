@@ -19,7 +19,7 @@ def test_a_bus_moves_to_a_new_home_through_a_pipe(user, bus, tmp_path):
     assert imported.json == {
         "outcome": "imported",
         "recipients": len(sample.RECIPIENTS),
-        "sources": 3,
+        "sources": 5,
         "messages": counts["message"],
         "receipts": counts["message"] + 1,
     }
