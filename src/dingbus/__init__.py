@@ -19,6 +19,7 @@ __all__ = [
     "Refused",
     "Spooled",
     "Status",
+    "Subscription",
     "Trace",
     "TryAgain",
 ]
@@ -33,6 +34,7 @@ _HOMES = {
     "Receipt": "model.receipt",
     "Spooled": "spool.outcome",
     "Status": "model.status",
+    "Subscription": "model.subscription",
     "Trace": "model.message",
 }
 
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from dingbus.model.message import Fact, Message, Trace
     from dingbus.model.receipt import Receipt
     from dingbus.model.status import Finding, Status
+    from dingbus.model.subscription import Subscription
     from dingbus.spool.outcome import Spooled
 else:  # A type checker that saw this would take any misspelled name for an export.
 

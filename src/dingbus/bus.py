@@ -19,6 +19,8 @@ from dingbus.store.inbox import notices
 if TYPE_CHECKING:
     import redis
 
+    from dingbus.model.subscription import Subscription
+
 _Envelopes = Iterable[Envelope | Mapping[str, Any]]
 
 
@@ -238,7 +240,39 @@ class Bus:
             max_chars=max_chars,
         )  # fmt: skip
 
-    # The rest load pydantic's models, which a producer should not have to wait for.
+    # The rest load pydantic's models or CEL, which a producer should not have to wait for.
+
+    def subscribe(
+        self,
+        route: str,
+        recipient: str,
+        *,
+        where: str,
+        until: str | None = None,
+        expires: Duration | datetime | None = None,
+        group: str | None = None,
+    ) -> "Subscription":
+        """Have the route's events that meet the CEL expression `where` sent to the recipient.
+
+        One that meets `until` too is the last. It is in force when this returns.
+        """
+        from dingbus.operations import subscriptions
+
+        return subscriptions.subscribe(
+            self._store, route, recipient, where=where, until=until, expires=expires, group=group
+        )
+
+    def subscriptions(self, recipient: str | None = None) -> "list[Subscription]":
+        """A recipient's, or everyone's, oldest first."""
+        from dingbus.operations import subscriptions
+
+        return subscriptions.ls(self._store, recipient)
+
+    def unsubscribe(self, subscription_id: str) -> "Subscription":
+        """End a subscription. The messages that it made stay."""
+        from dingbus.operations import subscriptions
+
+        return subscriptions.unsubscribe(self._store, subscription_id)
 
     def add_recipient(self, name: str, **options: Any) -> None:
         """Create a recipient, or change the options given: those of `dingbus recipient add`."""

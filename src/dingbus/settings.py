@@ -111,3 +111,8 @@ def url() -> str | None:
         raise InvalidInput(
             "invalid_url", f"Cannot read {path}: {error}. It should hold one Redis URL, as UTF-8."
         ) from None
+
+
+def name_of_file(path: Path) -> str:
+    """What the bus calls a file of declarations. The same path on another host may be another."""
+    return f"{host()}:{path.parent.resolve() / path.name}"

@@ -3,6 +3,7 @@ import asyncio
 from mcp import Client, StdioServerParameters
 
 from dingbus.store.agents.sessions import Session
+from dingbus.store.subscriptions import routes
 from tests.agents.helpers import emit, state
 from tests.harness import PROGRAMS
 
@@ -14,7 +15,20 @@ async def converse(client, bus):
         return result.content[0].text
 
     tools = {each.name for each in (await client.list_tools()).tools}
-    assert tools == {"list", "read", "archive", "send", "reply", "who"}
+    subscribing = {"subscribe", "subscriptions", "unsubscribe"}
+    assert tools == {"list", "read", "archive", "send", "reply", "who", *subscribing}
+
+    routes.announce(bus._store, "here:dingbus.toml", {"github": ["ada", "bob"], "billing": ["bob"]})
+    assert await call("subscriptions") == "You have no subscriptions.\nRoutes for you: github"
+    assert "not_a_subscriber" in await call("subscribe", route="billing", where="true", fails=True)
+    assert "column 9" in await call("subscribe", route="github", where="event ==", fails=True)
+    own = (await call("subscribe", route="github", where="payload.n == 7", expires="7d")).split()[1]
+    anothers = bus.subscribe("github", "bob", where="true").id
+    listed = await call("subscriptions")
+    assert (own in listed, anothers in listed) == (True, False)
+    assert "unknown_subscription" in await call("unsubscribe", id=anothers, fails=True)
+    assert await call("unsubscribe", id=own) == f"unsubscribed {own}"
+    assert [each.id for each in bus.subscriptions()] == [anothers]
 
     asked = bus.send("ada", "Ready?", sender="bob", subject="Release").message_id
     listed = await call("list")

@@ -126,6 +126,9 @@ class _Hook:
             "not poll. To write to another recipient: "
             f"{self.command} send NAME --as {name} --body TEXT{sandbox}\n"
             f"To remind yourself later, send to {name} with --delay 2h or --at '2027-01-04 09:00'."
+            "\nTo follow a webhook route's events, such as those of one pull request: "
+            f"{self.command} subscribe ROUTE --as {name} --where CEL (see its --help), and later "
+            "unsubscribe ID."
         )
 
     def _preface(self, notices: list[Message], more: int) -> str:

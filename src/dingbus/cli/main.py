@@ -24,6 +24,7 @@ _SECTIONS = {
         "next": "mail",
         **dict.fromkeys(["approve", "decline"], "inbox"),
     },
+    "Subscribing": dict.fromkeys(["subscribe", "subscriptions", "unsubscribe"], "subscriptions"),
     "Declaring": {
         "recipient": "recipients",
         "source": "sources",

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from dingbus import files, logs
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.providers.request import Event, text_at
+from dingbus.model.names import POSTMASTER
 from dingbus.model.route import Route
 from dingbus.store.gate import episodes, gate
 
@@ -73,7 +74,10 @@ class Episodes:
         histories = self._recall(alerts)
         # An import, and a release that kept no histories, leave only the resolution's receipt.
         receipts = [
-            [gate.gate_key(to, source, f"{name}/resolved") for to in route.recipients]
+            [
+                gate.gate_key(to, source, f"{name}/resolved")
+                for to in route.recipients or [POSTMASTER]
+            ]
             for name in names
         ]
         passed = self._intake.ask(lambda store: episodes.have_passed(store, receipts)) or []

@@ -16,6 +16,7 @@ from pathlib import Path
 from dingbus.errors import InvalidInput, TryAgain
 from dingbus.ingress.intake import Intake
 from dingbus.model.envelope import ValidEnvelope
+from dingbus.model.names import POSTMASTER
 from dingbus.model.receipt import Receipt
 from dingbus.model.route import Rate, Route
 from dingbus.model.times import format_duration
@@ -84,7 +85,8 @@ class RateLimits:
     ) -> list[Outcome]:
         """`Intake.submit` within the limit, which counts a request only if it makes a message."""
         recipients = {envelope["recipient"] for envelope in envelopes}
-        lane = name.lower() + ("" if recipients & set(route.recipients) else _UNREAD)
+        is_unread = recipients == {POSTMASTER} and POSTMASTER not in route.recipients
+        lane = name.lower() + (_UNREAD if is_unread else "")
         if not (envelopes and (allowance := self._allowances.get(lane))):
             return await self._intake.submit(envelopes, attended=False)
         async with allowance.arrivals:

@@ -5,6 +5,7 @@ from typing import Any
 from dingbus.errors import InvalidInput
 from dingbus.ingress.providers.forms import File, Form
 from dingbus.model import documents
+from dingbus.model.text import shorten
 
 
 def is_subset(wanted: Any, found: Any, in_doubt: bool = False) -> bool:
@@ -23,6 +24,18 @@ def is_subset(wanted: Any, found: Any, in_doubt: bool = False) -> bool:
     if isinstance(found, documents.Number):
         found = float(found)
     return bool(wanted == found) and isinstance(wanted, bool) == isinstance(found, bool)
+
+
+def failing_key(wanted: dict[str, Any], found: Any) -> tuple[str, Any, str]:
+    """For a filter that does not match: its first key that fails, its value, and what is there."""
+    table = found if isinstance(found, dict) else {}
+    key = next((key for key in wanted if not is_subset({key: wanted[key]}, found)), "")
+    if key not in table:
+        return key, wanted[key], "missing" if isinstance(found, dict) else "not found"
+    if wanted[key] and isinstance(wanted[key], dict) and isinstance(table[key], dict):
+        inner, value, there = failing_key(wanted[key], table[key])
+        return f"{key}.{inner}", value, there
+    return key, wanted[key], shorten(documents.as_json(table[key]).decode(), 80)
 
 
 def _has_all(wanted: dict[str, Any], found: Any, in_doubt: bool) -> bool:

@@ -1,35 +1,37 @@
-"""What a route makes of a request: its events, through its rules, as envelopes. No I/O."""
+"""What a route makes of a request: its events, through its rules, as envelopes."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
 
 from dingbus.errors import InvalidInput
-from dingbus.ingress.filters import is_subset
+from dingbus.ingress.matching import Matching
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Event, Reading, Request
+from dingbus.ingress.subscribers.audience import Audience
 from dingbus.model import limits, templates
 from dingbus.model.envelope import ValidEnvelope, validate
 from dingbus.model.names import POSTMASTER, check_identifier
 from dingbus.model.route import Route, Rule
+from dingbus.model.subscription import Subscription
 from dingbus.model.text import safe_line, shorten
 
 _INSTEAD = {
     "subject": "the default subject was used",
     "body": "the default body was used",
     "supersede": "it supersedes nothing",
+    "group": "it is in no group",
     "event_id": "the default event id was used",
 }
-_UNCLEAR = "What the filter asks for may be in a file, a list, damaged JSON or an unclear field."
 
 
 @dataclass(slots=True)
 class Routed:
     envelopes: list[ValidEnvelope] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)  # Only from `rehearse`.
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -46,15 +48,32 @@ def read(route: Route, request: Request) -> Reading:
 
 
 def apply(
-    name: str, route: Route, request: Request, reading: Reading, *, file_name: str | None = None
+    name: str,
+    route: Route,
+    request: Request,
+    reading: Reading,
+    *,
+    audience: Audience | None = None,
+    file_name: str | None = None,
 ) -> Routed:
-    """Every rule that matches applies; a recipient that several name gets the first one's."""
-    routed = Routed(warnings=list(reading.warnings))
+    """Every rule that matches applies; a recipient that several name gets the first one's.
+
+    Subscriptions come after the rules.
+    """
+    routed, routings = Routed(warnings=list(reading.warnings)), []
     for number, event in enumerate(reading.events, 1):
         if file_name is not None:
             event.id = file_name if len(reading.events) == 1 else f"{file_name}#{number}"
-        routing = _Routing(name, route, event, request.headers, routed, file_name is not None)
-        routed.envelopes += routing.envelopes()
+        routings.append(
+            _Routing(name, route, event, request.headers, routed, file_name is not None)
+        )
+    subscribed: Sequence[Sequence[Subscription]] = [()] * len(routings)
+    if audience and route.subscribers:
+        # An event that makes no message gives no warnings about its id.
+        subscribed = audience.of([replace(each, routed=Routed()).event_id() for each in routings])
+    for routing, subscriptions in zip(routings, subscribed, strict=True):
+        matching = Matching(route, routing.event, request.headers, subscriptions)
+        routed.envelopes += routing.envelopes(matching, audience)
     return routed
 
 
@@ -75,7 +94,21 @@ def rehearse(name: str, route: Route, request: Request, *, event_type: str | Non
     for event in reading.events:
         event.id = event.id or "(from the request)"
         event.types += (event_type,) if event_type else ()
-    return apply(name, route, request, reading)
+    routed = apply(name, route, request, reading)
+    for number, event in enumerate(reading.events, 1):
+        which = f" on event {number}" if len(reading.events) > 1 else ""
+        for table, cause in _mismatches(name, Matching(route, event, request.headers, ())):
+            routed.mismatches.append(f"{table} does not match{which}. {cause}.")
+    return routed
+
+
+def _mismatches(name: str, matching: Matching) -> Iterator[tuple[str, str]]:
+    if cause := matching.mismatch(matching.route):
+        yield f"routes.{name}", cause
+        return
+    for index, rule in enumerate(matching.route.effective_rules):
+        if cause := matching.mismatch(rule):
+            yield f"routes.{name}.rules.{index} (to {', '.join(rule.to)})", cause
 
 
 @dataclass(slots=True)
@@ -89,63 +122,52 @@ class _Routing:
     routed: Routed
     is_file: bool
 
-    def envelopes(self) -> list[ValidEnvelope]:
-        rules = self._rules_for_which(self._matches)
-        undecided = self._undecided(rules)
-        if not (rules or undecided):
+    def envelopes(self, matching: Matching, audience: Audience | None) -> list[ValidEnvelope]:
+        self._warn_of_no_type(matching)
+        rules = matching.rules_for_which(matching.matches)
+        possible = matching.rules_for_which(matching.might_match)
+        doubts = [(name, rule.where) for rule in possible for name in rule.to]
+        if audience and possible and matching.subscriptions:
+            met, unsure = audience.sort_out(matching)
+            rules += [self.route.rule_for(each) for each in met]
+            doubts += [(each.recipient, each.where) for each in unsure]
+        served = {name.lower() for rule in rules for name in rule.to}
+        # Those who get nothing, but might have if all of the event could have been read.
+        undecided = {name: where for name, where in doubts if name.lower() not in served}
+        if not (served or undecided):
             return []
+        cause = matching.cause_of_doubt(list(undecided.values())) if undecided else ""
+        if undecided:
+            self.routed.warn(f"A rule could not read this event. {cause}")
         identity = self._identity()
         made: dict[str, ValidEnvelope] = {}
         for rule in rules:
-            content = self._content(rule)
+            content = self._content(rule) if rule.to else {}
             for recipient in rule.to:
                 if recipient.lower() not in made:
                     fields = {**content, **identity, "recipient": recipient}
                     made[recipient.lower()] = validate(fields)
         if undecided and POSTMASTER not in made:
-            made[POSTMASTER] = validate({**self._for_postmaster(undecided), **identity})
+            made[POSTMASTER] = validate(
+                {**self._for_postmaster(list(undecided), cause), **identity}
+            )
         return list(made.values())
 
-    def _rules_for_which(self, holds: Callable[[Rule], bool]) -> list[Rule]:
-        return list(filter(holds, self.route.effective_rules)) if holds(self.route) else []
-
-    def _matches(self, rule: Rule) -> bool:
-        if rule.event and not self.event.types:
+    def _warn_of_no_type(self, matching: Matching) -> None:
+        if not self.event.types and (
+            self.route.event
+            or (any(rule.event for rule in self.route.rules) and matching.matches(self.route))
+        ):
             self.routed.warn("A rule asks for an event type, and this event names none.")
-        is_wanted = not rule.filter or is_subset(rule.filter, self.event.payload)
-        return is_wanted and self._has_type(rule)
 
-    def _has_type(self, rule: Rule) -> bool:
-        types = self.event.types
-        return not rule.event or any(fnmatchcase(t, glob) for glob in rule.event for t in types)
-
-    def _might_match(self, rule: Rule) -> bool:
-        """Whether nothing that could be read speaks against it."""
-        payload = self.event.payload if isinstance(self.event.payload, dict) else {}
-        unread = self.event.unread
-        if (not unread or (payload and self.event.types)) and not self._has_type(rule):
-            return False
-        wanted = {key: value for key, value in rule.filter.items() if key in payload or not unread}
-        return is_subset(wanted, payload, in_doubt=True)
-
-    def _undecided(self, matching: list[Rule]) -> list[str]:
-        """Those who get nothing, but might have if all of the event could have been read."""
-        served = {name.lower() for rule in matching for name in rule.to}
-        possible = (name for rule in self._rules_for_which(self._might_match) for name in rule.to)
-        names = [name for name in dict.fromkeys(possible) if name.lower() not in served]
-        if names:
-            self.routed.warn(f"A rule could not read this event. {self.event.unread or _UNCLEAR}")
-        return names
-
-    def _for_postmaster(self, undecided: list[str]) -> dict[str, Any]:
+    def _for_postmaster(self, undecided: list[str], cause: str) -> dict[str, Any]:
         """The event itself and no mere alert, so that it is kept, and spooled like any other."""
-        subject = (
-            f"Route {self.name} could not tell whether this is for {', '.join(undecided)}. "
-            f"{self.event.unread or _UNCLEAR}"
-        )
+        names = shorten(", ".join(undecided), limits.SUBJECT_CHARACTERS // 2)
+        subject = f"Route {self.name} could not tell whether this is for {names}. {cause}"
         return {**self._content(Rule()), "recipient": POSTMASTER, "subject": _as_subject(subject)}
 
-    def _identity(self) -> dict[str, str]:
+    def event_id(self) -> str | None:
+        """None for an event that nothing tells from a new one."""
         templated = self._render("event_id", self.route.event_id)
         event_id = templated or self.event.id
         # A template without the status asks for one message, whatever the alert does later.
@@ -153,14 +175,17 @@ class _Routing:
             not templated or "payload.status" in templates.paths_in(str(self.route.event_id))
         ):
             event_id = f"{event_id}/{self.event.episode}"
-        if not (event_id and event_id.strip()):
-            event_id = None
-            if expected := PROVIDERS[self.route.kind].identity:
-                self.routed.warn(f"Without {expected}, a repeat of this counts as a new event.")
+        return _as_identifier(event_id) if event_id and event_id.strip() else None
+
+    def _identity(self) -> dict[str, str]:
+        event_id = self.event_id()
+        if not event_id and (expected := PROVIDERS[self.route.kind].identity):
+            self.routed.warn(f"Without {expected}, a repeat of this counts as a new event.")
+        # A redelivery's bytes may differ, but a file's name is easily used twice by mistake.
+        is_named_by_file = self.is_file and not self._render("event_id", self.route.event_id)
         return {
-            "event_id": _as_identifier(event_id) if event_id else os.urandom(16).hex(),
-            # A redelivery's bytes may differ, but a file's name is easily used twice by mistake.
-            "on_conflict": "refuse" if self.is_file and not templated else "keep-first",
+            "event_id": event_id or os.urandom(16).hex(),
+            "on_conflict": "refuse" if is_named_by_file else "keep-first",
         }
 
     def _content(self, rule: Rule) -> dict[str, Any]:
@@ -168,7 +193,10 @@ class _Routing:
         if subject is None:
             subject = self.event.subject or f"Event on {self.name}"
         supersede = self._render("supersede", rule.supersede)
+        group = self._render("group", rule.group)
+        rare = {"delay": rule.delay, "at": rule.at, "group": group and _as_identifier(group)}
         return {
+            **{key: value for key, value in rare.items() if value},
             "source": self.route.source_for(self.name),
             "subject": _as_subject(subject),
             "body": self.event.body if body is None else body,

@@ -1,13 +1,13 @@
 """The ingress role: the HTTP server, with the spool's drain and the drop folder beside it."""
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from dingbus import logs, settings
-from dingbus.errors import InvalidInput
+from dingbus.errors import DingbusError, InvalidInput
 from dingbus.ingress import checks
 from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
@@ -18,6 +18,7 @@ from dingbus.ingress.excess import RateLimits
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.reload import FollowedFile
+from dingbus.ingress.subscribers.roster import Roster
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
 from dingbus.runtime import heartbeat, http_server
@@ -57,7 +58,7 @@ def serve(
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
     disk.limit()  # A bad setting should not first show in an outage.
-    ingress = _Ingress(store, home)
+    ingress = _Ingress(store, home, path)
     file = FollowedFile(path, lambda: ingress.reload(path, load(path)))
     declared = load(path)
     if not (declared.routes or declared.tokens):
@@ -83,6 +84,8 @@ def serve(
                 _task("rate limits", ingress.rate_limits.release),
                 _task("spool", ingress.intake.drain, seconds_between=1),
                 _task("drop folder", ingress.drop_folder.scan),
+                _task("routes", partial(ingress.roster.announce, store), seconds_between=1),
+                _task("subscriptions", ingress.roster.listen, seconds_between=0.05),
                 seconds_to_end=http_server.SECONDS_TO_STOP,
             ),
             heartbeat.announce(store, "ingress", host, details),
@@ -94,11 +97,12 @@ def serve(
 class _Ingress:
     """The parts that stay when the routes and tokens change."""
 
-    def __init__(self, store: Store, home: Path) -> None:
+    def __init__(self, store: Store, home: Path, path: Path) -> None:
         self.app = App()
         self.intake = Intake(store)
         self.rate_limits = RateLimits(home, store, self.intake)
-        self.drop_folder = DropFolder(home, store)
+        self.roster = Roster(home, store, self.intake, settings.name_of_file(path))
+        self.drop_folder = DropFolder(home, store, self.roster)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.
         self._episodes = Episodes(home, self.intake)
         self._impatient = Store(str(store.url), timeout=_SECONDS_FOR_A_CHECK)
@@ -118,7 +122,9 @@ class _Ingress:
         for name, route in routes.items():
             check = PROVIDERS[route.kind].check_secret
             secrets = checks.secrets_of(f"routes.{name}", route.secret_env, check)
-            webhooks.append(Webhook(name, route, secrets, self.rate_limits, self._episodes))
+            webhooks.append(
+                Webhook(name, route, secrets, self.rate_limits, self._episodes, self.roster)
+            )
         keyring = {
             name: (token, checks.secrets_of(f"tokens.{name}", token.secret_env))
             for name, token in tokens.items()
@@ -130,6 +136,9 @@ class _Ingress:
         def put_to_use() -> None:
             for warning in warnings:
                 logs.warning(warning)
+            self.roster.follow(routes)
+            with suppress(DingbusError):  # Its task tries again.
+                self.roster.announce(self._impatient)
             self.rate_limits.follow(routes)
             self.drop_folder.follow(routes)
             self.app.follow(webhooks, Api(keyring, self.intake) if tokens else None)

@@ -1,8 +1,10 @@
 """`POST /<name>`: one route, from the raw request to the reply."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from starlette.responses import Response
 
@@ -15,10 +17,13 @@ from dingbus.ingress.excess import RateLimits
 from dingbus.ingress.providers import PROVIDERS, Provider
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.providers.signatures import Unauthorized
+from dingbus.ingress.subscribers.audience import Audience
+from dingbus.ingress.subscribers.roster import Roster
 from dingbus.model.route import Route
 from dingbus.spool.outcome import Outcome, Spooled
 
 _BYTES_WORTH_A_THREAD = 256 * 1024
+_THREADS_FOR_EXPRESSIONS = 4
 
 
 @dataclass
@@ -28,6 +33,12 @@ class Webhook:
     secrets: list[bytes] = field(repr=False)
     rate_limits: RateLimits
     episodes: Episodes
+    roster: Roster
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor | None:
+        """A route with expressions has its own, so that slow ones hold up no other route."""
+        return ThreadPoolExecutor(_THREADS_FOR_EXPRESSIONS) if self.route.has_expressions else None
 
     @property
     def _provider(self) -> Provider:
@@ -44,10 +55,14 @@ class Webhook:
         if self._provider.is_probe(request):
             return Response()
         warnings = await self._open(bodies, request)
-        if self._provider.has_episodes or len(request.body) > _BYTES_WORTH_A_THREAD:
-            routed = await asyncio.to_thread(self._read, request)
-        else:
-            routed = self._read(request)
+        with Audience(self.roster, self.name, self.route) as audience:
+            return await self._route(request, audience, warnings)
+
+    async def _route(self, request: Request, audience: Audience, warnings: list[str]) -> Response:
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._threads)
+        read = partial(self._read, request, audience)
+        is_slow = self._provider.has_episodes or len(request.body) > _BYTES_WORTH_A_THREAD
+        routed = await in_thread(read) if is_slow or self._threads else read()
         if isinstance(routed, bytes):
             logs.info("handshake", route=self.name)
             return Response(routed, media_type="application/json")
@@ -66,6 +81,8 @@ class Webhook:
             logs.info("no rule matched", route=self.name)
         log_outcomes(outcomes, route=self.name)
         failure = next((each for each in outcomes if isinstance(each, TryAgain)), None)
+        if audience.has_endings and not failure:
+            await asyncio.to_thread(audience.confirm)
         if not failure and self._provider.shows_reply(request):
             return Response()
         return replies.receipts(outcomes, warnings=warnings, failure=failure)
@@ -103,13 +120,13 @@ class Webhook:
             )
         return True
 
-    def _read(self, request: Request) -> rules.Routed | bytes:
+    def _read(self, request: Request, audience: Audience) -> rules.Routed | bytes:
         reading = rules.read(self.route, request)
         if reading.handshake is not None:
             return reading.handshake
         if self._provider.has_episodes:
             self.episodes.number(self.name, self.route, reading.events)
-        return rules.apply(self.name, self.route, request, reading)
+        return rules.apply(self.name, self.route, request, reading, audience=audience)
 
 
 def log_outcomes(outcomes: list[Outcome], **where: str) -> None:

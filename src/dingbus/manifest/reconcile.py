@@ -21,6 +21,7 @@ from dingbus.store.delivery import delivery
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import host_name, recipients
 from dingbus.store.sources import declarations, sources
+from dingbus.store.subscriptions import routes
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Plan:
         reading = Reading(path)
         self._store = store
         host_name.recall(store)
-        # The same path on another host may be another file.
-        self._file = f"{settings.host()}:{path.parent.resolve() / path.name}"
+        self._file = settings.name_of_file(path)
         exists = not server.is_missing(store)
         self._recipients = {each.key: each for each in recipients.declared(store)} if exists else {}
         self._sources = {each.name: each for each in sources.declared(store)} if exists else {}
@@ -94,6 +94,8 @@ class Plan:
             change.make()
             on_change(change)
             self.warnings += _remember_pane(change)
+        subscribers = {name: each.subscribers for name, each in self.manifest.routes.items()}
+        routes.announce(self._store, self._file, subscribers)
         sweep.finish(self._store)
 
     def _not_runnable(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What `dingbus.toml` can say about a webhook route and about a token for the HTTP API."""
 
 import re
+from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
@@ -15,11 +16,14 @@ from pydantic import (
     model_validator,
 )
 
-from dingbus.model.envelope import Priority
+from dingbus.errors import InvalidInput
+from dingbus.model.envelope import Priority, check_times
+from dingbus.model.expressions import check_expression
 from dingbus.model.names import check_source
-from dingbus.model.recipient import AnyCase, Identifier, Name, Seconds, Variable
+from dingbus.model.recipient import AnyCase, Identifier, Name, Variable
+from dingbus.model.subscription import Subscription
 from dingbus.model.templates import check_template, paths_in
-from dingbus.model.times import parse_timeout
+from dingbus.model.times import parse_duration, parse_expiry, parse_storable_time, parse_timeout
 from dingbus.model.validation import listed
 
 Kind = Literal[
@@ -84,19 +88,23 @@ class Rule(BaseModel):
     to: Names = ()
     event: Patterns = ()
     filter: dict[str, JsonValue] = Field(default_factory=dict)
+    where: Annotated[str, AfterValidator(check_expression)] | None = None
     subject: Template | None = None
     body: Template | None = None
     supersede: Template | None = None
+    group: Template | None = None
     priority: Annotated[Priority, AnyCase] | None = None
-    expires: Seconds | None = None
+    delay: Annotated[float, BeforeValidator(parse_duration)] | None = None
+    at: Annotated[datetime, BeforeValidator(parse_storable_time)] | None = None
+    expires: Annotated[float | datetime, BeforeValidator(parse_expiry)] | None = None
     no_wake: bool = False
 
 
 class Route(Rule):
     """One `[routes.NAME]` table.
 
-    Without `rules` it is its own single rule. With them, its `event` and `filter` come before
-    theirs, and its other keys are their defaults.
+    Without `rules` it is its own single rule. With them, its `event`, `filter` and `where` come
+    before theirs, and its other keys are their defaults. A subscription is one more such rule.
     """
 
     kind: Annotated[Kind, AnyCase] = "generic"
@@ -105,17 +113,27 @@ class Route(Rule):
     source: Annotated[str, AfterValidator(check_source)] | None = None
     event_id: Annotated[Template, AfterValidator(_check_varies)] | None = None
     rate_limit: Annotated[Rate, BeforeValidator(_parse_rate)] | None = None
+    subscribers: Annotated[tuple[Identifier, ...], BeforeValidator(listed)] = ()
     rules: Annotated[tuple[Rule, ...], BeforeValidator(_as_tables)] = ()
 
     @cached_property
     def effective_rules(self) -> tuple[Rule, ...]:
-        defaults = self.model_fields_set & Rule.model_fields.keys() - {"event", "filter"}
-        return tuple(
-            rule.model_copy(
-                update={key: getattr(self, key) for key in defaults - rule.model_fields_set}
-            )
-            for rule in self.rules or [Rule()]
-        )
+        return tuple(map(self._with_defaults, self.rules or [Rule()]))
+
+    def rule_for(self, subscription: Subscription) -> Rule:
+        own = {"to": (subscription.recipient,), "group": subscription.group or self.group}
+        return self.model_copy(update=own)
+
+    def _with_defaults(self, rule: Rule) -> Rule:
+        own = rule.model_fields_set | {"event", "filter", "where"}
+        if own & {"delay", "at"}:  # Either replaces both.
+            own |= {"delay", "at"}
+        defaults = self.model_fields_set & Rule.model_fields.keys() - own
+        return rule.model_copy(update={key: getattr(self, key) for key in defaults})
+
+    @cached_property
+    def has_expressions(self) -> bool:
+        return bool(self.subscribers) or any(rule.where for rule in (self, *self.rules))
 
     @property
     def recipients(self) -> tuple[str, ...]:
@@ -130,8 +148,16 @@ class Route(Rule):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not all(rule.to for rule in self.rules or [self]) and not self.to:
+        if not (
+            self.to or (all(rule.to for rule in self.rules) if self.rules else self.subscribers)
+        ):
             raise ValueError("`to` is required: name a recipient on the route, or in every rule")
+        rules: list[Rule] = [self, *self.effective_rules]
+        try:
+            for rule in rules:
+                check_times(rule.delay, rule.at, rule.expires)
+        except InvalidInput as error:
+            raise ValueError(error.message.removesuffix(".")) from None
         if self.open and self.secret_env:
             raise ValueError("`open` is for a route without a secret: remove it, or secret_env")
         return self

@@ -83,6 +83,12 @@ AGENTS = DATA + "agents"  # hash: recipient -> JSON of its sessions (agents/list
 REMINDERS = DATA + "reminders"  # sorted set: agent -> when to look for mail that it ignores
 EPISODE = DATA + "episode:"  # + hash of source and alert; string: its resolutions; expires
 
+ROUTES = DATA + "routes"  # hash: route -> JSON of who may subscribe
+SUBSCRIPTIONS = DATA + "subscriptions"  # hash: id -> JSON
+SUBSCRIPTIONS_OF = DATA + "subscriptions-of:"  # + recipient; set of ids
+SUBSCRIPTION_CHANGES = DATA + "subscription-changes"  # stream (subscriptions/changes.lua)
+ARRIVAL = DATA + "arrival:"  # + hash of route and event; string: the version that it met; expires
+
 SOURCE_STATE = DATA + "source:"  # + source; hash: slots and lease (sources/source.lua)
 SOURCE_HISTORY = DATA + "source-history:"  # + source; list of JSON, oldest first
 RAN_AHEAD = DATA + "ran-ahead"  # hash: source -> its last slot before the clock went back

@@ -1,5 +1,9 @@
 """A small bus with every state, kind of declaration and durable key, made without a worker."""
 
+from dataclasses import replace
+
+from dingbus.model.subscription import Subscription
+from dingbus.model.times import from_millis
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
 from dingbus.store.gate import gate
@@ -7,6 +11,7 @@ from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
 from dingbus.store.sources import declarations, leases
 from dingbus.store.sources.state import Record
+from dingbus.store.subscriptions import routes, subscriptions
 from tests.staging import let_failures_age
 
 # The frozen copy must not change by growing old.
@@ -35,7 +40,7 @@ def fill(bus):
         host = "here" if name == "Handler" else "elsewhere"
         bus.add_recipient(name, host=host, alert_after=NEVER, **options)
     recipients.set_status(bus._store, "resting", "paused")
-    for part in (_contents, _endings, _sources, _mail, _dings, _unfinished_work):
+    for part in (_contents, _endings, _sources, _mail, _subscriptions, _dings, _unfinished_work):
         part(bus)
 
 
@@ -140,6 +145,19 @@ def _sources(bus):
 def _mail(bus):
     question = bus.send("pane", "Ready?", sender="ops", subject="Release", key="question", wait=0)
     bus.reply(question.message_id, "Yes.", sender="pane", key="answer", wait=0)
+
+
+def _subscriptions(bus):
+    routes.announce(bus._store, "here:/srv/dingbus.toml", {"GitHub": ["c*", "ops"], "closed": []})
+    now = from_millis(bus._store.now())
+    plain = Subscription("sub-000000000001", "GitHub", "ops", "true", None, None, now, None)
+    subscriptions.add(bus._store, plain)
+    options = {
+        "until": 'event == "é"',
+        "group": "{{payload.n}}",
+        "expires_at": now.replace(2999, 1, 1),
+    }
+    subscriptions.add(bus._store, replace(plain, id="sub-000000000002", **options))
 
 
 def _dings(bus):

@@ -1,6 +1,7 @@
 """`serve` and `route test`."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -14,8 +15,8 @@ from dingbus.cli.listen_options import address_options, report_ready
 from dingbus.cli.render import output
 from dingbus.errors import Refused
 from dingbus.model.names import nearest
-from dingbus.model.text import decode
-from dingbus.model.times import format_duration
+from dingbus.model.text import decode, safe_line
+from dingbus.model.times import format_duration, format_time
 from dingbus.spool.places import DROP_FOLDER
 from dingbus.store.backend.store import Store
 
@@ -76,7 +77,7 @@ def try_route(
     headers: tuple[str, ...],
     as_json: bool,
 ) -> int:
-    """Print the messages that the payload in FILE would become.
+    """Print the messages that the payload in FILE would become, and why a rule fails.
 
     FILE may be - for standard input. It stores nothing, and needs neither Redis nor a secret.
     """
@@ -91,10 +92,15 @@ def try_route(
     routed = rehearse(name, found, request, event_type=event)
     for warning in routed.warnings:
         output.warn(warning)
+    notes = {"warnings": routed.warnings, "mismatches": routed.mismatches}
     for envelope in routed.envelopes:
-        _show(dict(envelope), routed.warnings, as_json=as_json)
+        _show(dict(envelope), notes, as_json=as_json)
+    for mismatch in routed.mismatches:
+        output.note(safe_line(mismatch))
     if not routed.envelopes:
         output.note("No rule matches, so this would make no message.")
+    if found.subscribers:
+        output.note("Subscriptions are on the bus, and are not tried here.")
     return 0
 
 
@@ -114,13 +120,14 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip().lower(), value.strip()
 
 
-def _show(fields: dict[str, Any], warnings: list[str], *, as_json: bool) -> None:
+def _show(fields: dict[str, Any], notes: dict[str, list[str]], *, as_json: bool) -> None:
     del fields["on_conflict"]
     body = decode(fields.pop("body"))
+    fields |= {key: format_time(each) for key, each in fields.items() if isinstance(each, datetime)}
     if as_json:
-        output.json_line({**fields, "body": body, "warnings": warnings})
+        output.json_line({**fields, "body": body, **notes})
         return
-    fields["expires"] = fields["expires"] and format_duration(fields["expires"])
+    fields |= {key: format_duration(each) for key, each in fields.items() if type(each) is float}
     fields["no_wake"] = "yes" if fields["no_wake"] else None
     output.fields((key.replace("_", " "), value) for key, value in fields.items())
     output.block(f"\n{body.rstrip()}\n")

@@ -12,6 +12,7 @@ from dingbus.errors import Conflict, DingbusError, InvalidInput
 from dingbus.ingress import rules
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.providers.request import Request, malformed
+from dingbus.ingress.subscribers.audience import Audience
 from dingbus.model import documents, limits
 from dingbus.model.envelope import ValidEnvelope, body_too_large
 from dingbus.model.route import Route
@@ -32,11 +33,13 @@ def shown(path: Path | str) -> str:
     return decode(os.fsencode(path))
 
 
-def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | None:
+def take(
+    store: Store, name: str, route: Route, path: Path, audience: Audience
+) -> DingbusError | None:
     """Archive the file, or return why it stays. Raises if the bus or the file cannot be used."""
     version = version_of(path)
     try:
-        envelopes = _envelopes(name, route, path)
+        envelopes = _envelopes(name, route, path, audience)
     except InvalidInput as refusal:
         return refusal
     refusals = [
@@ -45,6 +48,7 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
     for each in refusals:
         if not isinstance(each, Conflict):
             return each
+    audience.confirm()
     target = _free_place(path)
     if refusals:
         _report_reused_name(store, path, target, version)
@@ -55,10 +59,12 @@ def take(store: Store, name: str, route: Route, path: Path) -> DingbusError | No
     return None
 
 
-def _envelopes(name: str, route: Route, path: Path) -> list[ValidEnvelope]:
+def _envelopes(name: str, route: Route, path: Path, audience: Audience) -> list[ValidEnvelope]:
     request = Request(_whole_json_in(path))
     reading = PROVIDERS[route.kind].read(request)
-    routed = rules.apply(name, route, request, reading, file_name=shown(path.name))
+    routed = rules.apply(
+        name, route, request, reading, audience=audience, file_name=shown(path.name)
+    )
     if routed.warnings and not routed.envelopes:
         raise malformed(" ".join(routed.warnings))
     for warning in routed.warnings:

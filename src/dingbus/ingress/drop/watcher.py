@@ -14,6 +14,8 @@ from pathlib import Path
 from dingbus import files, logs, settings
 from dingbus.errors import InvalidInput
 from dingbus.ingress.drop import dropped
+from dingbus.ingress.subscribers.audience import Audience
+from dingbus.ingress.subscribers.roster import Roster
 from dingbus.model.route import Route
 from dingbus.model.text import safe_line
 from dingbus.runtime import signals
@@ -41,11 +43,11 @@ class _Watched:
 
 
 class DropFolder:
-    def __init__(self, home: Path, store: Store) -> None:
+    def __init__(self, home: Path, store: Store, roster: Roster) -> None:
         self._folder, self._report = home / DROP_FOLDER, home / DROP_ERRORS
         self._routes: dict[str, tuple[str, Route]] = {}
         self._next_routes = self._routes
-        self._store = store
+        self._store, self._roster = store, roster
         self._watched: dict[Path, _Watched] = {}
         self._reported: list[str] | None = None
 
@@ -128,8 +130,10 @@ class DropFolder:
         watched = self._watched[path]
         waited = time.monotonic() - watched.since
         retry_at = time.monotonic() + min(max(waited / 2, 1), _LONGEST_PAUSE)
+        name, route = self._routes[path.parent.name.lower()]
         try:
-            refusal = dropped.take(self._store, *self._routes[path.parent.name.lower()], path)
+            with Audience(self._roster, name, route) as audience:
+                refusal = dropped.take(self._store, name, route, path, audience)
         except OSError as error:
             if os.path.lexists(path):  # Otherwise another watcher was quicker.
                 watched.try_at = retry_at

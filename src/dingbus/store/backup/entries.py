@@ -17,6 +17,7 @@ from dingbus.model.message import GONE, WAITING, Fact, Message
 from dingbus.model.names import check_source
 from dingbus.model.recipient import Identifier, Name, Recipient, Variable
 from dingbus.model.source import Source
+from dingbus.model.templates import check_template
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
 from dingbus.store.records import Record
 from dingbus.store.sources.state import Outcome
@@ -25,6 +26,8 @@ VERSION = 2
 
 _CAUSES = "(mail-)?(failed|ignored|expired|unavailable)|orphaned|retired|stranded|held|failing|recovered|broken"
 _STATES = (*WAITING, "read", "archived", *GONE)
+
+Expression = Annotated[str, Field(min_length=1, max_length=limits.EXPRESSION_CHARACTERS)]
 
 
 def _check_state(state: str) -> str:
@@ -104,6 +107,30 @@ class AgentEntry(Model):
     type: Literal["agent"] = "agent"
     recipient: Name
     record: dict[str, Any]
+
+
+class RouteEntry(Model):
+    """Who may subscribe to it. The route itself is in its file."""
+
+    type: Literal["route"] = "route"
+    name: Name
+    subscribers: list[Identifier]
+    declared_in: str
+
+
+class SubscriptionEntry(Model):
+    """`version` orders it among the others, and among the events (subscriptions/changes.lua)."""
+
+    type: Literal["subscription"] = "subscription"
+    id: Annotated[str, Field(pattern="^sub-[0-9a-f]{12}$")]
+    version: Whole
+    route: Name
+    recipient: Name
+    where: Expression
+    until: Expression | None = None
+    group: Annotated[Identifier, AfterValidator(check_template)] | None = None
+    created_at: Time
+    expires_at: Time | None = None
 
 
 class HistoryFact(Model):
@@ -248,6 +275,8 @@ Entry = (
     | RecipientEntry
     | SecretEntry
     | AgentEntry
+    | RouteEntry
+    | SubscriptionEntry
     | MessageEntry
     | PendingAlertEntry
     | ReceiptEntry

@@ -26,6 +26,7 @@ from dingbus.store.delivery import delivery
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import recipients
 from dingbus.store.sources.state import Record, State, parse_source
+from dingbus.store.subscriptions import routes, subscriptions
 
 # One page holds Redis for no more than a few milliseconds.
 _PAGE = 100
@@ -64,6 +65,7 @@ def estimated_lines(store: Store) -> int:
 
 
 def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
+    subscribed = subscriptions.everything(store)  # First, so that their recipients are declared.
     declared = recipients.declared(store)
     for recipient in declared:
         yield entries.RecipientEntry.model_construct(declaration=recipient)
@@ -71,6 +73,11 @@ def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
         yield entries.SecretEntry(name=name)
     for name, record in _pairs(store, keys.AGENTS):
         yield entries.AgentEntry(recipient=name, record=json.loads(record))
+    for _, route in sorted(routes.known(store).items()):
+        yield entries.RouteEntry(**route._asdict())
+    for version, subscription in subscribed:
+        fields = {key: value for key, value in subscription.to_json().items() if value}
+        yield entries.SubscriptionEntry(version=version, **fields)
     for key in sorted({POSTMASTER, *(recipient.key for recipient in declared)}):
         yield from _messages(store, key, cut)
     yield from _receipts(store, cut)

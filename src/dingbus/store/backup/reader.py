@@ -98,6 +98,7 @@ class _Order:
         self._counts: Counter[str] = Counter()
         self._declared: set[tuple[str, str]] = set()
         self._newest_id_of: dict[str, str] = {}
+        self._newest_version = 0
 
     def mistake_in(self, entry: Entry) -> str | None:
         if isinstance(entry, End):
@@ -110,6 +111,8 @@ class _Order:
                 return self._in_declaration(entry.type, entry.declaration.key)
             case entries.SourceEntry():
                 return self._in_declaration(entry.type, entry.declaration.name)
+            case entries.SubscriptionEntry():
+                return self._in_subscription(entry)
             case entries.MessageEntry():
                 return self._in_message(entry.recipient.lower(), entry.id)
         return None
@@ -119,6 +122,12 @@ class _Order:
             return f"An earlier line also declares the {kind} {name}."
         self._declared.add((kind, name))
         return None
+
+    def _in_subscription(self, entry: entries.SubscriptionEntry) -> str | None:
+        if entry.version <= self._newest_version:
+            return "Subscriptions must come once each, in the order of their versions."
+        self._newest_version = entry.version
+        return self._in_declaration(entry.type, entry.id)
 
     def _in_message(self, recipient: str, message_id: str) -> str | None:
         if ("recipient", recipient) not in self._declared and recipient != POSTMASTER:

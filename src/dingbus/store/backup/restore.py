@@ -7,6 +7,7 @@ from itertools import count
 
 from dingbus.errors import InvalidInput, TryAgain
 from dingbus.model.recipient import AGENT_TRANSPORTS
+from dingbus.model.subscription import Subscription
 from dingbus.model.times import to_millis
 from dingbus.store import keys, records
 from dingbus.store.backend import server
@@ -16,6 +17,8 @@ from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry
 from dingbus.store.recipients import recipients
 from dingbus.store.sources.state import Record, encode_source
+from dingbus.store.subscriptions.routes import KnownRoute
+from dingbus.store.subscriptions.subscriptions import Stored
 
 Words = Sequence[str | bytes | int]
 
@@ -145,8 +148,6 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
                 yield "SADD", keys.RETIRING, recipient.key
             if recipient.transport in AGENT_TRANSPORTS:
                 yield "ZADD", keys.REMINDERS, 0, recipient.key
-        case entries.SourceEntry():
-            yield from _source_commands(entry)
         case entries.AgentEntry():
             yield "HSET", keys.AGENTS, entry.recipient.lower(), json.dumps(entry.record)
         case entries.SecretEntry():
@@ -154,6 +155,27 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
         case entries.PendingAlertEntry(message=message):
             stored = records.stored_form(message.record()) if message else ""
             yield "HSET", keys.PENDING_ALERTS, entry.cause, stored
+        case _:
+            yield from _producer_commands(entry)
+
+
+def _producer_commands(entry: Entry) -> Iterator[Words]:
+    match entry:
+        case entries.SourceEntry():
+            yield from _source_commands(entry)
+        case entries.RouteEntry():
+            route = KnownRoute(entry.name, entry.subscribers, entry.declared_in)
+            yield "HSET", keys.ROUTES, entry.name.lower(), route.encode()
+        case entries.SubscriptionEntry():
+            yield from _subscription_commands(entry)
+
+
+def _subscription_commands(entry: entries.SubscriptionEntry) -> Iterator[Words]:
+    fields = {key: value for key, value in entry if key not in ("type", "version")}
+    stored = Stored(entry.version, Subscription(**fields))
+    yield "HSET", keys.SUBSCRIPTIONS, entry.id, stored.encode()
+    yield "SADD", keys.SUBSCRIPTIONS_OF + entry.recipient.lower(), entry.id
+    yield "XADD", keys.SUBSCRIPTION_CHANGES, "MAXLEN", 1, "*", "version", entry.version
 
 
 def _source_commands(entry: entries.SourceEntry) -> Iterator[Words]:

@@ -33,6 +33,13 @@ def raise_alert(
     yield from gate.accept.steps(_envelope(to, kind, cause, subject, body))
 
 
+@operation
+def tell(name: str, *, kind: str, cause: str, subject: str, body: str) -> Steps[None]:
+    """`raise_alert` for trouble that the recipient itself can mend."""
+    to = name if (yield from directory.is_live.steps(name)) else POSTMASTER
+    yield from gate.accept.steps(_envelope(to, kind, cause, subject, body))
+
+
 def raise_pending(pending: Mapping[bytes, bytes]) -> Steps[bool]:
     """Store the alerts for causes that scripts recorded (lua/alerts.lua). Says if any was."""
     if not pending:

@@ -4,6 +4,7 @@
 -- ARGV: recipient, the JSON that was read ('' for none), the new JSON.
 -- Returns 'saved', 'changed', or 'successor_retired'.
 --include queue
+--include subscriptions/changes
 
 local key, expected, json = ARGV[1], ARGV[2], ARGV[3]
 local stored = call('HGET', K.RECIPIENTS, key) or ''
@@ -23,6 +24,7 @@ call('ZADD', K.WATCH, 0, key) -- Its alert_after may have changed.
 if to.secret_env then call('SADD', K.SECRETS, to.secret_env) end
 if stored == '' then redis.pcall('XGROUP', 'CREATE', K.QUEUE .. key, K.GROUP, '0', 'MKSTREAM') end
 call(to.status == 'retired' and 'SADD' or 'SREM', K.RETIRING, key)
+if to.status == 'retired' then end_subscriptions(call('SMEMBERS', K.SUBSCRIPTIONS_OF .. key)) end
 
 local old_host = stored ~= '' and cjson.decode(stored).host
 if old_host and old_host ~= to.host then

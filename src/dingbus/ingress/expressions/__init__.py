@@ -1,0 +1,1 @@
+"""Trying CEL expressions on events."""

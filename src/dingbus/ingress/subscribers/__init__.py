@@ -1,0 +1,1 @@
+"""Subscriptions, as an ingress serves them."""

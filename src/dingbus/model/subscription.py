@@ -1,0 +1,44 @@
+"""A rule that a recipient has added to a route for itself."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Any
+
+from dingbus.model.times import format_time
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    """It is `suspended`, with the reason, while its route is gone or does not admit it."""
+
+    id: str
+    route: str
+    recipient: str
+    where: str
+    until: str | None
+    group: str | None
+    created_at: datetime
+    expires_at: datetime | None
+    suspended: str | None = None
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "route": self.route,
+            "recipient": self.recipient,
+            "where": self.where,
+            "until": self.until,
+            "group": self.group,
+            "created_at": format_time(self.created_at),
+            "expires_at": self.expires_at and format_time(self.expires_at),
+            "suspended": self.suspended,
+        }
+
+
+def may_subscribe(name: str, subscribers: Iterable[str]) -> bool:
+    return any(fnmatchcase(name.lower(), glob.lower()) for glob in subscribers)

@@ -1,0 +1,1 @@
+"""Subscriptions, the routes that take them, and when each event was first seen."""
