@@ -12,6 +12,7 @@ from dingbus.store.backend.private_server import DURABLE_SETTINGS
 from dingbus.store.delivery import delivery
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, START, ShippedRedis
 from tests.harness import json_lines, until
+from tests.ingress.helpers import Ingress
 
 JOB = "rq:job:" + delivery.standing_job_id("here")
 
@@ -56,6 +57,17 @@ def test_a_client_can_emit_send_read_and_archive(bus, client):
     assert [each["body"] for each in client("read", *ids, "--json").lines] == ["one", "two"]
     client("archive", *ids)
     assert [each.id for each in bus.ls("ann", archive=True)] == ids
+
+
+def test_a_client_can_serve_subscribe_and_unsubscribe(bus, client):
+    bus.add_recipient("ann")
+    ingress = Ingress(client, '[routes.in]\nsubscribers = "ann"')
+    subscribe = ("subscribe", "in", "--as", "ann", "--where", "true", "--json")
+    client("unsubscribe", client(*subscribe).json["id"])
+    client(*subscribe, "--until", "true")
+    assert ingress.event("/in", "last").outcomes == ["created"]
+    assert client("subscriptions", "--json").lines == []
+    assert "warning" not in ingress.log.lower()
 
 
 def test_a_client_can_do_all_else_that_an_inbox_needs(bus, shipped):

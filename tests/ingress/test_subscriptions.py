@@ -208,11 +208,18 @@ def test_a_failing_expression_troubles_only_its_owner(bus, ingress):
     for key in "ab":
         assert reached(ingress, key, MANY) == ["Dev2"]
     assert bus.subscriptions() == [wrong, sound]
+    until(lambda: len(bus.ls("dev1")) > 1)
     assert [(each.source, each.subject) for each in bus.ls("dev1")] == [
         ("dingbus:subscription", f"Your subscription {slow.id} on in has ended"),
         ("dingbus:subscription", f"Your subscription {wrong.id} on in failed on an event"),
     ]
     assert event_ids(bus, "postmaster") == []
+
+
+def test_one_that_overruns_ends_even_on_an_event_that_its_route_turns_away(bus, ingress):
+    bus.subscribe("in", "dev1", where="true", until=SLOW)
+    assert reached(ingress, "a", {**MANY, "bot": True}) == []
+    assert bus.subscriptions() == []
 
 
 def test_the_file_decides_who_is_admitted(user, bus, ingress):

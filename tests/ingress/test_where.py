@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import psutil
 import pytest
@@ -180,9 +179,16 @@ def test_requests_and_dropped_files_pass_it(user, bus):
     assert (later.group, event_ids(bus, "dev"), event_ids(bus, "postmaster")) == ("pr-9", [], [])
 
 
+def test_asking_for_a_type_that_a_file_cannot_have_is_reported(user, bus):
+    Ingress(user, '[routes.gh]\nkind = "github"\nto = "postmaster"\nwhere = \'event == "push"\'')
+    (user.home / "inbox" / "gh" / "a.json").write_text("{}")
+    [alert] = until(lambda: bus.ls("postmaster"))
+    assert "this event names none" in bus.read(alert.id).text
+
+
 def test_a_file_without_expressions_does_not_load_the_library(user):
     without = "import sys; sys.modules['cel_expr_python'] = None; import dingbus.__main__"
-    file = Path(user.folder, "dingbus.toml")
+    file = user.folder / "dingbus.toml"
     file.write_text('[routes.in]\nto = "postmaster"\n')
     assert user("-c", without, "route", "test", "in", "-", stdin="{}", program="python").out
     file.write_text(ROUTES)

@@ -25,6 +25,10 @@ class Matching:
     def verdict(self, expression: str | None) -> Verdict:
         return TRUE if expression is None else self._verdicts[expression]
 
+    @property
+    def has_evaluated(self) -> bool:
+        return "_verdicts" in vars(self)
+
     def rules_for_which(self, holds: Callable[[Rule], bool]) -> list[Rule]:
         return list(filter(holds, self.route.effective_rules)) if holds(self.route) else []
 

@@ -72,7 +72,8 @@ def apply(
         # An event that makes no message gives no warnings about its id.
         subscribed = audience.of([replace(each, routed=Routed()).event_id() for each in routings])
     for routing, subscriptions in zip(routings, subscribed, strict=True):
-        matching = Matching(route, routing.event, request.headers, subscriptions)
+        standing = [each for each in subscriptions if audience and not audience.has_ended(each)]
+        matching = Matching(route, routing.event, request.headers, standing)
         routed.envelopes += routing.envelopes(matching, audience)
     return routed
 
@@ -127,7 +128,7 @@ class _Routing:
         rules = matching.rules_for_which(matching.matches)
         possible = matching.rules_for_which(matching.might_match)
         doubts = [(name, rule.where) for rule in possible for name in rule.to]
-        if audience and possible and matching.subscriptions:
+        if audience and matching.subscriptions:
             met, unsure = audience.sort_out(matching)
             rules += [self.route.rule_for(each) for each in met]
             doubts += [(each.recipient, each.where) for each in unsure]
@@ -155,8 +156,8 @@ class _Routing:
 
     def _warn_of_no_type(self, matching: Matching) -> None:
         if not self.event.types and (
-            self.route.event
-            or (any(rule.event for rule in self.route.rules) and matching.matches(self.route))
+            self.route.needs_type
+            or (any(rule.needs_type for rule in self.route.rules) and matching.matches(self.route))
         ):
             self.routed.warn("A rule asks for an event type, and this event names none.")
 

@@ -20,7 +20,7 @@ _STEP = r"""\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*(?:(\d+)|"([^"\\]*)"|'([^'\\]*)')\s
 # The library shows no syntax tree, so the few parts that matter here are found in the text.
 _PART = re.compile(
     rf"//[^\n]*|{_STRING}"
-    rf"|(?<![\w.])(?P<root>payload|headers)\b(?P<steps>(?:{_STEP})*)"
+    rf"|(?<![\w.])(?P<root>payload|headers|event)\b(?P<steps>(?:{_STEP})*)"
     rf"|\.\s*matches\s*\(\s*(?P<pattern>{_STRING})\s*\)"
     r"|(?P<loop>\.\s*(?:all|exists|exists_one|map|filter)\s*\()|(?P<bracket>[()])",
     re.DOTALL,
@@ -85,6 +85,10 @@ def plainly(complaint: str) -> str:
 def payload_paths(text: str) -> tuple[tuple[str, ...], ...]:
     """The keys and positions of each `payload.a["b"][0]` in it."""
     return tuple(_steps(part) for part in _PART.finditer(text) if part["root"] == "payload")
+
+
+def asks_for_type(text: str) -> bool:
+    return any(part["root"] == "event" for part in _PART.finditer(text))
 
 
 def _steps(part: re.Match[str]) -> tuple[str, ...]:

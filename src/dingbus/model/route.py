@@ -18,7 +18,7 @@ from pydantic import (
 
 from dingbus.errors import InvalidInput
 from dingbus.model.envelope import Priority, check_times
-from dingbus.model.expressions import check_expression
+from dingbus.model.expressions import asks_for_type, check_expression
 from dingbus.model.names import check_source
 from dingbus.model.recipient import AnyCase, Identifier, Name, Variable
 from dingbus.model.subscription import Subscription
@@ -98,6 +98,10 @@ class Rule(BaseModel):
     at: Annotated[datetime, BeforeValidator(parse_storable_time)] | None = None
     expires: Annotated[float | datetime, BeforeValidator(parse_expiry)] | None = None
     no_wake: bool = False
+
+    @property
+    def needs_type(self) -> bool:
+        return bool(self.event or (self.where and asks_for_type(self.where)))
 
 
 class Route(Rule):

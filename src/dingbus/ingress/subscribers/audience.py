@@ -31,22 +31,25 @@ class Audience:
 
     def sort_out(self, matching: Matching) -> tuple[list[Subscription], list[Subscription]]:
         """Those that get the event, and those that might have if all of it could have been read."""
-        met, unsure = [], []
-        has_passed_the_route = matching.matches(self._route)
-        for each in matching.subscriptions:
-            if each.id in self._ending:  # By an earlier event of this request.
-                continue
+        met: list[Subscription] = []
+        unsure: list[Subscription] = []
+        has_passed, may_pass = matching.matches(self._route), matching.might_match(self._route)
+        for each in matching.subscriptions if may_pass or matching.has_evaluated else ():
             where, until = matching.verdict(each.where), matching.verdict(each.until)
             for text, verdict in ((each.where, where), (each.until, until)):
-                is_used = verdict is where or where is TRUE
+                is_used = has_passed and (verdict is where or where is TRUE)
                 if verdict.outcome == "overrun" or (verdict.outcome == "error" and is_used):
                     self._report(each, str(text), verdict, matching.event.subject)
-            if where is TRUE and has_passed_the_route:
+            if where is TRUE and has_passed:
                 if not (each.until and until is TRUE) or self._claim(each):
                     met.append(each)
-            elif where is TRUE or where.outcome == "unread":
+            elif may_pass and (where is TRUE or where.outcome == "unread"):
                 unsure.append(each)
         return met, unsure
+
+    def has_ended(self, subscription: Subscription) -> bool:
+        """By an earlier event of this request."""
+        return subscription.id in self._ending or subscription.id in self._overran
 
     def _claim(self, subscription: Subscription) -> bool:
         """For an event that would end it. False if another was quicker."""
@@ -61,15 +64,16 @@ class Audience:
         if verdict.outcome == "overrun":
             self._roster.alert(subscription, "has ended", f"{why}\nSubscribe with a simpler one.")
             self._overran.add(subscription.id)
+            self._roster.end([subscription.id])
         else:
             advice = "That counts as false, and is reported once a day. Subscribe anew to mend it."
             self._roster.alert(subscription, "failed on an event", f"{why}\n{advice}")
 
     @property
     def has_endings(self) -> bool:
-        return bool(self._ending or self._overran)
+        return bool(self._ending)
 
     def confirm(self) -> None:
         """The request's messages are stored."""
         if self.has_endings:
-            self._roster.end(self._ending | self._overran)
+            self._roster.end(self._ending)
