@@ -17,7 +17,7 @@ from harness import ROOT
 TOPICS = (
     *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
     "scheduled",
-    *("scale", "memory", "streams", "migration", "sources", "webhooks", "pages"),
+    *("scale", "memory", "streams", "migration", "sources", "webhooks", "subscriptions", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")
 PEER_LIBRARIES = {"peers": ("celery", "celery-batches", "dramatiq", "huey"), "cold": ("huey",)}

@@ -56,12 +56,12 @@ def payload(kilobytes):
     return body
 
 
-async def keep_posting(port, body, until_time):
+async def keep_posting(port, body, until_time, event="pull_request"):
     """One connection, with one request at a time. Returns how many made a message."""
     signature = hmac.new(SECRET.encode(), body, "sha256").hexdigest()
     head = (
         f"POST /ci HTTP/1.1\r\nHost: here\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(body)}\r\nX-GitHub-Event: pull_request\r\n"
+        f"Content-Length: {len(body)}\r\nX-GitHub-Event: {event}\r\n"
         f"X-Hub-Signature-256: sha256={signature}\r\nX-GitHub-Delivery: %d\r\n\r\n"
     ).encode()
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
