@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from rq import Worker
 
-from benchmarks.common import Figure, Sample, parser, progress, report, scratch_bus, scratch_user
+from benchmarks.common import Figure, Sample, parser, progress, report, scratch_server, scratch_user
 from benchmarks.systems import URL_VARIABLE
 from benchmarks.systems.base import Peer
 from benchmarks.systems.dingbus import CALL, Dingbus
@@ -23,9 +23,9 @@ def no_job_runs(client):
 
 def main():
     hosts = 2 if parser(__doc__).parse_args().quick else HOSTS
-    with scratch_bus() as (server, user), ExitStack() as stack:
+    with scratch_server() as server, ExitStack() as stack:
         os.environ[URL_VARIABLE] = server.url
-        huey = Trial(Peer("huey", server), user)
+        huey = Trial(Peer("huey", server), stack.enter_context(scratch_user(server)))
         trials = []
         for host in (f"host-{number}" for number in range(hosts)):
             own = stack.enter_context(scratch_user(server, DINGBUS_HOST=host))

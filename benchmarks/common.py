@@ -15,10 +15,6 @@ from harness import ROOT, RedisServer, User
 
 BODY = b"0123456789abcdef" * 16
 
-# No benchmark may reach the bus of whoever runs it.
-for _name in ("DINGBUS_URL", "DINGBUS_CLIENT_URL", "DINGBUS_AS"):
-    os.environ.pop(_name, None)
-
 
 def parser(description):
     """The arguments of a topic. `python -m benchmarks` passes `--quick` on to each."""
@@ -36,7 +32,12 @@ def scratch_server(fsync="always"):
 def scratch_user(server=None, make=User, **env):
     """A `User` in an empty folder, on `server` or a private one. Its logs show on a failure."""
     with tempfile.TemporaryDirectory() as folder:
-        user = make(Path(folder), **env, **({"DINGBUS_URL": server.url} if server else {}))
+        user = make(Path(folder), **env)
+        # No command may reach the bus of whoever runs the benchmark.
+        for name in ("DINGBUS_URL", "DINGBUS_CLIENT_URL", "DINGBUS_AS"):
+            user.env.pop(name, None)
+        if server:
+            user.env["DINGBUS_URL"] = server.url
         # So that workers find the handlers.
         user.env["PYTHONPATH"] = os.pathsep.join(
             filter(None, [user.env.get("PYTHONPATH"), str(ROOT)])

@@ -25,6 +25,11 @@ def counts(listing):
     return {(each["name"], state): each[state] for each in inboxes for state in STATES}
 
 
+def processor_seconds(client):
+    used = client.info("cpu")
+    return used["used_cpu_user"] + used["used_cpu_sys"]
+
+
 def fill(release, folder, messages):
     """Leave the files of a stopped format-1 bus in `folder`, unless they are there already."""
     if folder.exists():
@@ -44,14 +49,17 @@ def measure(release, filled, messages):
         server.start()
         client = redis.Redis.from_url(server.url, protocol=2)
         assert client.config_get("appendfsync") == {"appendfsync": "always"}
-        expected = counts(release.user(user.folder)("recipient", "ls", "--json"))
+        old = release.user(user.folder, DINGBUS_URL=server.url)
+        expected = counts(old("recipient", "ls", "--json"))
         assert sum(expected.values()) == messages, expected
         assert client.get(keys.FORMAT) == b"1"
         before = used_memory(client) / messages
         os.sync()  # Or the upgrade would wait for our own copy.
         progress("upgrading")
+        start = processor_seconds(client)
         with slowlog.script_runs(client) as runs:
             seconds = milliseconds(lambda: user("recipient", "show", "postmaster")) / 1000
+        working = processor_seconds(client) - start
         assert client.get(keys.FORMAT) == b"2"
         after = used_memory(client) / messages
         assert counts(user("recipient", "ls", "--json")) == expected
@@ -68,6 +76,7 @@ def measure(release, filled, messages):
             max(map(max, runs.values())),
             at_most=slowlog.TARGET_MILLISECONDS,
         ),
+        Figure("Redis's processor time", "s", working),
         Figure(f"The median of the {len(steps):,} steps", "ms", statistics.median(steps)),
         Figure("A message, with its subject and body", "bytes", after, before, "format 1"),
     ]

@@ -7,8 +7,8 @@ import urllib3
 
 from benchmarks import common
 from dingbus import Bus
+from dingbus.runtime import heartbeat
 from dingbus.store.backend.store import Store
-from dingbus.store.stats import heartbeats
 from harness.user import start_web
 
 RECIPIENTS = 12
@@ -71,7 +71,7 @@ def main():
             # Pages do not write, so fsync would only slow the filling.
             server, user = stack.enter_context(common.scratch_bus(fsync="no"))
             middle = fill(stack.enter_context(Bus(server.url)), count)
-            stack.enter_context(heartbeats.announce(Store.open(server.url), "worker", "far"))
+            stack.enter_context(heartbeat.announce(Store.open(server.url), "worker", "far"))
             site = start_web(user)
             urls[count] = {page: site + path for page, path in paths(middle).items()}
         figures = []
