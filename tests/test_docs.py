@@ -77,3 +77,9 @@ def test_the_shell_completes_commands_and_options(user):
 
     assert complete("dingbus", "recipient", "ret") == ["plain,retire"]
     assert complete("emit", "ann", "--sup") == ["plain,--supersede"]
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"\*\*`([\w/.]+)`\*\*", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 15
+    assert [each for each in named if not (ROOT / "src/dingbus" / each).exists()] == []
