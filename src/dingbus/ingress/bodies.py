@@ -23,22 +23,26 @@ class Bodies:
         """The body counts as held until it is given to `release`."""
         if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
             raise body_too_large()
-        body = bytearray()
+        # One buffer may be copied as it grows, and a list of tiny chunks is mostly overhead.
+        blocks, size = [bytearray()], 0
         try:
             while True:
                 message = await receive()
                 if message["type"] != "http.request":
                     raise ClientDisconnect
-                body += message["body"]
+                if len(blocks[-1]) > 65_536:
+                    blocks.append(bytearray())
+                blocks[-1] += message["body"]
+                size += len(message["body"])
                 self._held += len(message["body"])
-                if len(body) > limits.BODY_BYTES:
+                if size > limits.BODY_BYTES:
                     raise body_too_large()
                 if not message["more_body"]:
-                    return bytes(body)
+                    return b"".join(blocks)
                 if self._held > _BYTES_IN_ALL_REQUESTS:
                     raise _busy()
         except BaseException:
-            self.release(body)
+            self._held -= size
             raise
 
     async def unpack(self, request: Request) -> None:
@@ -51,7 +55,7 @@ class Bodies:
                 self._held += len(body) - len(request.body)
                 request.body = body
 
-    def release(self, body: bytes | bytearray) -> None:
+    def release(self, body: bytes) -> None:
         self._held -= len(body)
 
 

@@ -42,7 +42,7 @@ worker_options = options.together(
         type=click.IntRange(1, 256),
         default=2,
         metavar="N",
-        help="Delivery processes; each serves 64 recipients at once.  [default: 2]",
+        help="Delivery processes; each serves 512 recipients at once.  [default: 2]",
     ),
     allow_eviction,
 )

@@ -62,7 +62,8 @@ class PrivateServer:
         deadline = time.monotonic() + _SECONDS_TO_START
         launches = 0
         while not self._answers():
-            launches += self._launch()
+            # A third launch would bury the last words of the second in the log.
+            launches += self._launch() if launches < 2 else self._has_ended()
             if launches > 2 or time.monotonic() > deadline:
                 raise post_mortem.failed_start(self.folder, Path(_find_program()))
             time.sleep(0.02)
@@ -111,7 +112,9 @@ class PrivateServer:
                     ) from None
             if manifest.read_bytes() == listed:  # Else Redis rewrote its files meanwhile.
                 break
-        os.sync()
+        for path in (unfinished / data.name).iterdir():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
         shutil.rmtree(copy, ignore_errors=True)
         return unfinished.rename(copy)
 
@@ -127,6 +130,10 @@ class PrivateServer:
             # If it is up, the caller's own command will learn its fault.
             return not (failure.is_gone or isinstance(failure, TimedOut))
         return True
+
+    def _has_ended(self) -> bool:
+        with (self.folder / "lock").open("a") as lock:
+            return try_lock(lock.fileno())
 
     def _launch(self) -> bool:
         import subprocess

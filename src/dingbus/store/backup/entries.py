@@ -24,7 +24,10 @@ from dingbus.store.sources.state import Outcome
 
 VERSION = 2
 
-_CAUSES = "(mail-)?(failed|ignored|expired|unavailable)|orphaned|retired|stranded|held|failing|recovered|broken"
+_CAUSES = (
+    "(mail-)?(failed|ignored|expired|unavailable)"
+    "|orphaned|retired|stranded|held|failing|recovered|broken"
+)
 _STATES = (*WAITING, "read", "archived", *GONE)
 
 

@@ -9,7 +9,8 @@
 --include supersede
 
 local TROUBLES, SOURCES_SEEN = 'dingbus:d:troubles', 'dingbus:d:sources:'
-local RECORD = '^(.)\31(.)\31(%d+)\31([^\31]*)\31([^\31]*)\31(' .. ('[^\31]*\31'):rep(4) .. ')(.*)$'
+-- State, delivery, attempts, entry, history; lag, recipient, thread, deadline; and the rest.
+local RECORD = '^(.)\31(.)\31(%d+)\31([^\31]*)\31([^\31]*)\31(%-?%d*\31([^\31]+)\31%x*\31%d*\31)()'
 
 local format = call('GET', K.FORMAT)
 if format and format ~= '1' and format ~= K.MIGRATING_TO_2 then return false end
@@ -18,10 +19,16 @@ if format ~= K.MIGRATING_TO_2 then call('SET', K.FORMAT, K.MIGRATING_TO_2) end
 local cursor = call('HGET', K.MIGRATION, 'cursor') or '0'
 call('HSET', K.MIGRATION, 'cursor', cursor)
 
-local function converted(id, record)
-  local state, delivery, attempts, entry, history, head, tail = record:match(RECORD)
-  local changing = state .. delivery .. attempts .. '\31' .. entry .. '\31\31' .. history
-  local m = parse(id, changing, head .. '\31' .. tail)
+-- Returns its state, its content and its recipient.
+local function split(record)
+  local state, delivery, attempts, entry, history, head, to, rest = record:match(RECORD)
+  spend(8 + #record / 256)
+  return state .. delivery .. attempts .. '\31' .. entry .. '\31\31' .. history,
+    head .. '\31' .. record:sub(rest), to:lower()
+end
+
+local function with_marks(id, state, content)
+  local m = parse(id, state, content)
   m.marks = marks_from_history(m)
   return m
 end
@@ -35,18 +42,22 @@ local function convert_supersede_key(m)
 end
 
 local function convert_messages()
-  local next_cursor, found = unpack(call('HSCAN', K.FORMAT_1_MESSAGES, cursor, 'COUNT', 500))
+  local next_cursor, found = unpack(call('HSCAN', K.FORMAT_1_MESSAGES, cursor, 'COUNT', 250))
   local ids, states, contents, inboxes = {}, {}, {}, {}
   for index = 1, #found, 2 do
     if not has_budget() then
       next_cursor = cursor
       break
     end
-    local m = converted(found[index], found[index + 1])
-    ids[#ids + 1], inboxes[m.to] = m.id, true
-    states[index], states[index + 1] = m.id, state_of(m)
-    contents[index], contents[index + 1] = m.id, m.content
-    if m.supersede ~= '' and is_waiting(m) then convert_supersede_key(m) end
+    local id, state, content, to = found[index], split(found[index + 1])
+    -- Most have ended with only the short facts, and need no closer look.
+    if state:find('^[uh]') or state:find('[\30\31]%l%l') then
+      local m = with_marks(id, state, content)
+      state = state_of(m)
+      if m.supersede ~= '' and is_waiting(m) then convert_supersede_key(m) end
+    end
+    ids[#ids + 1], inboxes[to] = id, true
+    states[index], states[index + 1], contents[index], contents[index + 1] = id, state, id, content
   end
   call('HSET', K.MIGRATION, 'cursor', next_cursor)
   if #ids == 0 then return end
@@ -60,7 +71,7 @@ local function convert_pending_alerts()
   local found = call('HRANDFIELD', TROUBLES, K.PAGE, 'WITHVALUES')
   for index = 1, #found, 2 do
     local cause, stored = found[index], found[index + 1]
-    call('HSET', K.PENDING_ALERTS, cause, record_of(converted(stored:sub(1, 13), stored:sub(14))))
+    call('HSET', K.PENDING_ALERTS, cause, record_of(with_marks(stored:sub(1, 13), split(stored:sub(14)))))
     call('HDEL', TROUBLES, cause)
   end
 end
