@@ -20,7 +20,7 @@ from tests.store.backup import checks
 # Lua's unpack takes 7,999 values, so 3,999 pairs.
 PAST_UNPACK = 8_001
 # Twice the budget of lua/base.lua, since a step is finished once it is begun.
-MOST_COMMANDS = 8_000
+MOST_COMMANDS = 6_000
 SIZES = [50, 51, 52, 64, 65, keys.PAGE, keys.PAGE + 1, 250, 251, 4_000, PAST_UNPACK]
 
 

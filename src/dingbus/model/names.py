@@ -11,6 +11,7 @@ MAIL_PREFIX = "mail:"
 ALERT_PREFIX = "dingbus:"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_MOST_COMPARED = 100  # Comparing two names closely is slow.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -57,8 +58,13 @@ def nearest(word: str, candidates: Iterable[str], count: int = 3) -> list[str]:
     from difflib import SequenceMatcher  # Only a refusal pays for this import.
 
     typed = word.lower()
+    letters = set(typed)
+
+    def rough_distance(candidate: str) -> int:
+        return len(letters ^ set(candidate.lower())) + abs(len(candidate) - len(typed))
+
     scored = []
-    for candidate in candidates:
+    for candidate in sorted(candidates, key=rough_distance)[:_MOST_COMPARED]:
         known = candidate.lower()
         likeness = SequenceMatcher(None, typed, known).ratio()
         if likeness >= 0.6 or (min(len(known), len(typed)) > 2 and _nested(typed, known)):

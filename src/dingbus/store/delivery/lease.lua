@@ -48,6 +48,7 @@ end
 
 -- {unread count, {records of the oldest}, watermark or false}
 local function summary_of(to, watermark)
+  spend(6 * LISTED_WHEN_COALESCED) -- For the records of the reply.
   local listed = {}
   for _, id in ipairs(ids_in(to.key, {'unread'}, '', LISTED_WHEN_COALESCED)) do
     local m = load(id)

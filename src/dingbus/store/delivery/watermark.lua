@@ -21,6 +21,7 @@ local function mark_entries(to, entries)
       note(m, 'delivered')
       save(m)
       marked = marked + 1
+      spend(3) -- For its entry, and for the strings.
     end
     done[index] = entry[1]
   end

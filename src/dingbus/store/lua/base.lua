@@ -11,7 +11,7 @@ local function is_recent(at, span) return at <= now and now - at < span end
 -- Redis serves nobody else while a script runs, so each loop stops when the budget is spent, and
 -- its caller comes again. A unit is one command, or a kilobyte. Redis's clock cannot measure
 -- this: it may stand still inside a script.
-local BUDGET = 4000
+local BUDGET = 3000
 local budget = BUDGET
 
 local function spend(units) budget = budget - units end

@@ -12,7 +12,7 @@ from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
 # How many messages, and how many bytes of bodies.
-_SMALL_STEP, _FULL_STEP = (25, 2**20), (keys.PAGE, 2**25)
+_SMALL_STEP, _FULL_STEP = (25, 2**20), (80, 2**25)
 
 
 def pass_on_some(key: str, *, is_small: bool) -> Steps[bool]:
