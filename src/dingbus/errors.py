@@ -1,6 +1,9 @@
 """Every refusal has a stable code, an exit status, and a message with the cause and the fix."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+T = TypeVar("T")
 
 
 class DingbusError(Exception):
@@ -54,3 +57,11 @@ class RedisAway(TryAgain):
 
 class NotNow(Exception):
     """Raised by a handler to have its DING again shortly, without using up an attempt."""
+
+
+def or_refusal(check: Callable[..., T], *arguments: Any) -> T | DingbusError:
+    """For one item of many, whose refusal takes its place and stops no other."""
+    try:
+        return check(*arguments)
+    except DingbusError as refusal:
+        return refusal

@@ -10,7 +10,7 @@ import click
 from dingbus.cli import json_stream, options
 from dingbus.cli.json_stream import Text
 from dingbus.cli.render import output
-from dingbus.errors import DingbusError
+from dingbus.errors import DingbusError, or_refusal
 from dingbus.model.envelope import ValidEnvelope, from_json
 from dingbus.model.validation import parse_json
 from dingbus.operations import events
@@ -44,7 +44,7 @@ def emit_batch(
         nonlocal status
         if not arrived:
             return
-        items = [_envelope(text, defaults) for text in arrived]
+        items = [or_refusal(_envelope, text, defaults) for text in arrived]
         try:
             outcomes = events.emit_checked(store, items, via=via, wait=wait)
         except DingbusError as refusal:
@@ -64,13 +64,10 @@ def emit_batch(
     return status
 
 
-def _envelope(text: Text, defaults: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
+def _envelope(text: Text, defaults: Mapping[str, Any]) -> ValidEnvelope:
     if isinstance(text.content, DingbusError):
-        return text.content
-    try:
-        return from_json(parse_json(text.content), defaults)
-    except DingbusError as refusal:
-        return refusal
+        raise text.content
+    return from_json(parse_json(text.content), defaults)
 
 
 def _placed(text: Text, error: DingbusError) -> DingbusError:

@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from dingbus.errors import DingbusError, InvalidInput, Refused
+from dingbus.errors import DingbusError, InvalidInput, Refused, or_refusal
 from dingbus.ingress import replies
 from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.intake import Intake
@@ -40,7 +40,7 @@ class Api:
         """An answer for each envelope. As with `emit --batch`, the worst sets the status."""
         token = self._tokens[name][0]
         await bodies.unpack(request)
-        items = [_envelope(document, token) for document in _documents(request.body)]
+        items = [or_refusal(_envelope, each, token) for each in _documents(request.body)]
         valid = [item for item in items if isinstance(item, dict)]
         stored = iter(await self._intake.submit(valid, attended=True))
         outcomes: list[Outcome] = [next(stored) if isinstance(i, dict) else i for i in items]
@@ -52,10 +52,10 @@ class Api:
 
 def _documents(body: bytes) -> list[Any]:
     """One JSON object, an array, or JSON Lines, where a refusal stands in for a bad line."""
-    whole = _parsed(body)
+    whole = or_refusal(parse_json, body)
     if isinstance(whole, InvalidInput):
         lines = filter(bytes.strip, io.BytesIO(body.removeprefix(codecs.BOM_UTF8)))
-        documents = list(map(_parsed, islice(lines, _MOST_ENVELOPES + 1)))
+        documents = [or_refusal(parse_json, line) for line in islice(lines, _MOST_ENVELOPES + 1)]
         if not documents:
             raise malformed("The body is empty. Send envelopes as JSON Lines.")
         if not any(isinstance(each, dict) for each in documents):
@@ -70,24 +70,14 @@ def _documents(body: bytes) -> list[Any]:
     return documents
 
 
-def _parsed(data: bytes) -> Any:
-    try:
-        return parse_json(data)
-    except InvalidInput as refusal:
-        return refusal
-
-
-def _envelope(document: Any, token: Token) -> ValidEnvelope | DingbusError:
+def _envelope(document: Any, token: Token) -> ValidEnvelope:
     if isinstance(document, DingbusError):
-        return document
-    try:
-        envelope = from_json(document, {})
-    except DingbusError as refusal:
-        return refusal
+        raise document
+    envelope = from_json(document, {})
     if not token.allows_recipient(envelope["recipient"]):
-        return _not_allowed(f"send to {envelope['recipient']}", "recipients")
+        raise _not_allowed(f"send to {envelope['recipient']}", "recipients")
     if not token.allows_source(envelope["source"]):
-        return _not_allowed(f"use the source {envelope['source']}", "sources")
+        raise _not_allowed(f"use the source {envelope['source']}", "sources")
     return envelope
 
 

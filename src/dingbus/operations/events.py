@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dingbus.errors import DingbusError
+from dingbus.errors import DingbusError, or_refusal
 from dingbus.model.envelope import ValidEnvelope, validate
 from dingbus.model.receipt import Receipt
 from dingbus.model.times import Duration, parse_wait
@@ -45,7 +45,7 @@ def emit(
 def emit_many(
     envelopes: Iterable[Mapping[str, Any]], *, via: Submitter | None
 ) -> Steps[Sequence[Outcome]]:
-    return emit_checked.steps(map(_valid_or_refusal, envelopes), via=via)
+    return emit_checked.steps((or_refusal(validate, each) for each in envelopes), via=via)
 
 
 @operation
@@ -83,10 +83,3 @@ def envelopes_for(recipients: Sequence[str], fields: Mapping[str, Any]) -> list[
         envelope = validate({**given, "recipient": name})
         distinct[envelope["recipient"].lower()] = envelope
     return list(distinct.values())
-
-
-def _valid_or_refusal(envelope: Mapping[str, Any]) -> ValidEnvelope | DingbusError:
-    try:
-        return validate(envelope)
-    except DingbusError as refusal:
-        return refusal

@@ -10,8 +10,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from dingbus import settings
-from dingbus.errors import DingbusError, InvalidInput, TryAgain
-from dingbus.model.envelope import ValidEnvelope
+from dingbus.errors import DingbusError, TryAgain, or_refusal
 from dingbus.model.times import local_millis
 from dingbus.spool import refused
 from dingbus.spool.ages import Ages
@@ -64,8 +63,10 @@ class Drain:
     def _feed(self, recipient: str, run: list[Batch], ages: Ages) -> TryAgain | None:
         """Gate these files' envelopes. Returns why some must stay, if any must."""
         contents = [self._disk.read(recipient, batch) for batch in run]
-        items = [self._envelope(line) for lines in contents for line in lines]
+        items = [or_refusal(from_line, line) for lines in contents for line in lines]
         valid = [item for item in items if isinstance(item, dict)]
+        for envelope in valid:
+            envelope["on_conflict"] = "keep-first"
         ages.correct(valid, skew=self._skew, now=local_millis() + self._skew)
         answered = list(zip(items, gate.accept_valid(self._store, items), strict=True))
         gone = takewhile(lambda pair: not isinstance(pair[1], TryAgain), answered)
@@ -87,14 +88,6 @@ class Drain:
                 self._disk.remove(recipient, batch, but=left)
             self.drained += len(lines) - len(left)
         return refusal
-
-    def _envelope(self, line: bytes) -> ValidEnvelope | DingbusError:
-        try:
-            envelope = from_line(line)
-        except InvalidInput as damage:
-            return damage
-        envelope["on_conflict"] = "keep-first"
-        return envelope
 
     def _report_stall(self, recipient: str, refusal: TryAgain) -> None:
         host = settings.host()
