@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dingbus.health import host_checks, ingress_checks, mail_checks
+from dingbus.health import host_checks, mail_checks
 from dingbus.health.snapshot import Snapshot, take
 from dingbus.model.status import Finding, Status
 from dingbus.store.backend.steps import Steps, operation
@@ -10,7 +10,6 @@ from dingbus.store.backend.steps import Steps, operation
 # Causes before their effects; each with what `doctor` says when it finds nothing.
 CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
     **host_checks.CHECKS,
-    **ingress_checks.CHECKS,
     **mail_checks.CHECKS,
 }
 _OF_A_SOURCE = ("name", "host", "state", "detail", "last_slot", "next_slot", "last_outcome")

@@ -5,9 +5,9 @@ from functools import partial
 
 from rich.filesize import decimal
 
+from dingbus.health.role_checks import dead_ingresses, outdated_routes, stalled_roles
 from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import faulty_sources
-from dingbus.health.stalls import stalled_roles
 from dingbus.model.status import Finding, Outcome
 from dingbus.model.text import counted, some_of
 from dingbus.model.times import format_age
@@ -129,4 +129,6 @@ CHECKS = {
     "progress": (stalled_roles, "No role's work keeps failing or hangs."),
     "sources": (faulty_sources, "No source is late, blocked, parked or failing."),
     "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
+    "ingress": (dead_ingresses, "No ingress has fallen silent."),
+    "routes": (outdated_routes, "No ingress has a mistake in its file."),
 }

@@ -1,4 +1,4 @@
-"""Roles whose heart beats while their work fails or hangs."""
+"""What can be wrong with a role that was started, and how to put it right."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ _RESTART = "Look for a disk or a mount that does not answer, then restart the ro
 
 
 def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
+    """Those whose heart beats while their work fails or hangs."""
     for host in snapshot.hosts.values():
         # Workers die with their supervisor, which beats as `spool`, so this one is frozen.
         if host.count("worker") and host.has_lost("spool"):
@@ -40,3 +41,32 @@ def _one_for_each_activity(host: Host) -> list[tuple[Stall, int]]:
     reports = [(stall, each.pid) for each in host.alive for stall in each.stalls]
     reports.sort(key=lambda report: (bool(report[0].cause), report[0].seconds))
     return sorted({stall.activity: (stall, pid) for stall, pid in reports}.values())
+
+
+def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
+    """Nothing on the bus says where one should run, so this is a warning, and it passes."""
+    for host in snapshot.hosts.values():
+        if host.has_lost("ingress"):
+            yield Finding(
+                "ingress",
+                "warning",
+                f"The ingress on {host.name} fell silent "
+                f"{format_age(snapshot.age(host.last_seen('ingress') or 0))} ago.",
+                "If it should still take webhooks, run there:",
+                "dingbus serve",
+                host=host.name,
+            )
+
+
+def outdated_routes(snapshot: Snapshot) -> Iterator[Finding]:
+    for host in snapshot.hosts.values():
+        for each in host.alive:
+            if each.role == "ingress" and (mistake := each.details.get("mistake")):
+                yield Finding(
+                    "routes",
+                    "fault",
+                    f"The ingress on {host.name} goes on with its old routes. {mistake}",
+                    f"Mend {each.details['file']} there, and the ingress follows it. "
+                    "A secret that is new to its environment needs a restart.",
+                    host=host.name,
+                )
