@@ -1,5 +1,7 @@
 """Every script at each limit that it could meet, and one past it. None does unbounded work."""
 
+from functools import partial
+
 import pytest
 
 from dingbus import Bus
@@ -9,7 +11,7 @@ from dingbus.store import keys
 from dingbus.store.agents.sessions import Session
 from dingbus.store.backend.sockets import Sockets
 from dingbus.store.delivery import delivery
-from dingbus.store.inbox import inbox
+from dingbus.store.inbox import browse, inbox
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
 from dingbus.store.stats import stats
@@ -116,8 +118,11 @@ def test_listing_expiring_and_purging(server, bus, size):
     fill(bus, "ann", 1, source="other")
     until(lambda: sweep.finish(bus._store) or tally(bus, "ann").gone == size)
     assert [each.id for each in bus.ls("ann", all=True, source="s")] == ids
-    newest_first = inbox.messages(bus._store, "ann", ["gone"], source="s", newest_first=True)
-    assert [each.id for each in newest_first] == ids[::-1]
+    look = partial(browse.page, bus._store, "ann", ["gone"], source="s", size=keys.PAGE)
+    pages = [look(before="")]
+    while pages[-1].older:
+        pages.append(look(before=pages[-1].older))
+    assert [each.id for page in pages for each in page.messages] == ids[::-1]
     assert [each.id for each in inbox.fetch(bus._store, ids)] == ids
 
     assert bus.purge("ann", older_than=0) == size

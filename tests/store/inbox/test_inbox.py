@@ -45,7 +45,7 @@ def test_a_message_is_found_by_source_and_event_id(any_bus, ids):
 @pytest.mark.parametrize("newest_first", [False, True])
 def test_pages_join_up(any_bus, ids, source, newest_first):
     walked, query = [""], {"source": source, "newest_first": newest_first, "limit": 1}
-    while page := list(inbox.messages(any_bus._store, "ann", after=walked[-1], **query)):
+    while page := any_bus._store.run(inbox.page_of("ann", ["unread"], walked[-1], **query))[1]:
         walked.append(page[0].id)
     expected = [each for each in ids if not source or each != ids[1]]
     assert walked[1:] == sorted(expected, reverse=newest_first)

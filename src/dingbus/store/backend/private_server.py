@@ -94,14 +94,13 @@ class PrivateServer:
         copy = self.folder.with_name(f"{self.folder.name}-{label}")
         unfinished, data = copy.with_suffix(".part"), self.folder / "appendonlydir"
         manifest = data / "appendonly.aof.manifest"
+        temporary = shutil.ignore_patterns("temp-*")
         while True:
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir(mode=0o700)
             listed = manifest.read_bytes()
             try:
-                shutil.copytree(
-                    data, unfinished / data.name, ignore=shutil.ignore_patterns("temp-*")
-                )
+                shutil.copytree(data, unfinished / data.name, ignore=temporary)
             except OSError as error:
                 if manifest.read_bytes() == listed:
                     shutil.rmtree(unfinished, ignore_errors=True)

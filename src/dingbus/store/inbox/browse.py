@@ -48,9 +48,14 @@ class Search:
 def page(key: str, folders: Sequence[str], *, source: str, before: str, size: int) -> Steps[Page]:
     found: list[Message] = []
     cursor = before and inbox.check_id(before)
+    limit = size + 1  # One more than fits, to learn whether there is an older page.
     for _ in range(_MOST_STEPS):
-        # One more than fits, to learn whether there is an older page.
-        cursor, messages = yield from _step(key, folders, source, cursor, size + 1)
+        if FAILED in folders:
+            cursor, messages = yield from _failed_page(key, cursor, source, limit)
+        else:
+            cursor, messages = yield from inbox.page_of(
+                key, folders, cursor, limit=limit, source=source or None, newest_first=True
+            )
         found += messages
         if len(found) > size:
             return Page(found[:size], found[size - 1].id)
@@ -59,16 +64,9 @@ def page(key: str, folders: Sequence[str], *, source: str, before: str, size: in
     return Page(found, cursor)
 
 
-def _step(
-    key: str, folders: Sequence[str], source: str, cursor: str, limit: int
+def _failed_page(
+    key: str, cursor: str, source: str, limit: int
 ) -> Steps[tuple[str, list[Message]]]:
-    if FAILED not in folders:
-        only = source or None
-        return (
-            yield from inbox.page_of(
-                key, folders, cursor, limit=limit, source=only, newest_first=True
-            )
-        )
     start = f"({cursor}" if cursor else "+"
     ids = yield from command("ZREVRANGEBYLEX", keys.FAILED + key, start, "-", "LIMIT", 0, limit)
     failed = yield from inbox.fetch.steps(ids)

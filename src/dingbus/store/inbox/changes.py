@@ -28,21 +28,17 @@ def change(action: Action, message_id: str) -> Steps[Message]:
     if outcome == b"unknown_message":
         raise inbox.unknown_message(message_id)
     message = records.message_from(*found)
+    about = {"message_id": message.id, "state": message.state}
     if outcome == b"withheld":
         raise Refused(
             "message_held",
             f"Message {message.id} has not been approved, so its body is withheld. "
             "The owner of the inbox decides with `dingbus approve` or `dingbus decline`.",
-            message_id=message.id,
-            state=message.state,
+            **about,
         )
     if outcome == b"wrong_state":
-        raise Refused(
-            "wrong_state",
-            f"Message {message.id} is {message.state}. {_NEEDS[action]}",
-            message_id=message.id,
-            state=message.state,
-        )
+        cause = f"Message {message.id} is {message.state}. {_NEEDS[action]}"
+        raise Refused("wrong_state", cause, **about)
     return message
 
 
@@ -61,11 +57,9 @@ def retry_failed(name: str) -> Pages[Message]:
 @operation
 def purge(name: str, older_than: float) -> Steps[int]:
     """Delete archived and gone messages stored at least `older_than` seconds ago."""
-    total = 0
-    while True:
-        purged = yield from script("inbox/purge", name_key(name), round(older_than * 1000))
-        if purged is None:
-            raise (yield from directory.unknown.steps(name))
-        total += int(purged)
-        if not purged:
-            return total
+    total, least_age = 0, round(older_than * 1000)
+    while purged := (yield from script("inbox/purge", name_key(name), least_age)):
+        total += purged
+    if purged is None:
+        raise (yield from directory.unknown.steps(name))
+    return total

@@ -43,11 +43,9 @@ def messages(
     source: str | None = None,
     event_id: str | None = None,
     limit: int | None = None,
-    after: str = "",
-    newest_first: bool = False,
     deliverable: bool = False,
 ) -> Pages[Message]:
-    """A recipient's messages without their bodies, a page at a time, from after the id `after`."""
+    """A recipient's messages without their bodies, a page at a time."""
     for key, value in (("source", source), ("event_id", event_id)):
         if value is not None:
             checked(key, check_identifier, value)
@@ -56,16 +54,10 @@ def messages(
         found = yield from _by_event_id(name, source, event_id)
         yield [each for each in found if _folder_of(each) in folders][:left]
         return
-    cursor = after and check_id(after)
+    cursor = ""
     while left:
         cursor, found = yield from page_of(
-            name,
-            folders,
-            cursor,
-            limit=left,
-            source=source,
-            newest_first=newest_first,
-            deliverable=deliverable,
+            name, folders, cursor, limit=left, source=source, deliverable=deliverable
         )
         yield found
         left = left - len(found) if cursor else 0

@@ -57,9 +57,8 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
     kind, about, _ = cause.split(":")
     kind = _OLD_KINDS.get(kind, kind)
     record = records.parse(stored) if stored else None
-    declared = (
-        yield from directory.find.steps(record.message.recipient if record else about)
-    ) or {}
+    recipient = record.message.recipient if record else about
+    declared = (yield from directory.find.steps(recipient)) or {}
     name = declared.get("name", about)
     supervisor = (yield from _supervisor_of(name)).lower()
     if record is None or kind in ("retired", "held"):
@@ -93,15 +92,12 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
 def _supervisor_of(name: str | None) -> Steps[str]:
     declared = (yield from directory.find.steps(name)) if name else None
     supervisor: str = (declared or {}).get("supervisor", "")
-    if supervisor and (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
-        return POSTMASTER
     # An alert about an inbox is of no use inside it.
-    is_another = supervisor and supervisor.lower() != str(name).lower()
-    return (
-        supervisor
-        if is_another and (yield from directory.is_live.steps(supervisor))
-        else POSTMASTER
-    )
+    if not supervisor or supervisor.lower() == str(name).lower():
+        return POSTMASTER
+    if (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
+        return POSTMASTER
+    return supervisor if (yield from directory.is_live.steps(supervisor)) else POSTMASTER
 
 
 def _envelope(to: str, kind: str, cause: str, subject: str, body: str) -> ValidEnvelope:

@@ -73,7 +73,7 @@ def set_status(name: str, status: str) -> Steps[Recipient]:
             raise _restore_first(current)
         return current.model_copy(update={"status": status})
 
-    return (yield from _update_existing(name, apply))
+    return _update_existing(name, apply)
 
 
 @operation
@@ -87,7 +87,7 @@ def retire(name: str, successor: str | None = None) -> Steps[Recipient]:
             return current
         return current.model_copy(update={"status": "retired", "successor": successor})
 
-    return (yield from _update_existing(name, apply))
+    return _update_existing(name, apply)
 
 
 @operation
@@ -97,7 +97,7 @@ def restore(name: str) -> Steps[Recipient]:
             return current
         return current.model_copy(update={"status": "active", "successor": None})
 
-    return (yield from _update_existing(name, apply))
+    return _update_existing(name, apply)
 
 
 def _check_successor(retiring: Recipient, successor: str) -> Steps[str]:

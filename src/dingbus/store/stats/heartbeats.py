@@ -37,18 +37,15 @@ class Heartbeat:
 @operation
 def write(own: dict[str, Any], instance: str, lifetime: int) -> Steps[None]:
     """A lifetime of 0 milliseconds is a clean stop."""
-    yield from script(
-        "stats/beat", f"{own['role']}:{own['host']}", instance, lifetime, json.dumps(own)
-    )
+    place = f"{own['role']}:{own['host']}"
+    yield from script("stats/beat", place, instance, lifetime, json.dumps(own))
 
 
 @operation
 def everyone() -> Steps[list[Heartbeat]]:
     """The live processes, and for each role and host the last that stopped."""
-    return [
-        known_fields(Heartbeat, each)
-        for each in (yield from script("stats/heartbeats", LIFETIME_MILLIS))
-    ]
+    stored = yield from script("stats/heartbeats", LIFETIME_MILLIS)
+    return [known_fields(Heartbeat, each) for each in stored]
 
 
 @operation
@@ -61,6 +58,5 @@ def alive_on(host: str) -> Steps[set[tuple[str, int]]]:
 
 @operation
 def is_alive(role: str, host: str, pid: int | None = None) -> Steps[bool]:
-    return any(
-        name == role and pid in (None, own) for name, own in (yield from alive_on.steps(host))
-    )
+    alive = yield from alive_on.steps(host)
+    return any(name == role and pid in (None, own) for name, own in alive)

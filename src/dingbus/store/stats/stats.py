@@ -76,9 +76,8 @@ def counts(names: Sequence[str]) -> Steps[list[Counts]]:
 
 @operation
 def progress(names: Sequence[str]) -> Steps[list[Progress]]:
-    return [
-        Progress(**json.loads(each)) for each in (yield from _each("stats/queue_progress", names))
-    ]
+    rows = yield from _each("stats/queue_progress", names)
+    return [Progress(**json.loads(each)) for each in rows]
 
 
 @operation
