@@ -13,6 +13,7 @@ from dingbus.errors import DingbusError, InvalidInput
 with garbage.not_collected():
     import click
 
+    from dingbus import files
     from dingbus.cli.render import output
 
 # Each module is imported only when one of its commands runs, so `emit` stays quick to start.
@@ -109,8 +110,7 @@ def _run(command: click.Command, name: str, *, is_short: bool) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        status = _refuse(InvalidInput("file_error", f"{where}{error.strerror or error}."))
+        status = _refuse(InvalidInput("file_error", f"{files.describe(error)}."))
     sys.exit(status)
 
 

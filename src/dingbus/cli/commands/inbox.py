@@ -7,7 +7,7 @@ from functools import partial
 import click
 
 from dingbus.cli import options
-from dingbus.cli.render import frames, messages, output
+from dingbus.cli.render import messages, output
 from dingbus.errors import Refused
 from dingbus.model.message import Message
 from dingbus.model.text import counted
@@ -69,7 +69,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
     """Show messages, and mark them read."""
     if raw and as_json:
         raise click.UsageError("Choose one of --raw and --json.")
-    show_whole = frames.printer()
+    show_whole = messages.printer(Store.open())
 
     def show(message: Message) -> None:
         if raw:
@@ -86,36 +86,20 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
     return _each(partial(operations.read, review=review), ids, as_json, show)
 
 
-@click.command()
-@message_ids
-@options.json_flag
-def archive(ids: Sequence[str], as_json: bool) -> int:
-    """Put messages away, read or not."""
-    return _change_each("archive", ids, as_json)
+def _command_for(action: changes.Action, summary: str) -> click.Command:
+    @click.command(action, help=summary)
+    @message_ids
+    @options.json_flag
+    def command(ids: Sequence[str], as_json: bool) -> int:
+        return _change_each(action, ids, as_json)
+
+    return command
 
 
-@click.command()
-@message_ids
-@options.json_flag
-def withdraw(ids: Sequence[str], as_json: bool) -> int:
-    """Take back messages that nobody has read."""
-    return _change_each("withdraw", ids, as_json)
-
-
-@click.command()
-@message_ids
-@options.json_flag
-def approve(ids: Sequence[str], as_json: bool) -> int:
-    """Let held messages through."""
-    return _change_each("approve", ids, as_json)
-
-
-@click.command()
-@message_ids
-@options.json_flag
-def decline(ids: Sequence[str], as_json: bool) -> int:
-    """Turn held messages away, and tell their senders."""
-    return _change_each("decline", ids, as_json)
+archive = _command_for("archive", "Put messages away, read or not.")
+withdraw = _command_for("withdraw", "Take back messages that nobody has read.")
+approve = _command_for("approve", "Let held messages through.")
+decline = _command_for("decline", "Turn held messages away, and tell their senders.")
 
 
 @click.command()
@@ -178,7 +162,7 @@ def purge(name: str, older_than: float, as_json: bool) -> None:
 @options.json_flag
 def wait(name: str, timeout: float | None, as_json: bool) -> int:
     """Print what is unread as soon as there is any. Marks nothing."""
-    status, show_whole = 1, frames.printer()
+    status, show_whole = 1, messages.printer(Store.open())
     store = Store.open(timeout=2)  # A Redis that hangs must not stretch --timeout by much.
     for message in operations.wait(store, name, timeout):
         status = 0

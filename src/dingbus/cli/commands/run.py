@@ -101,6 +101,7 @@ def scheduler(allow_eviction: bool, log_format: str | None, as_json: bool) -> No
 def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     """Run all roles on this host, and a private Redis if none is set."""
     from dingbus import roles
+    from dingbus.manifest.reconcile import Plan
     from dingbus.runtime import preflight
 
     store, daemon = Store.open(timeout=5), Daemon(settings.usable_home())
@@ -108,7 +109,7 @@ def up(file: Path | None, detach: bool, as_json: bool, **chosen: Any) -> None:
     file = file or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
     if not detach:
         start_logging(chosen["log_format"], as_json)
-    plan = _plan(store, file) if file else None  # A mistake should not leave a new bus behind.
+    plan = Plan(store, file) if file else None  # A mistake should not leave a new bus behind.
     server.prepare(store)
     preflight.check_server(store, allow_eviction=chosen["allow_eviction"])
     serves = plan and (plan.manifest.routes or plan.manifest.tokens)
@@ -163,22 +164,15 @@ def down(as_json: bool) -> None:
 def _watch_for_routes(file: Path, found: threading.Event) -> PeriodicTask:
     """Until the first; from then on the ingress follows the file."""
     from dingbus.ingress.reload import FollowedFile
+    from dingbus.manifest import load
 
     def read() -> None:
-        from dingbus.manifest.manifest import Reading
-
-        manifest = Reading(file).manifest()
+        manifest = load(file)
         if manifest.routes or manifest.tokens:
             found.set()
 
     followed = FollowedFile(file, read)
     return PeriodicTask("routes", lambda: None if found.is_set() else followed.look())
-
-
-def _plan(store: Store, file: Path) -> "Plan":
-    from dingbus.manifest.reconcile import Plan
-
-    return Plan(store, file)
 
 
 def _apply(plan: "Plan | None", *, say: Callable[[str], None]) -> None:

@@ -1,12 +1,16 @@
 """How messages and their histories look in a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import cache
 
+from dingbus.agents.frames import frame
 from dingbus.cli.render import output, tables
 from dingbus.model.message import Message, Trace
 from dingbus.model.text import shorten
 from dingbus.model.times import format_age
+from dingbus.store.backend.store import Store
+from dingbus.store.recipients import directory
 
 
 def origin(message: Message) -> str:
@@ -27,11 +31,23 @@ def show_table(listed: Iterable[Message], *, with_recipient: bool = False) -> No
     tables.show(["ID", "STATE", "AGE", "MESSAGE"], rows, wrap=["MESSAGE"])
 
 
-def show_whole(message: Message) -> None:
-    _show_head(message)
-    if message.body:
-        output.line()
-        output.block(message.text.replace("\r\n", "\n").removesuffix("\n"))
+def printer(store: Store) -> Callable[[Message], None]:
+    """For whole messages. Mail, and anything addressed to an agent, is printed in its frame."""
+
+    @cache
+    def is_agent(name: str) -> bool:
+        return (directory.find(store, name) or {}).get("transport") in ("claude", "codex", "tmux")
+
+    def show(message: Message) -> None:
+        if message.sender or is_agent(message.recipient):
+            output.block(frame(message))
+            return
+        _show_head(message)
+        if message.body:
+            output.line()
+            output.block(message.text.replace("\r\n", "\n").removesuffix("\n"))
+
+    return show
 
 
 def show_trace(trace: Trace) -> None:
