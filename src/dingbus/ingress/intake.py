@@ -82,7 +82,8 @@ class Intake:
             outcomes = self._submitter.submit(self._impatient, entries)
         except Exception as error:  # These requests get a 503; the thread must serve the next.
             logs.warning("intake failed", error=repr(error))
-            outcomes = [_not_stored()] * len(entries)
+            cause = "The server failed before it stored this. See its log."
+            outcomes = [TryAgain("not_stored", cause)] * len(entries)
         with suppress(RuntimeError):  # The server has stopped.
             jobs[0][1].get_loop().call_soon_threadsafe(_answer, jobs, iter(outcomes))
 
@@ -92,7 +93,3 @@ def _answer(jobs: list[_Job], outcomes: Iterator[Outcome]) -> None:
         own = list(islice(outcomes, len(entries)))
         if not future.done():
             future.set_result(own)
-
-
-def _not_stored() -> TryAgain:
-    return TryAgain("not_stored", "The server failed before it stored this. See its log.")

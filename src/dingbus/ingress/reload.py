@@ -46,8 +46,6 @@ class FollowedFile:
             found = self._path.stat()
         except OSError:
             return None
-        # A pipe, as in `-f <(…)`, can be read only once.
-        is_file = stat.S_ISREG(found.st_mode)
-        return (
-            (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if is_file else ()
-        )
+        if not stat.S_ISREG(found.st_mode):  # A pipe, as in `-f <(…)`, can be read only once.
+            return ()
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -142,9 +142,8 @@ class Plan:
                 remove = partial(declarations.remove, self._store, name)
                 yield Change("removed", "source", name, remove)
         for name in dropped:
-            yield Change(
-                "retired", "recipient", name, partial(recipients.retire, self._store, name)
-            )
+            retire = partial(recipients.retire, self._store, name)
+            yield Change("retired", "recipient", name, retire)
 
 
 def _remember_pane(change: Change) -> list[str]:

@@ -67,10 +67,7 @@ def nearest(word: str, candidates: Iterable[str], count: int = 3) -> list[str]:
     for candidate in sorted(candidates, key=rough_distance)[:_MOST_COMPARED]:
         known = candidate.lower()
         likeness = SequenceMatcher(None, typed, known).ratio()
-        if likeness >= 0.6 or (min(len(known), len(typed)) > 2 and _nested(typed, known)):
+        shorter, longer = sorted([typed, known], key=len)
+        if likeness >= 0.6 or (len(shorter) > 2 and shorter in longer):
             scored.append((-likeness, candidate))
     return [candidate for _, candidate in sorted(scored)[:count]]
-
-
-def _nested(one: str, other: str) -> bool:
-    return one in other or other in one

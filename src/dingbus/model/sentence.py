@@ -13,7 +13,7 @@ def how_to_fetch(name: str) -> str:
     """The one order that agents get. It marks nothing first, so a killed turn loses nothing."""
     return (
         f"list them with dingbus ls {name} --unread, see each with dingbus read --review ID, "
-        f"and only when it is dealt with, run dingbus archive ID"
+        f"and {ENDING}"
     )
 
 

@@ -44,9 +44,8 @@ def for_agent(name: str, *, include_read: bool, limit: int) -> Steps[list[Messag
     """What its agent may see: never what is held."""
     yield from sweep.step.steps()
     folders = ["unread", "read"] if include_read else ["unread"]
-    return (
-        yield from inbox.messages.steps(name, folders, limit=limit, deliverable=not include_read)
-    )
+    listing = inbox.messages.steps(name, folders, limit=limit, deliverable=not include_read)
+    return (yield from listing)
 
 
 @operation

@@ -51,7 +51,7 @@ class SpoolDisk:
     def __init__(self, home: Path) -> None:
         self.folder = home / places.SPOOL
         self.waiting = home / places.SPOOL_WAITING
-        self.refused = home / places.SPOOL_REFUSED
+        self.refused = self.folder / "refused"
         self.lost = self.folder / "lost"
         self.drained = self.folder / "drained"
 
@@ -133,10 +133,8 @@ class SpoolDisk:
             try:
                 last, used = map(int, os.pread(ledger, 64, 0).split())
             except ValueError:
-                last, used = (
-                    max((each.number for each in self.all_batches()), default=0),
-                    self._measure(),
-                )
+                last = max((each.number for each in self.all_batches()), default=0)
+                used = self._measure()
             if share is not None and used + size > (room := share * limit()):
                 used = self._measure()
                 if used + size > room:

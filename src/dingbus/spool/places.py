@@ -2,6 +2,5 @@
 
 SPOOL = "spool"
 SPOOL_WAITING = f"{SPOOL}/waiting"
-SPOOL_REFUSED = f"{SPOOL}/refused"
 DROP_FOLDER = "inbox"
 DROP_ERRORS = "inbox-errors.txt"  # One a line, kept current by the drop folder's watcher.

@@ -83,9 +83,8 @@ class Submitter:
                 reason = outcome.message
             else:
                 continue
-            batches.setdefault((_key(envelope), bool(outcome or can_wait), reason), []).append(
-                index
-            )
+            unwanted = bool(outcome or can_wait)
+            batches.setdefault((_key(envelope), unwanted, reason), []).append(index)
         stalled = self._queues(entries) if batches else {}
         for (key, unwanted, reason), indexes in batches.items():
             envelopes = [entries[index][0] for index in indexes]

@@ -39,6 +39,5 @@ def _indented(start: bytes, *, is_cut: bool) -> str | None:
             value = from_json(start, allow_partial="trailing-strings")
         except ValueError:
             return None
-    return (
-        json.dumps(value, indent=2, ensure_ascii=False) if isinstance(value, dict | list) else None
-    )
+    is_nested = isinstance(value, dict | list)
+    return json.dumps(value, indent=2, ensure_ascii=False) if is_nested else None

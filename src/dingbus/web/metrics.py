@@ -56,7 +56,7 @@ class _BusCollector(Collector):
             _up(True),
             *counters,
             *_about_inboxes(taken),
-            *_about_sources(taken),
+            _source_states(taken),
             *_about_hosts(taken),
             _faults(taken),
         ]
@@ -67,16 +67,12 @@ def _up(is_up: bool) -> Metric:
 
 
 def _about_inboxes(taken: Snapshot) -> Iterator[Metric]:
-    yield _gauge(
-        "messages",
-        "Messages stored.",
-        ["recipient", "state"],
-        {
-            (each.name, folder): getattr(each.counts, folder)
-            for each in taken.inboxes
-            for folder in inbox.ALL_FOLDERS
-        },
-    )
+    stored = {
+        (each.name, folder): getattr(each.counts, folder)
+        for each in taken.inboxes
+        for folder in inbox.ALL_FOLDERS
+    }
+    yield _gauge("messages", "Messages stored.", ["recipient", "state"], stored)
     for name, meaning, attribute in _PER_RECIPIENT:
         values = {(each.name,): attrgetter(attribute)(each) or 0 for each in taken.inboxes}
         yield _gauge(name, meaning, ["recipient"], values)
@@ -84,11 +80,10 @@ def _about_inboxes(taken: Snapshot) -> Iterator[Metric]:
     yield _gauge("listening", "Whether a new message would wake anybody.", ["recipient"], known)
 
 
-def _about_sources(taken: Snapshot) -> Iterator[Metric]:
+def _source_states(taken: Snapshot) -> Metric:
     states = {(each.source.name, each.state): 1 for each in taken.sources}
-    yield _gauge(
-        "source_state", "1 for the state that a source is in.", ["source", "state"], states
-    )
+    meaning = "1 for the state that a source is in."
+    return _gauge("source_state", meaning, ["source", "state"], states)
 
 
 def _about_hosts(taken: Snapshot) -> Iterator[Metric]:

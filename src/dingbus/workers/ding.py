@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, Any
@@ -77,11 +77,8 @@ class Ding:
         if self._body_bytes() > _BYTES_TO_ENCODE_AHEAD:
             with suppress(OSError):  # On a full disk it is encoded as it is sent.
                 self._encoded = large_bodies.to_file(self.message)
-        try:
+        with self._encoded or nullcontext():
             yield
-        finally:
-            if self._encoded:
-                self._encoded.close()
 
     def _body_bytes(self) -> int:
         return 0 if self.recipient.coalesced else len(self.message.body or b"")
