@@ -104,16 +104,6 @@ def test_a_broken_supervisors_alerts_go_to_postmaster(server, bus):
     assert server.client.xlen(keys.QUEUE + "boss") == 0
 
 
-def test_a_sender_hears_of_the_loss_after_the_failure(bus):
-    for name in ("ann", "bob"):
-        bus.add_recipient(name, exec="true", max_attempts=1)
-    bus.send("ann", "text", sender="bob", wait=0)
-    ding(bus, "ann", error="bad")
-    bus.ls("bob")
-    recipients.retire(bus._store, "ann")
-    assert [each.subject[-6:] for each in alerts(bus, "undelivered", "bob")] == ["failed", "e read"]
-
-
 def test_a_generator_is_no_handler(user, bus, tmp_path):
     (tmp_path / "lazy.py").write_text("def handle(message):\n    yield message\n")
     bus.add_recipient("ann", call="lazy:handle", max_attempts=1, auto_archive=True)

@@ -6,7 +6,6 @@ from hashlib import blake2b
 from dingbus.errors import DingbusError
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import GONE
 from dingbus.model.names import ALERT_PREFIX, POSTMASTER
 from dingbus.model.text import safe_line, shorten
 from dingbus.store import keys, records
@@ -78,11 +77,7 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
         text = yield from alert_texts.about_message(
             kind.removeprefix(_SENDER_ONLY), record, is_both
         )
-        is_second = message.state in GONE and (
-            message.delivery == "failed" or "ignored" in record.marks
-        )
-        event_id = f"{message.id}:{message.state}" if is_second else message.id
-        alerts.append(_envelope(sender, "undelivered", event_id, *text))
+        alerts.append(_envelope(sender, "undelivered", message.id, *text))
     if tells_supervisor and supervisor != sender:
         text = yield from alert_texts.about_message(kind, record, stands_for_all=True)
         alerts.append(_envelope(supervisor, kind, cause, *text))
