@@ -6,7 +6,6 @@ from hashlib import blake2b
 from dingbus.errors import DingbusError
 from dingbus.model import limits
 from dingbus.model.envelope import ValidEnvelope
-from dingbus.model.message import GONE
 from dingbus.model.names import ALERT_PREFIX, POSTMASTER
 from dingbus.model.text import safe_line, shorten
 from dingbus.store import keys, records
@@ -64,9 +63,8 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
     kind, about, _ = cause.split(":")
     kind = _OLD_KINDS.get(kind, kind)
     record = records.parse(stored) if stored else None
-    declared = (
-        yield from directory.find.steps(record.message.recipient if record else about)
-    ) or {}
+    recipient = record.message.recipient if record else about
+    declared = (yield from directory.find.steps(recipient)) or {}
     name = declared.get("name", about)
     supervisor = (yield from _supervisor_of(name)).lower()
     if record is None or kind in ("retired", "held"):
@@ -86,11 +84,7 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
         text = yield from alert_texts.about_message(
             kind.removeprefix(_SENDER_ONLY), record, is_both
         )
-        is_second = message.state in GONE and (
-            message.delivery == "failed" or "ignored" in record.marks
-        )
-        event_id = f"{message.id}:{message.state}" if is_second else message.id
-        alerts.append(_envelope(sender, "undelivered", event_id, *text))
+        alerts.append(_envelope(sender, "undelivered", message.id, *text))
     if tells_supervisor and supervisor != sender:
         text = yield from alert_texts.about_message(kind, record, stands_for_all=True)
         alerts.append(_envelope(supervisor, kind, cause, *text))
@@ -100,15 +94,12 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
 def _supervisor_of(name: str | None) -> Steps[str]:
     declared = (yield from directory.find.steps(name)) if name else None
     supervisor: str = (declared or {}).get("supervisor", "")
-    if supervisor and (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
-        return POSTMASTER
     # An alert about an inbox is of no use inside it.
-    is_another = supervisor and supervisor.lower() != str(name).lower()
-    return (
-        supervisor
-        if is_another and (yield from directory.is_live.steps(supervisor))
-        else POSTMASTER
-    )
+    if not supervisor or supervisor.lower() == str(name).lower():
+        return POSTMASTER
+    if (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
+        return POSTMASTER
+    return supervisor if (yield from directory.is_live.steps(supervisor)) else POSTMASTER
 
 
 def _envelope(to: str, kind: str, cause: str, subject: str, body: str) -> ValidEnvelope:
