@@ -22,6 +22,10 @@ def test_the_examples_about_inboxes_run(user):
     assert "archived" in shown
 
 
+def test_the_example_about_waking_runs(user):
+    assert "changed ada" in user("-ec", "".join(examples("docs/waking.md", "sh")), program="sh").out
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_python_examples_run(user, page):
     script = "\n".join(examples(page, "python"))

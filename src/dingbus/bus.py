@@ -10,6 +10,7 @@ from dingbus.model.message import Message, Trace
 from dingbus.model.receipt import Receipt
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
+from dingbus.model.wake_forecast import Forecast
 from dingbus.operations import events, mail, messages
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
@@ -279,6 +280,17 @@ class Bus:
         from dingbus.operations import recipients
 
         recipients.add(self._store, name, options)
+
+    def wakes(
+        self, recipient: str, *, since: Duration | datetime = "7d", **options: Any
+    ) -> Forecast:
+        """How often it would have woken for its stored messages. It changes nothing.
+
+        `debounce`, `max_delay`, `max_wakes`, `quiet` and `tz` take the place of its own.
+        """
+        from dingbus.operations import wakes
+
+        return wakes.forecast(self._store, recipient, since, options)
 
     def pause(self, recipient: str) -> None:
         """Stop its DINGs. Messages are still accepted."""

@@ -54,14 +54,14 @@ def test_connect_adds_its_hooks_once_and_remove_leaves_what_was_there(program, u
 
 def test_codex_agents_share_one_file_and_keep_their_places(bus, tmp_path):
     ada, bob = (Link("codex", name, tmp_path / f"{name}'s --dir") for name in ("ada", "bob"))
-    assert ada.make(bus._store, None)
-    assert bob.make(bus._store, None)
-    assert not ada.make(bus._store, None)
+    assert ada.make(bus._store, {})
+    assert bob.make(bus._store, {})
+    assert not ada.make(bus._store, {})
     assert ada.remove(bus._store)
     assert not ada.remove(bus._store)
     behind_a_vacancy = {event: [{"hooks": []}, *own] for event, own in bob.hooks().items()}
     assert hook_file.read(bob.file) == {"hooks": behind_a_vacancy}
-    assert ada.make(bus._store, None)
+    assert ada.make(bus._store, {})
     assert hook_file.read(bob.file)["hooks"]["Stop"] == ada.hooks()["Stop"] + bob.hooks()["Stop"]
     assert ada.remove(bus._store)
     assert bob.remove(bus._store)
@@ -123,7 +123,7 @@ def test_a_file_as_editors_save_it_is_merged(bus, tmp_path, saved, kept):
     link = Link("claude", "ada", tmp_path)
     link.file.parent.mkdir()
     link.file.write_bytes(saved)
-    link.make(bus._store, None)
+    link.make(bus._store, {})
     assert json.loads(link.file.read_bytes()) == {**kept, "hooks": link.hooks()}
 
 
@@ -136,7 +136,7 @@ def test_a_file_that_cannot_be_understood_is_left_alone(bus, tmp_path, saved):
     link.file.parent.mkdir()
     link.file.write_bytes(saved)
     with pytest.raises(InvalidInput, match=r"settings\.local\.json was left as it is, because"):
-        link.make(bus._store, None)
+        link.make(bus._store, {})
     assert link.file.read_bytes() == saved
     assert recipients.find(bus._store, "ada") is None
 

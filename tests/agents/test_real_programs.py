@@ -78,6 +78,25 @@ def test_an_agent_wakes_once_for_what_is_new_and_never_otherwise(kind, connected
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
+def test_a_storm_of_thirty_events_costs_one_turn(kind, connected, bus, model):
+    agent = connected(kind, "ada", "--debounce", "4s")
+    first_prompt(agent, bus)
+
+    storm = []
+    for number in range(30):
+        storm.append(emit(bus, "ada", number))
+        if number % 8 == 0:  # A lull, in which an agent with no debounce is woken.
+            until(lambda: bus.trace(storm[-1]).wait.until - bus._store.now() < 2_700, pause=0.1)
+    await_read(bus, *storm)
+    [request] = model.requests
+    assert re.findall(r"text-(\d+)", request) == [str(number) for number in range(30)]
+
+    bus.add_recipient("ada", debounce="1h")
+    await_read(bus, emit(bus, "ada", "trifle"), emit(bus, "ada", "outage", priority="high"))
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
 def test_mail_that_is_read_early_or_staged_starts_no_turn(kind, connected, bus, model, tmux):
     agent = connected(kind, "ada", "--on-resume", "stage")
     model.may_answer.clear()

@@ -72,6 +72,17 @@ def test_not_now_rewrites_only_what_the_ding_lists(server, bus):
     assert len(server.client.hgetall(keys.STATES).items() - before.items()) == 51
 
 
+def test_a_policy_finds_high_priority_behind_any_that_had_their_ding(bus):
+    bus.add_recipient("ann", exec="true", max_wakes="1/1h", debounce="1h", order="priority")
+    fill(bus, "ann", PAST_UNPACK, priority="high", no_wake=True)
+    fill(bus, "ann", 1, source="trifles")
+    ids = fill(bus, "ann", 1, source="outages", priority="high")
+    snapshot.take(bus._store)
+    [lease] = until(lambda: delivery.cycle(bus._store, "here", room=1).leases)
+    assert [each.id for each in lease.messages] == ids
+    assert bus.wakes("ann").messages == 2
+
+
 def test_many_coalesced_backlogs_at_once(bus):
     names = [f"agent{number}" for number in range(64)]
     for name in names:

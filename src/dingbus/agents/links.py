@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,17 +47,15 @@ class Link:
         return {event: [{"hooks": self._hooks_on(event)}] for event in _EVENTS[self.program]}
 
     def make(
-        self, store: Store, on_resume: str | None, warn: Callable[[str], None] = lambda _: None
+        self, store: Store, given: Mapping[str, Any], warn: Callable[[str], None] = lambda _: None
     ) -> bool:
-        """Says whether anything changed."""
+        """`given` are more options of the recipient. Says whether anything changed."""
         hooks = self.hooks()
         self._refuse_a_second_recipient(hooks)
         bus_address.check()
         host_name.recall(store)
         options = {**_TRANSPORTS[self.program], "dir": str(self.folder), "host": settings.host()}
-        if on_resume:
-            options["on_resume"] = on_resume
-        outcome, before, after = declare(store, self.name, options, warn=warn)
+        outcome, before, after = declare(store, self.name, {**given, **options}, warn=warn)
         bus_address.remember(self.name)
         has_new_hooks = self._install(hooks)
         if other := self._other_folder(before):

@@ -43,9 +43,8 @@ def wait(session: Session, *, opens: bool) -> int:
                 time.sleep(look.pause)
             else:
                 sweep.step(session.store)
-                waits.block_on_queue(
-                    session.store, session.recipient, look.at, _SECONDS_BETWEEN_LOOKS
-                )
+                seconds = min(look.patience, _SECONDS_BETWEEN_LOOKS)
+                waits.block_on_queue(session.store, session.recipient, look.at, seconds)
         except DingbusError:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
     with suppress(DingbusError):

@@ -33,6 +33,7 @@ _SECTIONS = {
         "apply": "apply",
         "check": "apply",
         "connect": "agents",
+        "wakes": "wakes",
     },
     "Running": {
         **dict.fromkeys(["up", "down", "worker", "scheduler"], "run"),

@@ -53,7 +53,9 @@ content = together(
     click.option("--body", help="The body, instead of standard input."),
     click.option("--file", type=click.File("rb"), help="Read the body from this file."),
     click.option(
-        "--priority", type=choice("low", "normal", "high"), help="The order for `dingbus next`."
+        "--priority",
+        type=choice("low", "normal", "high"),
+        help="High ends a DING's wait, and comes first in `next`.",
     ),
     click.option("--delay", type=DURATION, help="Let it appear only after this, as 2h."),
     click.option("--at", type=TIME, help="Or at this time, as '2027-01-04 09:00'."),
@@ -62,6 +64,20 @@ content = together(
     click.option(
         "--no-wake", is_flag=True, help="No DING: it waits for the recipient's next turn."
     ),
+)
+
+
+wake_policy = together(
+    click.option("--debounce", metavar="DURATION", help="DING once no message came for this long."),
+    click.option(
+        "--max-delay", metavar="DURATION", help="But after this at most.  [default: 10 debounces]"
+    ),
+    click.option("--max-wakes", metavar="N/DURATION", help="No more DINGs than this, as 6/1h."),
+    click.option("--quiet", metavar="HH:MM-HH:MM", help="No DINGs in these hours, as 22:00-07:00."),
+    click.option("--tz", metavar="ZONE", help="The time zone of --quiet.  [default: UTC]"),
+)
+order = click.option(
+    "--order", type=choice("fifo", "priority"), help="Which DING goes first.  [default: fifo]"
 )
 
 

@@ -7,8 +7,10 @@ from typing import Any
 from dingbus.model.message import Trace
 from dingbus.model.recipient import Recipient
 from dingbus.model.times import from_millis
+from dingbus.model.wake_policy import Wait, wait_to_json
 from dingbus.operations import recipients
 from dingbus.store.backend.steps import Steps, clock, operation
+from dingbus.store.delivery import rulings
 from dingbus.store.gate.replies import word_warning
 from dingbus.store.stats import stats
 from dingbus.store.stats.stats import Counts, Progress
@@ -26,6 +28,7 @@ class Inbox:
     warning: bytes  # Why a DING would wait, as the gate says it to a producer, or nothing.
     failures: Sequence[Trace]
     progress: Progress
+    wait: Wait | None = None  # What its wake policy makes its next DING wait for.
 
     @property
     def name(self) -> str:
@@ -82,7 +85,8 @@ class Inbox:
 
     def to_json(self) -> dict[str, Any]:
         declared = {key: getattr(self.recipient, key) for key in ("status", "host", "transport")}
-        return {"name": self.name, **declared, "listening": self.listening, **self.counts.to_json()}
+        state = {"listening": self.listening, **self.counts.to_json(), **wait_to_json(self.wait)}
+        return {"name": self.name, **declared, **state}
 
 
 @operation
@@ -95,6 +99,7 @@ def gather(name: str | None = None) -> Steps[list[Inbox]]:
     failures = yield from stats.failures.steps(failing, _FAILURES_SAMPLED)
     warnings = yield from stats.warnings.steps(names)
     all_progress = yield from stats.progress.steps(names)
+    waits = yield from rulings.waits.steps(names)
     now = from_millis((yield from clock()))
     return [
         Inbox(
@@ -104,8 +109,9 @@ def gather(name: str | None = None) -> Steps[list[Inbox]]:
             warning,
             failures.get(recipient.name, ()),
             progress,
+            wait,
         )
-        for recipient, counts, warning, progress in zip(
-            found, all_counts, warnings, all_progress, strict=True
+        for recipient, counts, warning, progress, wait in zip(
+            found, all_counts, warnings, all_progress, waits, strict=True
         )
     ]

@@ -13,3 +13,6 @@ EXPRESSION_SECONDS_PER_MB = 0.1
 
 SUBSCRIPTIONS = 1_000
 SUBSCRIPTIONS_OF_ONE = 200
+
+# A coalesced DING waits at least this long for the rest of a burst.
+GATHER_MILLIS = 250

@@ -9,6 +9,7 @@ from dingbus.model.envelope import Priority
 from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
 from dingbus.model.text import decode
 from dingbus.model.times import format_time
+from dingbus.model.wake_policy import Wait, wait_to_json
 
 WAITING = ("scheduled", "held", "unread")
 GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
@@ -121,6 +122,8 @@ class Trace:
 
     message: Message
     history: list[Fact]
+    wait: Wait | None = None  # What its recipient's wake policy makes its DING wait for.
 
     def to_json(self) -> dict[str, Any]:
-        return {**self.message.to_json(), "history": [fact.to_json() for fact in self.history]}
+        history = [fact.to_json() for fact in self.history]
+        return {**self.message.to_json(), **wait_to_json(self.wait), "history": history}

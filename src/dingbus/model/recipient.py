@@ -21,8 +21,8 @@ from pydantic import (
 from dingbus.model.names import check_identifier, check_name
 from dingbus.model.times import parse_positive_duration, parse_timeout, parse_wait
 from dingbus.model.validation import invalid, listed, lowered
+from dingbus.model.wake_policy import AGENT_TRANSPORTS, QuietHours, Rate
 
-AGENT_TRANSPORTS = ("tmux", "codex", "claude")
 TRANSPORTS = ("exec", "http", "call", *AGENT_TRANSPORTS)
 
 
@@ -67,6 +67,16 @@ def _absolute(path: str) -> str:
         raise ValueError(str(error).rstrip(".")) from None
 
 
+def _check_zone(name: str) -> str:
+    from dingbus.model.schedule import check_zone  # It loads the cron parser.
+
+    return check_zone(name)
+
+
+def _span_or_off(value: object) -> float | None:
+    return parse_timeout(value) if value is not None and parse_wait(value) else None
+
+
 Name = Annotated[str, AfterValidator(check_name)]
 Host = Annotated[Name, AfterValidator(str.lower)]
 Identifier = Annotated[str, AfterValidator(check_identifier)]
@@ -101,6 +111,12 @@ class RecipientOptions(BaseModel):
     inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
     on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"
     remind_after: Timeout = 300
+    debounce: Annotated[float | None, BeforeValidator(_span_or_off)] = None
+    max_delay: Timeout | None = None
+    max_wakes: Annotated[str, AfterValidator(lambda text: str(Rate.parse(text)))] | None = None
+    quiet: Annotated[str, AfterValidator(lambda text: str(QuietHours.parse(text)))] | None = None
+    tz: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    order: Annotated[Literal["fifo", "priority"], AnyCase] = "fifo"
     alert_after: Seconds = 86_400
     max_unread: Count = 100_000
     max_mail_burst: Count = 8
@@ -196,6 +212,17 @@ def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
     if after.transport in (None, before.transport):
         return []
     return [f"{after.name} has one transport, so {after.transport} replaces {before.transport}."]
+
+
+def policy_warnings(recipient: Recipient, options: Mapping[str, Any]) -> list[str]:
+    """For each of the options just given that does nothing by itself."""
+    needs = {"max_delay": "debounce", "tz": "quiet"}
+    needs |= dict.fromkeys(("debounce", "max_wakes", "quiet"), "transport")
+    return [
+        f"{option} has no effect while {recipient.name} has no {needed}."
+        for option, needed in needs.items()
+        if options.get(option) and not getattr(recipient, needed)
+    ]
 
 
 def _validated(model: type[Options], fields: Mapping[str, Any]) -> Options:

@@ -13,6 +13,7 @@ from dingbus.model.times import Duration, parse_duration, parse_time, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.agents import sessions
 from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
+from dingbus.store.delivery import rulings
 from dingbus.store.inbox import changes, inbox, notices, waits
 from dingbus.store.maintenance import sweep
 
@@ -93,7 +94,11 @@ def thread(message_id: str) -> Steps[list[Message]]:
 @operation
 def trace(message_id: str) -> Steps[Trace]:
     yield from sweep.step.steps()
-    return (yield from inbox.trace.steps(message_id))
+    record = yield from inbox.record.steps(message_id)
+    found = record.trace
+    if record.entry:
+        [found.wait] = yield from rulings.waits.steps([record.message.recipient])
+    return found
 
 
 @operation

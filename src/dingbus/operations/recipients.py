@@ -5,7 +5,7 @@ from typing import Any
 
 from dingbus import logs
 from dingbus.model.names import POSTMASTER
-from dingbus.model.recipient import Recipient, transport_warnings
+from dingbus.model.recipient import Recipient, policy_warnings, transport_warnings
 from dingbus.model.text import counted
 from dingbus.store.backend.steps import Steps, locally, operation
 from dingbus.store.maintenance import sweep
@@ -24,7 +24,7 @@ def add(
     """Returns "created", "changed" or "unchanged", and the recipient as it was and as it is."""
     yield from locally(host_name.recall)
     before, after = yield from recipients.add.steps(name, options)
-    for warning in transport_warnings(before, after):
+    for warning in transport_warnings(before, after) + policy_warnings(after, options):
         warn(warning)
     if after.supervisor and not (yield from directory.is_live.steps(after.supervisor)):
         warn(f"{after.supervisor} is not a live recipient, so alerts go to postmaster.")

@@ -28,6 +28,8 @@ PAGE = 200
 MOST_IN_A_CYCLE = 1024
 MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
+GATHER_MILLIS = limits.GATHER_MILLIS
+
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
 FORMAT = DECLARED + "format"  # string: the format version, "importing" or MIGRATING_TO_2
@@ -60,6 +62,9 @@ SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/supersede.lua)
 QUEUE = DATA + "line:"  # + recipient; stream of ids that await a DING
 GROUP = "ding"  # the consumer group of every queue
 DUE = DATA + "due:"  # + host; sorted set: recipient -> when to try next
+POSTPONED = DATA + "postponed:"  # + host; sorted set: recipient -> when to ask its policy again
+WAKE_STATE = DATA + "wake-state"  # hash: recipient -> JSON (delivery/policy_state.lua)
+WAKES = DATA + "wakes:"  # + recipient; sorted set: its latest DINGs -> when, under max_wakes
 LEASES = DATA + "leases"  # hash: recipient -> token of the cycle that holds it
 WATERMARKS = DATA + "watermarks"  # hash: recipient -> the last entry that has had its DING
 FAILING = DATA + "failing"  # hash: recipient -> JSON of its failing DINGs (delivery/failing.lua)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from dingbus.health.inboxes import Inbox
 from dingbus.model.message import GONE, Trace
 from dingbus.model.text import counted
-from dingbus.model.times import format_time
+from dingbus.model.times import format_time, from_millis
 
 
 class Explanation(NamedTuple):
@@ -72,6 +72,10 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Explan
     if not inbox.recipient.transport:
         reason = f"{inbox.name} takes no DINGs: it fetches its messages itself."
         return Explanation("waiting", _NOT_WOKEN, reason, f"dingbus wait {inbox.name}")
+    if wait := trace.wait:
+        until = format_time(from_millis(wait.until))
+        reason = f"By the options of {inbox.name} it waits for {wait.in_words}, until {until}."
+        return Explanation("waiting", "Stored; the DING waits", reason)
     if reason := details.get("error") or details.get("deferred", ""):
         return Explanation("warning", "Stored; the DING will be tried again", reason)
     return Explanation("waiting", "Stored, and on its way")

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -32,6 +33,8 @@ _acting_as = click.option(
     type=options.choice("wake", "stage"),
     help="Whether waiting mail starts its first turn, or waits for a prompt.  [default: wake]",
 )
+@options.wake_policy
+@options.order
 @click.option("--print", "prints", is_flag=True, help="Print the hooks, and change nothing.")
 @click.option("--remove", is_flag=True, help="Take the hooks out. The inbox stays.")
 @options.json_flag
@@ -39,10 +42,10 @@ def connect(
     program: str,
     name: str,
     folder: Path,
-    on_resume: str | None,
     prints: bool,
     remove: bool,
     as_json: bool,
+    **settings: Any,
 ) -> None:
     """Make Claude Code or Codex a recipient that wakes on mail.
 
@@ -64,7 +67,8 @@ def connect(
     if remove:
         outcome = "removed" if link.remove(store) else "unchanged"
     else:
-        outcome = "connected" if link.make(store, on_resume, warnings.append) else "unchanged"
+        has_changed = link.make(store, options.given(settings), warnings.append)
+        outcome = "connected" if has_changed else "unchanged"
     document = {"outcome": outcome, "recipient": name, "settings": str(link.file)}
     output.report(document, f"{outcome} {name} in {link.file}", as_json=as_json)
     for warning in warnings:

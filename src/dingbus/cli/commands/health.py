@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from dingbus.cli import options
-from dingbus.cli.render import output, tables
+from dingbus.cli.render import messages, output, tables
 from dingbus.model.status import Finding, Outcome
 from dingbus.model.text import counted, safe_line
 from dingbus.model.times import format_age
@@ -108,6 +108,9 @@ def _show_inboxes(taken: "Snapshot") -> None:
     if rest:
         unread = sum(inbox.counts.unread for inbox in rest)
         output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
+    for inbox in shown:
+        if inbox.wait:
+            output.line(f"The next DING to {inbox.name} {messages.waiting_for(inbox.wait)}")
     output.line()
 
 

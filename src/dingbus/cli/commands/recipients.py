@@ -44,6 +44,8 @@ def recipient() -> None:
     type=options.choice("wake", "stage"),
     help="Whether waiting mail starts an agent's first turn.",
 )
+@options.wake_policy
+@options.order
 @click.option("--remind-after", type=options.WAIT, help="DING an agent again.  [default: 5m]")
 @click.option("--alert-after", type=options.DURATION, help="Alert on unread mail.  [default: 1d]")
 @click.option("--max-unread", type=int, help="Then refuse, for now.  [default: 100000]")
@@ -55,8 +57,9 @@ def recipient() -> None:
 def add(name: str, as_json: bool, **settings: Any) -> None:
     """Create a recipient, or change the options given.
 
-    An empty value, as in --exec '', takes away a transport, --supervisor, --dir or --allow. A
-    recipient with no transport pulls its messages with `dingbus wait` or `dingbus next`.
+    An empty value, as in --exec '', takes away a transport, --supervisor, --dir, --allow or a
+    wait such as --debounce. A message of high priority ends any such wait. A recipient with no
+    transport pulls its messages with `dingbus wait` or `dingbus next`.
     """
     settings = options.given(settings)
     if "allow" in settings:
@@ -161,4 +164,5 @@ def _for_people(key: str, value: Any) -> object:
     if isinstance(value, list):
         return " ".join(value)
     option = RecipientOptions.model_fields.get(key)
-    return format_duration(value) if option and option.annotation is float else value
+    is_span = option and (option.annotation is float or isinstance(value, float))
+    return format_duration(value) if is_span else value

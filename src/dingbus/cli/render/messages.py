@@ -8,7 +8,8 @@ from dingbus.agents.frames import frame
 from dingbus.cli.render import output, tables
 from dingbus.model.message import Message, Trace
 from dingbus.model.text import shorten
-from dingbus.model.times import format_age
+from dingbus.model.times import format_age, from_millis
+from dingbus.model.wake_policy import Wait
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import directory
 
@@ -59,6 +60,13 @@ def show_trace(trace: Trace) -> None:
         [[output.local_time(fact.at, "milliseconds"), fact.in_words] for fact in trace.history],
         wrap=["WHAT HAPPENED"],
     )
+    if trace.wait:
+        output.line()
+        output.line(f"Its DING {waiting_for(trace.wait)}")
+
+
+def waiting_for(wait: Wait) -> str:
+    return f"waits for {wait.in_words}, until {output.local_time(from_millis(wait.until))}."
 
 
 def _show_head(message: Message) -> None:

@@ -2,11 +2,13 @@
 -- One look by Claude Code's waiting hook: its heartbeat, and the DING if one is due.
 --
 -- ARGV: recipient, session, the waiter's token, and 'opens' (the session has just begun),
---       'takes_over' (from the session's earlier waiter) or 'goes_on'.
--- Returns {'ring', unread}, {'wait', milliseconds or 0 for "until more arrives", now} or {'leave'}.
+--       'takes_over' (from the session's earlier waiter) or 'goes_on'; then any ruling, as JSON.
+-- Returns {'ring', unread}, {'ask', question for the wake policy}, {'leave'}
+-- or {'wait', milliseconds or 0 for "until more arrives", now}.
 --include agents/turns
---include agents/burst
+--include delivery/rulings
 --include delivery/watermark
+--include guard
 
 local HEARTBEAT_MILLIS, LIFETIME_MILLIS = 4000, 12000
 
@@ -40,8 +42,13 @@ if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status
   or listener_of(to) ~= id then
   return {'wait', 0, now}
 end
-local wait = burst_wait(to, last)
-if wait > 0 then return {'wait', wait, now} end
+if not ARGV[5] then
+  local question = question_about(to)
+  return question and {'ask', question} or {'wait', 1, now}
+end
+local is_followed, outcome = guarded(to.key, follow_ruling, to, cjson.decode(ARGV[5]))
+if not is_followed then return {'wait', 0, now} end
+if outcome ~= 'go' then return {'wait', 1, now} end
 
 if mark_entries(to, call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
   return {'wait', 1, now}
@@ -52,5 +59,6 @@ local unread = call('ZCARD', folder_key('unread', to.key))
 agent.rung_at, agent.unanswered = now, {session = id, since = now, waiter = token, unread = unread}
 session.open_until = now + LONGEST_OPEN_MILLIS
 save_agent(to)
+count_wake(to, token .. now)
 plan_reminder(to)
 return {'ring', unread}

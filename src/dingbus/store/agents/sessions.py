@@ -1,6 +1,7 @@
 """One session of an agent, as its hooks report it, and the turn that it is in."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from dingbus.model.names import name_key
 from dingbus.store import records
 from dingbus.store.backend.steps import Steps, operation, script
 from dingbus.store.backend.store import Store
+from dingbus.store.delivery import rulings
 from dingbus.store.inbox import inbox
 
 Report = Literal["shown", "finished", "failed", "closed"]
@@ -22,6 +24,7 @@ class Look:
     unread: int = 0
     pause: float = 0
     at: int = 0
+    patience: float = math.inf  # How long the wake policy lets it wait for more mail.
 
 
 @operation
@@ -56,9 +59,17 @@ class Session:
 
     def listen(self, token: str, step: Step) -> Look | None:
         """None once this waiter is no longer needed."""
-        outcome, *values = self.store.run(
-            script("agents/listen", name_key(self.recipient), self.id, token, step)
-        )
+        look = ("agents/listen", name_key(self.recipient), self.id, token)
+        outcome, *values = self.store.run(script(*look, step))
+        if outcome == b"ask":
+            ruling = rulings.rule_on(values[0])
+            if not ruling.is_noted:
+                answer = json.dumps(ruling.to_json())
+                outcome, *values = self.store.run(script(*look, "goes_on", answer))
+            if ruling.wait and outcome in (b"ask", b"wait"):
+                return Look(
+                    at=ruling.asked_at, patience=(ruling.wait.until - ruling.asked_at) / 1000
+                )
         if outcome == b"leave":
             return None
         if outcome == b"ring":

@@ -1,14 +1,12 @@
 #!lua flags=allow-oom
 -- What a worker asks before it wakes an agent, and says afterwards.
 --
--- ARGV: recipient, then 'ask' and the id of the DING's newest message,
---       or 'rung', the session ('' for none) and the time of asking.
--- Returns for 'ask' {'ring', unread, session, now}, {'wait', milliseconds}, or one of
---   'read'      nothing waits any more        'arriving'  the burst goes on
+-- ARGV: recipient, then 'ask', or 'rung', the session ('' for none) and the time of asking.
+-- Returns for 'ask' {'ring', unread, session, now}, or one of
+--   'read'      nothing waits any more
 --   'unknown'   no session has reported       'staged'    it waits for the first prompt
 --   'covered'   an earlier DING is still queued, and will bring these messages too
 --include agents/reminders
---include agents/burst
 
 local QUEUED_WHILE_CLOSED_MILLIS = 600000
 
@@ -23,15 +21,12 @@ if ARGV[2] == 'rung' then
   end
   agent.rung_at = now
   save_agent(to)
+  count_wake(to, ARGV[4])
   return true
 end
 
-local last = end_of_queue(to)
-if not last then return {'read'} end
+if not end_of_queue(to) then return {'read'} end
 plan_reminder(to)
-
-local wait = to.coalesced and burst_wait(to, last) or 0
-if wait > 0 then return last[2][2] == ARGV[3] and {'wait', wait} or {'arriving'} end
 
 local id, session = '', nil
 if has_hooks(to) then

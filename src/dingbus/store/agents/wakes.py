@@ -1,6 +1,5 @@
 """A worker's side of waking an agent: `agents/wake.lua`."""
 
-import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +9,6 @@ from dingbus.store.backend.store import Store
 
 _REASONS_TO_WAIT = {
     b"read": "it was read in the meantime",
-    b"arriving": "more is arriving",
     b"unknown": "no conversation has reported yet: trust the hooks in Codex, and send one prompt",
     b"staged": "it waits for the first prompt (--on-resume stage)",
 }
@@ -34,15 +32,12 @@ def _wake(key: str, what: Literal["ask", "rung"], *details: str | int) -> Steps[
     return script("agents/wake", key, what, *details)
 
 
-def when_due(store: Store, recipient_key: str, newest_id: str) -> Wake | None:
-    """Sit out a burst. None if a DING that is still queued will do; raises NotNow for a delay."""
-    while True:
-        outcome, *values = store.run(_wake(recipient_key, "ask", newest_id))
-        if outcome == b"ring":
-            unread, session, asked_at = values
-            return Wake(store, recipient_key, unread, session.decode(), asked_at)
-        if outcome == b"covered":
-            return None
-        if outcome != b"wait":
-            raise NotNow(_REASONS_TO_WAIT[outcome])
-        time.sleep(values[0] / 1000)
+def go_ahead(store: Store, recipient_key: str) -> Wake | None:
+    """None if a DING that is still queued will do; raises NotNow for a delay."""
+    outcome, *values = store.run(_wake(recipient_key, "ask"))
+    if outcome == b"ring":
+        unread, session, asked_at = values
+        return Wake(store, recipient_key, unread, session.decode(), asked_at)
+    if outcome == b"covered":
+        return None
+    raise NotNow(_REASONS_TO_WAIT[outcome])

@@ -155,6 +155,8 @@ class Marks(Model):
     stranded: Literal[True] | None = None
     reminders: Whole | None = None
     waiting_since: Millis | None = None
+    waited: Whole | None = None
+    waited_before: Whole | None = None
     replays: Whole | None = None
     replayed_at: Millis | None = None
 

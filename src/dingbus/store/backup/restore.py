@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 from dingbus.errors import InvalidInput, TryAgain
-from dingbus.model.recipient import AGENT_TRANSPORTS
 from dingbus.model.subscription import Subscription
 from dingbus.model.times import to_millis
+from dingbus.model.wake_policy import AGENT_TRANSPORTS
 from dingbus.store import keys, records
 from dingbus.store.backend import server
 from dingbus.store.backend.steps import command, script

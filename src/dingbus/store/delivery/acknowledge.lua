@@ -28,7 +28,8 @@ local function record_delivered(to, report)
     if m.entry ~= '' then entries[#entries + 1] = m.entry end
     -- An agent's hook may have seen this DING, and said so, already.
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
-    m.entry, m.delivery = '', 'delivered'
+    forget_entry(m)
+    m.delivery = 'delivered'
     local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
     if archives then return move(m, 'archived') end
     states[#states + 1] = m.id
@@ -70,7 +71,11 @@ end
 
 local function acknowledge(to, report)
   record_delivered(to, report)
-  if #report.delivered > 0 then note_success(to) end
+  if #report.delivered > 0 then
+    note_success(to)
+    -- agents/wake.lua counts an agent's, since an earlier DING may have done for this one.
+    if not (to.codex or to.tmux) then count_wake(to, report.token) end
+  end
   local must_wait = report.undelivered and record_undelivered(to, report)
   call('HDEL', K.LEASES, to.key)
   if call('XLEN', K.QUEUE .. to.key) == 0 then

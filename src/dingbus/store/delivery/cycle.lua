@@ -2,15 +2,16 @@
 -- One cycle of a delivery job: acknowledge, renew and take new work, in one write.
 --
 -- ARGV: host, a token for the leases taken now, how many may be taken, their length in
---       milliseconds, the reports as JSON (store/delivery/delivery.py), {recipient: token} to renew,
---       then the tokens of earlier cycles whose reply never came.
--- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1}.
+--       milliseconds, the reports and rulings as JSON (store/delivery/delivery.py),
+--       {recipient: token} to renew, then the tokens of earlier cycles whose reply never came.
+-- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1,
+-- {{recipient, limit, question for its wake policy}}}. Those recipients are reserved until the ruling.
 --include delivery/lease
 --include guard
 
 local host, token, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local due, lease_end = K.DUE .. host, now + ARGV[4]
-local leases, lost, batch_sizes, delivered = {}, {}, {}, 0
+local due, postponed, lease_end = K.DUE .. host, K.POSTPONED .. host, now + ARGV[4]
+local leases, questions, lost, batch_sizes, delivered = {}, {}, {}, {}, 0
 
 local function holds(key, held_token)
   if call('HGET', K.LEASES, key) == held_token then return true end
@@ -30,24 +31,53 @@ end
 
 local function set_due(key, at) call('ZADD', K.DUE .. recipient(key).host, at, key) end
 
-local function serve(key, share)
-  local to = recipient(key)
-  local served_here = to and to.host == host and takes_dings(to)
-  local taken = served_here and lease(to, math.min(batch_sizes[key] or 1, share), token, lease_end)
-  if taken then
-    leases[#leases + 1] = taken
-    return
-  end
+local function is_served_here(to) return to and to.host == host and takes_dings(to) end
+
+local function pass_over(key)
   call('HDEL', K.LEASES, key)
-  if served_here and call('XLEN', K.QUEUE .. key) > 0 then
+  if is_served_here(recipient(key)) and call('XLEN', K.QUEUE .. key) > 0 then
     call('ZADD', due, now, key) -- Behind the others.
   else
     call('ZREM', due, key)
   end
 end
 
+local function hand_out(to, limit)
+  local taken = lease(to, limit, token, lease_end)
+  if taken then leases[#leases + 1] = taken else pass_over(to.key) end
+end
+
+local function serve(key, share)
+  local to, limit = recipient(key), math.min(batch_sizes[key] or 1, share)
+  if not is_served_here(to) or catch_up_with_watermark(to) then return pass_over(key) end
+  if not needs_ruling(to) then return hand_out(to, limit) end
+  call('ZREM', postponed, key)
+  local question = question_about(to)
+  if not question then return pass_over(key) end
+  reserve(to, token, lease_end)
+  questions[#questions + 1] = {key, limit, question}
+end
+
+local function take_ruling(key, report)
+  local to = recipient(key)
+  if to.host ~= host then
+    call('HDEL', K.LEASES, key)
+    return hurry(to)
+  end
+  local outcome = takes_dings(to) and has_budget() and follow_ruling(to, report.ruling)
+  if outcome == 'go' then return hand_out(to, report.limit) end
+  if outcome ~= 'wait' then return pass_over(key) end
+  call('HDEL', K.LEASES, key)
+  call('ZREM', due, key)
+  call('ZADD', postponed, math.min(report.ruling.wait_until, now + LONGEST_POSTPONEMENT_MILLIS), key)
+end
+
+local function first_score(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end
+
 for _, report in ipairs(cjson.decode(ARGV[5])) do
-  if holds(report.recipient, report.token) then for_recipient(report.recipient, take_report, report) end
+  if holds(report.recipient, report.token) then
+    for_recipient(report.recipient, report.ruling and take_ruling or take_report, report)
+  end
 end
 count('delivered', delivered)
 
@@ -69,13 +99,21 @@ end
 
 -- The caller bounds its reports, and they must not starve the leases.
 budget = BUDGET
+local first_postponed = first_score(postponed)
+if first_postponed <= now then
+  each_due(postponed, function(key)
+    call('ZREM', postponed, key)
+    call('ZADD', due, now, key)
+  end)
+  first_postponed = first_score(postponed)
+end
 local keys = room > 0 and call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, room) or {}
 for _, key in ipairs(keys) do
   if not has_budget() then break end
   for_recipient(key, serve, math.ceil(K.MOST_IN_A_CYCLE / #keys))
 end
 
-local first = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
-local wait = first and math.max(first - now, 0) or -1
+local first = math.min(first_score(due), first_postponed)
+local wait = first < math.huge and math.max(first - now, 0) or -1
 if wait == 0 then ring(host) end
-return {leases, lost, wait}
+return {leases, lost, wait, questions}

@@ -10,6 +10,7 @@ from dingbus.model.message import Message
 from dingbus.model.recipient import Recipient
 from dingbus.store import keys, records
 from dingbus.store.backend.steps import Script, Steps, Word, command, operation, script
+from dingbus.store.delivery import rulings
 from dingbus.store.recipients import recipients
 
 LEASE_SECONDS = 4
@@ -89,7 +90,8 @@ def cycle(
 
     With `doorbell_seconds`, Redis first waits that long for a ring. The cycle is already queued
     behind that wait, so it shares one fsync with the write that rang. What was leased under an
-    `unanswered` token is freed first.
+    `unanswered` token is freed first. If wake policies must be asked, a second script brings
+    their rulings.
     """
     token = token or new_token()
     if len(reports) > 1 and sum(map(_size_of, reports)) > keys.MOST_IN_A_CYCLE:
@@ -100,17 +102,23 @@ def cycle(
             host, room=room, reports=rest, renew=renew, token=token, unanswered=unanswered
         )
         return Cycle(last.leases, lost + last.lost, last.next_due_in)
-    arguments: tuple[Word, ...] = (
-        host,
-        token,
+
+    def run(room: int, reports: list[Any], *rest: Word, behind: Sequence[Word] = ()) -> Script:
+        arguments = (host, token, room, LEASE_SECONDS * 1000, json.dumps(reports), *rest)
+        return Script("delivery/cycle", arguments, behind)
+
+    ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01)) if doorbell_seconds else ()
+    leases, lost, wait, questions = yield run(
         room,
-        LEASE_SECONDS * 1000,
-        json.dumps([report.to_json() for report in reports]),
+        [each.to_json() for each in reports],
         json.dumps(renew or {}),
         *unanswered,
+        behind=ring,
     )
-    ring = ("BLPOP", keys.DOORBELL + host, max(doorbell_seconds, 0.01))
-    leases, lost, wait = yield Script("delivery/cycle", arguments, ring if doorbell_seconds else ())
+    if questions:
+        answers = [_answer(token, *each) for each in questions]
+        allowed, _, wait, _ = yield run(0, answers, "{}")
+        leases += allowed
     return Cycle(
         [_lease(token, taken) for taken in leases],
         [key.decode() for key in lost],
@@ -141,6 +149,11 @@ def secret_variables() -> Steps[set[str]]:
 def declare_secret_variables(names: Sequence[str]) -> Steps[None]:
     if names:
         yield from command("SADD", keys.SECRETS, *names)
+
+
+def _answer(token: str, key: bytes, limit: int, question: list[bytes]) -> dict[str, Any]:
+    ruling = rulings.rule_on(question).to_json()
+    return {"recipient": key.decode(), "token": token, "limit": limit, "ruling": ruling}
 
 
 def _size_of(report: Report) -> int:

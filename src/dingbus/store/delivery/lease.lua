@@ -1,5 +1,6 @@
 -- Leasing a due recipient together with the head of its queue.
 --include delivery/acknowledge
+--include delivery/rulings
 
 -- A crash is not the handler's failure, but a message that keeps killing workers must end.
 local CRASHES_FORGIVEN = 3
@@ -26,6 +27,21 @@ local function head_of_queue(to, limit)
   return entries
 end
 
+-- The entries that are next for a DING each, or nil to be asked again.
+local function next_entries(to, limit)
+  if to.max_wakes then limit = 1 end
+  if to.order == 'priority' then
+    local entries = entries_by_priority(to, limit)
+    -- What is left in the queue then is to be dropped.
+    if not entries or #entries > 0 then return entries end
+  end
+  local entries = head_of_queue(to, limit)
+  while to.last_free_entry and #entries > 1 and not is_up_to(entries[#entries][1], to.last_free_entry) do
+    entries[#entries] = nil
+  end
+  return entries
+end
+
 -- Adds those of the entries' messages that may have a DING to `messages`.
 local function add_deliverable(messages, to, entries)
   local ids = {}
@@ -46,22 +62,33 @@ local function add_deliverable(messages, to, entries)
   return messages
 end
 
--- {unread count, {records of the oldest}, watermark or false}
+local function first_unread(to)
+  if to.order ~= 'priority' then return ids_in(to.key, {'unread'}, '', LISTED_WHEN_COALESCED) end
+  local ids = call('ZRANGE', folder_key('unread', to.key), 0, LISTED_WHEN_COALESCED - 1)
+  for index, member in ipairs(ids) do ids[index] = member:sub(2) end
+  return ids
+end
+
+-- {unread count, {records of the first}, watermark or false}
 local function summary_of(to, watermark)
   spend(6 * LISTED_WHEN_COALESCED) -- For the records of the reply.
   local listed = {}
-  for _, id in ipairs(ids_in(to.key, {'unread'}, '', LISTED_WHEN_COALESCED)) do
+  for _, id in ipairs(first_unread(to)) do
     local m = load(id)
     if still_deliverable(m, to) then listed[#listed + 1] = record_of(m) end
   end
   return {call('ZCARD', folder_key('unread', to.key)), listed, watermark or false}
 end
 
+local function reserve(to, token, lease_end)
+  call('HSET', K.LEASES, to.key, token)
+  call('ZADD', K.DUE .. to.host, lease_end, to.key)
+end
+
 -- Returns {declaration, limit, {records}, {body, or false if large}, summary if coalesced},
 -- or nil if nothing at the head of the queue may be delivered.
 local function lease(to, limit, token, lease_end)
-  if catch_up_with_watermark(to) then return nil end
-  local entries = head_of_queue(to, to.coalesced and LISTED_WHEN_COALESCED or limit)
+  local entries = to.coalesced and head_of_queue(to, LISTED_WHEN_COALESCED) or next_entries(to, limit) or {}
   local messages, watermark = add_deliverable({}, to, entries), nil
   if #messages == 0 then return nil end
   if to.coalesced and #entries == LISTED_WHEN_COALESCED then
@@ -69,8 +96,7 @@ local function lease(to, limit, token, lease_end)
     watermark = last[1] and last[1][1]
     add_deliverable(messages, to, last)
   end
-  call('HSET', K.LEASES, to.key, token)
-  call('ZADD', K.DUE .. to.host, lease_end, to.key)
+  reserve(to, token, lease_end)
 
   local records, bodies = {}, {}
   for index, m in ipairs(messages) do

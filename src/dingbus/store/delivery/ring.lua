@@ -22,4 +22,12 @@ for index = 1, #far, 2 do
   end
 end
 
-if call('ZCOUNT', due, '-inf', now + AHEAD_MILLIS) > 0 then ring(host) end
+local postponed = K.POSTPONED .. host
+local too_late = now + LONGEST_POSTPONEMENT_MILLIS + 1
+for _, key in ipairs(call('ZRANGEBYSCORE', postponed, too_late, '+inf', 'LIMIT', 0, K.PAGE)) do
+  call('ZADD', postponed, now, key)
+end
+
+for _, key in ipairs({due, postponed}) do
+  if call('ZCOUNT', key, '-inf', now + AHEAD_MILLIS) > 0 then ring(host) end
+end

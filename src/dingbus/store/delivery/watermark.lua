@@ -17,7 +17,8 @@ local function mark_entries(to, entries)
     if index > 1 and not has_budget() then break end
     local m = load(entry[2][2])
     if m and m.entry == entry[1] and still_deliverable(m, to) then
-      m.attempts, m.entry, m.delivery = m.attempts + 1, '', 'delivered'
+      forget_entry(m)
+      m.attempts, m.delivery = m.attempts + 1, 'delivered'
       note(m, 'delivered')
       save(m)
       marked = marked + 1

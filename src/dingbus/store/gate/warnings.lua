@@ -7,8 +7,8 @@ local function stranded_since(to)
   local id = to.alert_after and oldest_waiting(to.key)
   if not id or is_recent(time_in(id), to.alert_after * 1000) then return nil end
   local m = look_up(id)
-  local is_stranded = now - waiting_since(m) >= to.alert_after * 1000 and not is_past_deadline(m)
-  return is_stranded and waiting_since(m) or nil
+  local is_stranded = now - age_counts_from(m) >= to.alert_after * 1000 and not is_past_deadline(m)
+  return is_stranded and age_counts_from(m) or nil
 end
 
 local function warnings_for(to)

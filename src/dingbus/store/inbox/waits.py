@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dingbus.errors import RedisAway
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
 from dingbus.model.receipt import Receipt
+from dingbus.model.times import format_time, from_millis
 from dingbus.store import keys
 from dingbus.store.backend.steps import (
     Pages,
@@ -17,6 +19,7 @@ from dingbus.store.backend.steps import (
     operation,
     paged_operation,
 )
+from dingbus.store.delivery import rulings
 from dingbus.store.inbox import inbox
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import directory
@@ -103,10 +106,24 @@ def wait_for_dings(receipts: Sequence[Receipt], timeout: float) -> Steps[None]:
             message = found.get(receipt.message_id)
             receipt.state = message.state if message else "purged"
             receipt.delivery = message.delivery if message else None
-        if not is_awaited or (left := deadline - time.monotonic()) <= 0:
+        if not is_awaited:
             return
+        if (left := deadline - time.monotonic()) <= 0:
+            return (yield from _explain_waits(receipts))
         yield Pause(min(pause, left))
         pause = min(pause * 1.5, 0.1)
+
+
+def _explain_waits(receipts: Sequence[Receipt]) -> Steps[None]:
+    queued = [each for each in receipts if (each.state, each.delivery) == ("unread", "queued")]
+    with suppress(RedisAway):
+        found = yield from rulings.waits.steps([each.recipient for each in queued])
+        for receipt, wait in zip(queued, found, strict=True):
+            if wait:
+                receipt.warnings.append(
+                    f"The DING to {receipt.recipient} waits for {wait.in_words}, until "
+                    f"{format_time(from_millis(wait.until))}."
+                )
 
 
 def _awaits_ding(record: Record) -> Steps[bool]:

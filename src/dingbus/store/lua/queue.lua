@@ -1,8 +1,8 @@
 -- A recipient's queue of messages that await a DING, and the host's doorbell.
---include recipient
+--include delivery/policy_state
 
--- A coalesced DING waits this long for the rest of a burst.
-local GATHER_MILLIS = 250
+-- A policy is asked again at least this often, so a later time shows that the clock was set back.
+local LONGEST_POSTPONEMENT_MILLIS = 60000
 
 local rung = {}
 
@@ -18,11 +18,19 @@ end
 -- Claude Code is woken by its own waiting hook, not by a worker.
 local function takes_dings(to) return to.transport and not to.claude and to.status == 'active' end
 
+-- Whether its DINGs go by the wake policy's rulings. For the others the rule is so simple that
+-- `mark_due` applies it, which spares each DING a round trip.
+local function needs_ruling(to) return has_policy(to) or (to.coalesced and (to.codex or to.tmux)) end
+
 -- NX leaves a lease or a back-off as it is.
 local function mark_due(to)
   if to.marked or not takes_dings(to) then return end
+  -- Nothing but high priority makes a wait shorter.
+  if has_policy(to) and not to.has_urgent_arrival and call('ZSCORE', K.POSTPONED .. to.host, to.key) then
+    return
+  end
   to.marked = true
-  local at = to.coalesced and now + GATHER_MILLIS or now
+  local at = to.coalesced and not has_policy(to) and now + K.GATHER_MILLIS or now
   if call('ZADD', K.DUE .. to.host, 'NX', at, to.key) == 1 then ring(to.host) end
 end
 
@@ -30,6 +38,7 @@ end
 local function hurry(to)
   if not takes_dings(to) then return end
   if call('HEXISTS', K.LEASES, to.key) == 0 then call('ZREM', K.DUE .. to.host, to.key) end
+  if has_policy(to) then call('ZREM', K.POSTPONED .. to.host, to.key) end
   to.marked = nil
   if call('XLEN', K.QUEUE .. to.key) > 0 then mark_due(to) end
 end
@@ -39,6 +48,7 @@ local function end_of_queue(to) return call('XREVRANGE', K.QUEUE .. to.key, '+',
 local function time_of(entry) return tonumber(entry[1]:match('^%d+')) end
 
 local function enqueue(m)
+  note_arrival(m, recipient(m.to))
   m.entry = call('XADD', K.QUEUE .. m.to, '*', 'id', m.id)
 end
 
@@ -52,7 +62,7 @@ end
 local function dequeue(m)
   if m.entry == '' then return end
   drop_entries(m.to, {m.entry})
-  m.entry = ''
+  forget_entry(m)
   -- Any back-off was this message's, and must not hold up the next.
   if m.attempts > 0 then hurry(recipient(m.to)) end
 end

@@ -3,7 +3,8 @@
 -- and watermarks. It also reports the work that others left unfinished, and writes nothing when
 -- there is none.
 --
--- Returns {1 if more is due, {cause, record, ...} of some pending alerts, {retiring recipients}}.
+-- Returns {1 if more is due, {cause, record, ...} of some pending alerts, {retiring recipients},
+-- {{recipient, question for its wake policy}}}.
 --include guard
 --include maintenance/appearances
 --include agents/reminders
@@ -65,8 +66,12 @@ local function fold_old_counts()
   end
 end
 
+local questions = {}
+
 local function watch(to)
-  return math.min(look_for_stranded(to), end_episode_if_calm(to) or math.huge)
+  local again_at, question = look_for_stranded(to)
+  if question then questions[#questions + 1] = {to.key, question} end
+  return math.min(again_at, end_episode_if_calm(to) or math.huge)
 end
 
 -- An agent is looked at once per gap, so reminders never come closer together than that.
@@ -81,4 +86,4 @@ local more = let_all_appear()
   or catch_up_with_watermarks()
 
 local alerts = call('HRANDFIELD', K.PENDING_ALERTS, ALERTS_IN_A_STEP, 'WITHVALUES') or {}
-return {more and 1 or 0, alerts, call('SRANDMEMBER', K.RETIRING, SAMPLED)}
+return {more and 1 or 0, alerts, call('SRANDMEMBER', K.RETIRING, SAMPLED), questions}

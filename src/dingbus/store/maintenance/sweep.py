@@ -38,5 +38,10 @@ def let_appear() -> Steps[None]:
 
 
 def _sweep() -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
-    more, pending, retiring = yield from script("maintenance/sweep")
+    more, pending, retiring, questions = yield from script("maintenance/sweep")
+    if questions:
+        from dingbus.store.delivery import rulings
+
+        yield from rulings.note(questions)
+        more, pending, retiring, _ = yield from script("maintenance/sweep")
     return bool(more), pairs(pending), retiring

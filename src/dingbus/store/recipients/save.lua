@@ -27,11 +27,18 @@ call(to.status == 'retired' and 'SADD' or 'SREM', K.RETIRING, key)
 if to.status == 'retired' then end_subscriptions(call('SMEMBERS', K.SUBSCRIPTIONS_OF .. key)) end
 
 local old_host = stored ~= '' and cjson.decode(stored).host
+if old_host then call('ZREM', K.POSTPONED .. old_host, key) end
 if old_host and old_host ~= to.host then
   -- The score may be a lease, which the new host must wait out.
   local due = call('ZSCORE', K.DUE .. old_host, key)
   call('ZREM', K.DUE .. old_host, key)
   if due then call('ZADD', K.DUE .. to.host, due, key) end
+end
+if has_policy(to) or call('HEXISTS', K.WAKE_STATE, key) == 1 then
+  -- The new options rule afresh, and without any, arrivals go unrecorded.
+  note_wait(to, nil)
+  if not has_policy(to) then to.wake_state = {waited = to.wake_state.waited} end
+  save_wake_state(to)
 end
 hurry(to)
 return 'saved'

@@ -12,7 +12,8 @@
 local ALARMING_MILLIS = 3600000
 
 local function due_at(to, first)
-  local at = tonumber(call('ZSCORE', K.DUE .. to.host, to.key) or time_of(first))
+  local at = tonumber(call('ZSCORE', K.DUE .. to.host, to.key)
+    or call('ZSCORE', K.POSTPONED .. to.host, to.key) or time_of(first))
   local head = look_up(first[2][2])
   if not head or call('HEXISTS', K.LEASES, to.key) == 0 then return at end
   -- A lease is renewed for as long as its worker lives, even if the DING never ends.

@@ -8,7 +8,7 @@ from dingbus.workers.ding import Ding, Failed
 
 def deliver(ding: Ding) -> None:
     recipient = ding.recipient
-    wake = wakes.when_due(ding.store, recipient.key, ding.message.id)
+    wake = wakes.go_ahead(ding.store, recipient.key)
     if wake is None:
         return
     thread = wake.session or recipient.codex

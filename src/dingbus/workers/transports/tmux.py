@@ -23,7 +23,7 @@ _UNCONFIRMED = (
 
 def deliver(ding: Ding) -> None:
     recipient = ding.recipient
-    wake = wakes.when_due(ding.store, recipient.key, ding.message.id)
+    wake = wakes.go_ahead(ding.store, recipient.key)
     if wake is None:
         return
     tmux = Tmux(commands.environment(ding.store, {}), recipient.timeout)
