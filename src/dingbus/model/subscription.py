@@ -1,11 +1,12 @@
 """A rule that a recipient has added to a route for itself."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
+from dingbus.model import limits
 from dingbus.model.times import format_time
 
 
@@ -40,5 +41,6 @@ class Subscription:
         }
 
 
-def may_subscribe(name: str, subscribers: Iterable[str]) -> bool:
+@lru_cache(maxsize=4 * limits.SUBSCRIPTIONS)  # Each request asks it of each subscription.
+def may_subscribe(name: str, subscribers: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name.lower(), glob.lower()) for glob in subscribers)

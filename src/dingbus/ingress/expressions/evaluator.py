@@ -5,7 +5,7 @@ import marshal
 import subprocess
 import sys
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -46,8 +46,9 @@ def evaluate(variables: dict[str, Any], texts: list[str], seconds: float) -> lis
     one_by_one = False  # Slower, so only after a death, to see whose it was.
     while rest := texts[len(answers) :]:
         process = _Process() if one_by_one else _idle_or_new()
-        lines = process.ask(marshal.dumps((variables, rest, seconds, one_by_one)), 1 + len(rest))
-        is_alive = len(lines) > len(rest)
+        expected = 1 + len(rest) if one_by_one else 1
+        lines = process.ask(marshal.dumps((variables, rest, seconds, one_by_one)), expected)
+        is_alive = len(lines) == expected
         if is_alive and _idle.qsize() < _MOST_IDLE:
             _idle.put(process)
         else:
@@ -55,7 +56,7 @@ def evaluate(variables: dict[str, Any], texts: list[str], seconds: float) -> lis
         if is_alive or one_by_one:
             if not lines:
                 raise OSError("the process that evaluates them failed; see the server's log")
-            answers += json.loads(b"[%s]" % b",".join(lines[1:]))
+            answers += chain.from_iterable(map(json.loads, lines))
             answers += [] if is_alive else [None]
         one_by_one = True
     return answers

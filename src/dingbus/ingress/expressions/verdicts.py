@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import islice, zip_longest
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote_plus
@@ -11,12 +12,14 @@ from dingbus.ingress.providers.forms import File, Form
 from dingbus.ingress.providers.request import Event
 from dingbus.model import limits
 from dingbus.model.documents import Number
-from dingbus.model.expressions import SECRET_HEADERS, payload_paths
+from dingbus.model.expressions import SECRET_HEADERS, payload_paths, plainly
 from dingbus.model.templates import MISSING, find
 
 # The library's words for a key or position that is not there, and for a use of null.
 _LACKING = re.compile(r"Key not found|Index error: index=|Applying SELECT|.*overloads.*null_type")
 _MOST_READINGS = 10
+
+_Paths = tuple[tuple[str, ...], ...]
 
 
 class Verdict(NamedTuple):
@@ -33,7 +36,8 @@ def judge(texts: Iterable[str], event: Event, headers: Mapping[str, str]) -> dic
     unique = list(dict.fromkeys(texts))
     try:
         answers = zip(unique, _answers(unique, event, event.payload, headers), strict=True)
-        verdicts = {text: _verdict(text, answer, event) for text, answer in answers}
+        verdict_on = cache(partial(_verdict, event))  # Most differ only in their values.
+        verdicts = {text: verdict_on(payload_paths(text), answer) for text, answer in answers}
         for reading in islice(_other_readings(event.payload), _MOST_READINGS):
             denied = [text for text, verdict in verdicts.items() if verdict.outcome == "false"]
             for text, answer in zip(denied, _answers(denied, event, reading, headers), strict=True):
@@ -74,22 +78,20 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _verdict(text: str, answer: Answer, event: Event) -> Verdict:
+def _verdict(event: Event, paths: _Paths, answer: Answer) -> Verdict:
     if answer is True:
         return TRUE
     if answer is None:
         return Verdict("overrun", "ran over its limit of processor time")
-    if isinstance(event.payload, Form) and any(
-        _asks_a_file(event.payload, path) for path in payload_paths(text)
-    ):
+    if isinstance(event.payload, Form) and any(_asks_a_file(event.payload, path) for path in paths):
         return Verdict("unread", "asks for what may be in an uploaded file")
-    if event.unread and (answer or _lacks_a_key(text, event.payload)):
+    if event.unread and (answer or _lacks_a_key(event.payload, paths)):
         return Verdict("unread", "could not read it")
     if answer is False:
         return _FALSE
-    if not _LACKING.match(answer):
+    if not _LACKING.match(answer := plainly(answer)):
         return Verdict("error", f"failed: {answer}")
-    ends = [_end_of(event.payload, path) for path in payload_paths(text)]
+    ends = [_end_of(event.payload, path) for path in paths]
     for path, last in filter(None, ends):
         if isinstance(last, list) and not path[-1].isdecimal():
             return Verdict("error", f"asks a list for {_dotted(path)}; use exists()")
@@ -108,8 +110,7 @@ def _end_of(payload: Any, path: tuple[str, ...]) -> tuple[tuple[str, ...], Any] 
     return None
 
 
-def _lacks_a_key(text: str, payload: Any) -> bool:
-    paths = payload_paths(text)
+def _lacks_a_key(payload: Any, paths: _Paths) -> bool:
     return isinstance(payload, dict) and any(path and path[0] not in payload for path in paths)
 
 

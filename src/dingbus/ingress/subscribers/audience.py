@@ -36,6 +36,8 @@ class Audience:
         has_passed, may_pass = matching.matches(self._route), matching.might_match(self._route)
         for each in matching.subscriptions if may_pass or matching.has_evaluated else ():
             where, until = matching.verdict(each.where), matching.verdict(each.until)
+            if where.outcome == "false" and until.outcome != "overrun":  # As most are.
+                continue
             for text, verdict in ((each.where, where), (each.until, until)):
                 is_used = has_passed and (verdict is where or where is TRUE)
                 if verdict.outcome == "overrun" or (verdict.outcome == "error" and is_used):

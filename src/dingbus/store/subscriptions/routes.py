@@ -20,6 +20,9 @@ class KnownRoute(NamedTuple):
     subscribers: list[str]
     declared_in: str
 
+    def admits(self, recipient: str) -> bool:
+        return may_subscribe(recipient, tuple(self.subscribers))
+
     def encode(self) -> str:
         return json.dumps(self._asdict())
 
@@ -51,9 +54,7 @@ def announce(
 
 
 def admitting(recipient: str, routes: Mapping[str, KnownRoute]) -> list[str]:
-    return sorted(
-        each.name for each in routes.values() if may_subscribe(recipient, each.subscribers)
-    )
+    return sorted(each.name for each in routes.values() if each.admits(recipient))
 
 
 def refusal(route: str, recipient: str, routes: Mapping[str, KnownRoute]) -> Refused | None:
@@ -66,7 +67,7 @@ def refusal(route: str, recipient: str, routes: Mapping[str, KnownRoute]) -> Ref
         elif others := admitting(recipient, routes):
             fix = f"{recipient} may subscribe to {', '.join(others[:20])}."
         return Refused("unknown_route", f"There is no route {route}. {fix}", route=route)
-    if not may_subscribe(recipient, found.subscribers):
+    if not found.admits(recipient):
         return Refused(
             "not_a_subscriber",
             f"{recipient} may not subscribe to {found.name}. That needs its name in `subscribers` "
