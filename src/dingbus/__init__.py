@@ -12,6 +12,7 @@ __all__ = [
     "Envelope",
     "Fact",
     "Finding",
+    "Forecast",
     "InvalidInput",
     "Message",
     "NotNow",
@@ -30,6 +31,7 @@ _HOMES = {
     "Envelope": "model.envelope",
     "Fact": "model.message",
     "Finding": "model.status",
+    "Forecast": "model.wake_forecast",
     "Message": "model.message",
     "Receipt": "model.receipt",
     "Spooled": "spool.outcome",
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from dingbus.model.receipt import Receipt
     from dingbus.model.status import Finding, Status
     from dingbus.model.subscription import Subscription
+    from dingbus.model.wake_forecast import Forecast
     from dingbus.spool.outcome import Spooled
 else:  # A type checker that saw this would take any misspelled name for an export.
 

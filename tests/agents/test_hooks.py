@@ -94,6 +94,17 @@ def test_hooks_need_only_the_clients_rights_and_no_password_in_the_settings(tmp_
             assert user("trace", sent["message_id"], "--json").json["state"] == "read"
 
 
+def test_a_wake_policy_needs_only_the_clients_rights():
+    with ShippedRedis() as server, Bus(server.url_of("admin")) as admin:
+        admin.add_recipient("ada", claude=True, debounce="1h", max_wakes="1/1h")
+        with Bus(server.url_of("client")) as client:
+            session, trifle = Session(client._store, "ada", "s"), emit(client, "ada", 1)
+            assert not session.listen("waiter", "opens").unread
+            assert client.trace(trifle).waits_for == "debounce"
+            emit(client, "ada", 2, priority="high")
+            assert session.listen("waiter", "goes_on").unread == 2
+
+
 def test_a_turn_gets_no_more_than_a_hook_may_add_and_hears_of_the_rest(user, bus):
     hooks = Hooks(user)
     huge = emit(bus, "ada", "huge", body="\U0001f600" * 50_000)

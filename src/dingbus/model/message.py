@@ -8,7 +8,7 @@ from dingbus.model import bodies
 from dingbus.model.envelope import Priority
 from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
 from dingbus.model.text import decode
-from dingbus.model.times import format_time
+from dingbus.model.times import format_time, from_millis
 from dingbus.model.wake_policy import Wait, wait_to_json
 
 WAITING = ("scheduled", "held", "unread")
@@ -123,6 +123,14 @@ class Trace:
     message: Message
     history: list[Fact]
     wait: Wait | None = None  # What its recipient's wake policy makes its DING wait for.
+
+    @property
+    def waits_for(self) -> str | None:
+        return self.wait.reason if self.wait else None
+
+    @property
+    def waits_until(self) -> datetime | None:
+        return from_millis(self.wait.until) if self.wait else None
 
     def to_json(self) -> dict[str, Any]:
         history = [fact.to_json() for fact in self.history]

@@ -10,7 +10,7 @@ import pytest
 from dingbus import Bus
 from dingbus.model import wake_forecast
 from dingbus.model.times import to_millis
-from dingbus.model.wake_policy import Wait, WakePolicy
+from dingbus.model.wake_policy import WakePolicy
 from dingbus.store import keys
 from dingbus.store.agents import wakes
 from dingbus.store.agents.sessions import Session
@@ -151,7 +151,8 @@ def test_high_priority_ends_the_wait_for_what_came_before_it(world, order, place
     assert world.order == [ids[place] for place in places]
     later = world.emit()
     world.run(MINUTE)
-    assert world.bus.trace(later).wait == Wait("max_wakes", NINE_AT_NIGHT + 65 * MINUTE)
+    traced = world.bus.trace(later)
+    assert (traced.waits_for, f"{traced.waits_until:%H:%M}") == ("max_wakes", "22:05")
 
 
 def test_order_priority_applies_to_a_backlog_and_to_what_is_retried(world):
