@@ -16,7 +16,7 @@ test: lint redis
 # Each library's main uses, on the oldest version of it that pyproject.toml allows.
 LOWEST_TESTS := tests/cli/test_emit.py tests/workers/test_http.py tests/ingress/test_http.py \
 	tests/model/test_cron_spelling.py tests/scheduler/test_examples.py tests/health/test_status.py \
-	tests/web/test_metrics.py tests/web/test_pages.py
+	tests/web/test_metrics.py tests/web/test_pages.py tests/ingress/test_where.py
 LOWEST := PYTHONPATH='$(CURDIR)/.venv/lowest' $(BIN)/python
 test-lowest: .venv/lowest redis
 	$(LOWEST) -c 'import urllib3; assert "/lowest/" in urllib3.__file__'
