@@ -7,6 +7,7 @@ from dingbus.store import keys
 from dingbus.store.delivery import delivery
 from dingbus.store.recipients import recipients
 from dingbus.store.stats import heartbeats
+from tests.harness import until
 
 
 def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
@@ -44,7 +45,8 @@ def ding(bus, name, *, error=None, not_now=None, wait=0):
     store = bus._store
     recipient = recipients.get(store, name)
     store.client.zadd(keys.DUE + recipient.host, {recipient.key: 0})
-    [lease] = delivery.cycle(store, recipient.host, room=1).leases
+    # An agent first sits out a burst.
+    [lease] = until(lambda: delivery.cycle(store, recipient.host, room=1).leases)
     ids = [message.id for message in lease.messages]
     report = delivery.Report(lease, delivered=ids)
     if error or not_now:

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from dingbus import Bus
 from dingbus.agents import bus_address, folders
 from dingbus.agents.links import Link
 from dingbus.model import sentence
