@@ -134,6 +134,17 @@ def test_two_agents_that_thank_each_other_stop(pair):
     assert refusal(TryAgain, pair.reply, second, "Thanks!", sender="ada") == "mail_repeated"
 
 
+def test_the_same_reminder_for_another_time_is_no_repeat(pair):
+    pair.add_recipient("ada", mail_repeat_gap="1h")
+    times = [{}, {"delay": "1h"}, {"delay": "2h"}, {"at": "2999-01-04"}, {"at": "2999-01-05"}]
+    for when in times:
+        pair.send("ada", "Check CI", sender="ada", **when)
+        assert refusal(TryAgain, pair.send, "ada", "Check CI", sender="ada", **when) == (
+            "mail_repeated"
+        )
+    assert len(pair.ls("ada", scheduled=True)) == 4
+
+
 def test_a_thread_without_a_pause_ends_however_the_words_vary(pair):
     for name in ("ada", "bob"):
         pair.add_recipient(name, max_mail_burst=1000)

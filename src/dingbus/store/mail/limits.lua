@@ -5,7 +5,12 @@ local BURST_MILLIS = 30000
 local THREAD_PAUSE_MILLIS = 600000
 
 local function pair_of(e) return e.to.key .. ':' .. e.source end
-local function text_key(e) return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, K.DIGEST_BYTES) end
+
+-- The same words for another time are a second reminder, and no repeat.
+local function text_key(e)
+  local when = e.options.at or e.options.delay or ''
+  return K.MAIL_TEXT .. pair_of(e) .. ':' .. e.stamp:sub(1, K.DIGEST_BYTES) .. when
+end
 
 -- A key that has longer to live than it was given is from before the clock was set back.
 local function is_running(key, span)
