@@ -89,6 +89,17 @@ def test_a_time_in_the_past_means_now_and_expires_takes_a_time(ann):
     assert ann.ls("ann")[-1].expires_at == FAR
 
 
+def test_a_receipt_warns_of_a_message_that_expires_before_it_appears(ann):
+    def warnings(event_id, **options):
+        return " ".join(ann.emit("ann", source="s", event_id=event_id, **options).warnings)
+
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    assert "will never see it" in warnings("1", delay="2d", expires=tomorrow)
+    assert "will never see it" in warnings("2", expires="2020-01-01")
+    assert warnings("3", delay="2h", expires=tomorrow) == ""
+    assert warnings("4", delay="2d", expires="1h") == ""
+
+
 def test_a_held_one_is_scheduled_once_it_is_approved(ann):
     ann.add_recipient("ann", inbound="ask")
     early, late = emit(ann, 1, at=FAR), emit(ann, 2, delay=0.001)

@@ -90,6 +90,7 @@ local function write(e)
   created = created + 1
   local reply = receipt('created', id, lag, e.to)
   if e.to.inbound == 'ask' and not is_alert(e.source) then reply[#reply + 1] = 'held' end
+  if (e.options.expires_at or math.huge) <= start_of(e) then reply[#reply + 1] = 'never_appears' end
   return reply
 end
 

@@ -23,6 +23,8 @@ _WARNINGS = {
     "stranded": "{name} has left mail waiting for longer than its alert_after{since}: "
     "nobody may be reading it.",
     "held": "{name} holds new messages: this one waits for `dingbus approve {id}`.",
+    "never_appears": "Message {id} expires before it can appear, so {name} will never see it. "
+    "Send it as a new event with a later expires.",
     "differs": "This event was already stored with different content; the first was kept.",
 }
 
