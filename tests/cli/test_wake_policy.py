@@ -82,6 +82,18 @@ def test_quiet_hours_are_explained_and_high_priority_ends_them(user, bus):
     assert [each["id"] for each in json_lines(user.folder / "dings.jsonl")] == [trifle, outage]
 
 
+def test_status_explains_the_waits_of_recipients_that_its_table_leaves_out(user, bus):
+    for number in range(22):
+        bus.add_recipient(f"busy{number}")
+        bus.emit(f"busy{number}", source="ci", event_id="1")
+    for number in range(22):
+        bus.add_recipient(f"quiet{number}", exec="true", quiet=quiet_now())
+        bus.emit(f"quiet{number}", source="ci", event_id="1")
+    shown = user("status").out
+    assert shown.count("waits for the end of quiet hours") == 20
+    assert "and 2 more with a DING that waits" in shown
+
+
 def test_the_limit_holds_across_workers_and_their_restarts(user, bus, server):
     user("recipient", "add", "ann", *RECORDS, "--max-wakes", "2/1h")
     workers = [user.start_worker() for _ in range(2)]

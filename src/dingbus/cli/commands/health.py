@@ -108,9 +108,12 @@ def _show_inboxes(taken: "Snapshot") -> None:
     if rest:
         unread = sum(inbox.counts.unread for inbox in rest)
         output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
-    for inbox in shown:
-        if inbox.wait:
-            output.line(f"The next DING to {inbox.name} {messages.waiting_for(inbox.wait)}")
+    # Not only of those shown: a wait adds nothing to an inbox's age, so these come last.
+    waits = [(inbox.name, inbox.wait) for inbox in inboxes if inbox.wait]
+    for name, wait in waits[:_INBOXES_ON_A_SCREEN]:
+        output.line(f"The next DING to {name} {messages.waiting_for(wait)}")
+    if more := len(waits[_INBOXES_ON_A_SCREEN:]):
+        output.line(f"and {more:,} more with a DING that waits: `dingbus status --json`")
     output.line()
 
 
