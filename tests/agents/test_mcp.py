@@ -54,6 +54,8 @@ async def converse(client, bus):
     assert (await call("send", to="ada", body="Look again", delay="2h")).startswith("scheduled ")
     assert "give it a unit" in await call("send", to="ada", body="x", delay="2", fails=True)
     [reminder] = bus.ls("ada", scheduled=True)
+    assert reminder.id not in await call("list")
+    assert f"{reminder.id}: mail from ada, scheduled for 2" in await call("list", scheduled=True)
     assert await call("archive", id=reminder.id) == f"archived {reminder.id}"
 
     private = emit(bus, "bob", 1)

@@ -67,11 +67,15 @@ class _Tools:
         self._name = name
 
     def list(
-        self, include_read: bool = False, limit: Annotated[int, Field(ge=1, le=200)] = 50
+        self,
+        include_read: bool = False,
+        limit: Annotated[int, Field(ge=1, le=200)] = 50,
+        scheduled: bool = False,
     ) -> str:
-        """List your unread messages, oldest first, without their bodies."""
+        """List your unread messages, oldest first, without their bodies. With scheduled, list
+        instead those that will appear later, such as your reminders."""
         found = messages.for_agent(
-            self._store, self._name, include_read=include_read, limit=limit + 1
+            self._store, self._name, include_read=include_read, scheduled=scheduled, limit=limit + 1
         )
         frames = [frame(each) for each in found]
         if len(frames) > limit:

@@ -44,9 +44,13 @@ def ls(
 
 
 @operation
-def for_agent(name: str, *, include_read: bool, limit: int) -> Steps[list[Message]]:
+def for_agent(
+    name: str, *, include_read: bool, limit: int, scheduled: bool = False
+) -> Steps[list[Message]]:
     """What its agent may see: never what is held."""
     yield from sweep.step.steps()
+    if scheduled:
+        return (yield from inbox.messages.steps(name, ["scheduled"], limit=limit))
     folders = ["unread", "read"] if include_read else ["unread"]
     listing = inbox.messages.steps(name, folders, limit=limit, deliverable=not include_read)
     return (yield from listing)
