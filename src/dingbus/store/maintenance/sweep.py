@@ -37,11 +37,11 @@ def let_appear() -> Steps[None]:
         pass
 
 
-def _sweep() -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
+def _sweep(*, is_ruled: bool = False) -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
     more, pending, retiring, questions = yield from script("maintenance/sweep")
-    if questions:
+    if questions and not is_ruled:
         from dingbus.store.delivery import rulings
 
         yield from rulings.note(questions)
-        more, pending, retiring, _ = yield from script("maintenance/sweep")
+        return (yield from _sweep(is_ruled=True))
     return bool(more), pairs(pending), retiring
