@@ -287,6 +287,19 @@ def test_trace_shows_each_new_reason_and_the_replays(user, bus):
     ]  # fmt: skip
 
 
+def test_a_waiter_that_an_outage_held_up_does_not_wake_a_running_turn_again(bus):
+    bus.add_recipient("ann", claude=True)
+    fill(bus, "ann", 1)
+    session = Session(bus._store, "ann", "session")
+    until(lambda: session.listen("later", "takes_over").unread)
+    session.prompt("turn", is_ding=True, is_one_shot=False, room=8_000, overhead=0)
+    session.report("shown", "turn")
+    session.listen("first", "opens", age=600)
+    assert bus._store.client.xlen(keys.QUEUE + "ann") == 0
+    session.report("finished", "turn")
+    assert [each.state for each in bus.ls("ann")] == ["read"]
+
+
 class TestAfterTheClockWasSetBack:
     """Each stages what was written while Redis's clock was an hour ahead."""
 

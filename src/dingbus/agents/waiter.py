@@ -26,14 +26,14 @@ def wait(session: Session, *, opens: bool) -> int:
     token = os.urandom(8).hex()
     step: Step = "opens" if opens else "takes_over"
     agent_lives = _watch_agent()
-    renew_at = time.monotonic() + HOOK_SECONDS - 3_600
+    began_at = time.monotonic()
     # Or `dingbus down` would last a second. The next message starts the server again.
     session.store.private = None
     while agent_lives():
-        if time.monotonic() > renew_at:
+        if (age := time.monotonic() - began_at) > HOOK_SECONDS - 3_600:
             return _wake(_RENEWAL)
         try:
-            look = session.listen(token, step)
+            look = session.listen(token, step, age=age)
             step = "goes_on"
             if look is None:
                 return 0

@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- One look by Claude Code's waiting hook: its heartbeat, and the DING if one is due.
 --
--- ARGV: recipient, session, the waiter's token, and 'opens' (the session has just begun),
---       'takes_over' (from the session's earlier waiter) or 'goes_on'; then any ruling, as JSON.
+-- ARGV: recipient, session, the waiter's token and its age in milliseconds, and 'opens' (the
+--       session has just begun), 'takes_over' (from the session's earlier waiter) or 'goes_on';
+--       then any ruling, as JSON.
 -- Returns {'ring', unread}, {'ask', question for the wake policy}, {'leave'}
 -- or {'wait', milliseconds or 0 for "until more arrives", now}.
 --include agents/turns
@@ -12,13 +13,17 @@
 
 local HEARTBEAT_MILLIS, LIFETIME_MILLIS = 4000, 12000
 
-local to, id, token, step = recipient(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
+local to, id, token, step = recipient(ARGV[1]), ARGV[2], ARGV[3], ARGV[5]
 if not (to and to.claude) then return {'leave'} end
 local agent, session = agent_of(to), session_of(to, id)
 local unanswered = agent.unanswered
 
 if unanswered and unanswered.waiter == token then return {'ring', unanswered.unread} end
 if step == 'goes_on' and session.waiter ~= token then return {'leave'} end
+
+-- While Redis was away, a later waiter of this session may have got in first, and rung.
+local is_overtaken = session.waiter and (agent.rung_at or 0) > now - ARGV[4]
+if step == 'opens' and is_overtaken then step = 'takes_over' end
 
 local is_new = session.waiter ~= token
 if is_new or session.open_until < now + LIFETIME_MILLIS - HEARTBEAT_MILLIS then
@@ -42,11 +47,11 @@ if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status
   or listener_of(to) ~= id then
   return {'wait', 0, now}
 end
-if not ARGV[5] then
+if not ARGV[6] then
   local question = question_about(to)
   return question and {'ask', question} or {'wait', 1, now}
 end
-local is_followed, outcome = guarded(to.key, follow_ruling, to, cjson.decode(ARGV[5]))
+local is_followed, outcome = guarded(to.key, follow_ruling, to, cjson.decode(ARGV[6]))
 if not is_followed then return {'wait', 0, now} end
 if outcome ~= 'go' then return {'wait', 1, now} end
 

@@ -57,9 +57,9 @@ class Session:
         """Close the session, unless it has been resumed and has another waiter by now."""
         self._run("closed", "", waiter=token)
 
-    def listen(self, token: str, step: Step) -> Look | None:
-        """None once this waiter is no longer needed."""
-        look = ("agents/listen", name_key(self.recipient), self.id, token)
+    def listen(self, token: str, step: Step, *, age: float = 0) -> Look | None:
+        """None once this waiter, which began `age` seconds ago, is no longer needed."""
+        look = ("agents/listen", name_key(self.recipient), self.id, token, round(age * 1000))
         outcome, *values = self.store.run(script(*look, step))
         if outcome == b"ask":
             ruling = rulings.rule_on(values[0])

@@ -37,4 +37,14 @@ local function ids_in(to, folders, cursor, limit, newest_first)
 end
 
 -- The id of the oldest message that is held or unread, or nil.
-local function oldest_waiting(to) return ids_in(to, {'held', 'unread'}, '', 1)[1] end
+local function oldest_waiting(to)
+  local unread, oldest = folder_key('unread', to), call('ZRANGE', folder_key('held', to), 0, 0)[1]
+  -- The gate asks this for every event, so it visits only the ranks that are there.
+  local first = call('ZRANGE', unread, 0, 0)[1]
+  while first do
+    local rank, id = first:sub(1, 1), first:sub(2)
+    if not oldest or id < oldest then oldest = id end
+    first = call('ZRANGEBYLEX', unread, '(' .. rank .. 'g', '+', 'LIMIT', 0, 1)[1]
+  end
+  return oldest
+end
