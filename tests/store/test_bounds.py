@@ -172,6 +172,13 @@ def test_more_recipients_than_lua_can_unpack(server, bus):
     assert sum(each.counts.unread for each in taken.inboxes) == len(names)
 
 
+def test_many_sources_are_read_a_page_at_a_time(bus):
+    bus.add_recipient("ann")
+    for number in range(1_301):
+        bus.add_source(f"s{number}", to="ann", every="1d", subject="now")
+    assert len(snapshot.take(bus._store).sources) == 1_301
+
+
 def test_a_reader_moves_little_of_a_retired_backlog_and_a_sweep_moves_all(bus):
     for name in ("old", "new", "other"):
         bus.add_recipient(name)

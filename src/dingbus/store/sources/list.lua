@@ -1,12 +1,12 @@
 #!lua flags=no-writes
--- Read declared sources. ARGV: their names, or nothing for all.
+-- Read declared sources. ARGV: a page of their names.
 -- Returns the time, then for each that exists: its JSON, its state's fields and values,
 -- its newest history record or '', 1 if one of its recipients is active, the retired ones with their
 -- successors, when it is due, and the last slot that it ran ahead of the clock.
 --include sources/source
 
 local rows = {}
-for _, name in ipairs(#ARGV > 0 and ARGV or call('HKEYS', K.SOURCES)) do
+for _, name in ipairs(ARGV) do
   local source, json = source_named(name)
   if source then
     rows[#rows + 1] = {

@@ -10,12 +10,13 @@ from dingbus.model.source import Source, slot_text
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
 from dingbus.store import keys
-from dingbus.store.backend.steps import Steps, command, operation, script
+from dingbus.store.backend.steps import Steps, command, operation, script, whole_hash
 from dingbus.store.sources.state import Record, Retired, State, parse_retired, parse_source
 from dingbus.store.stats import heartbeats
 
 # A slot that starts later than this was missed.
 ON_TIME_MILLIS = 30_000
+_SOURCES_AT_ONCE = 100
 
 RETIRED_FIX = (
     "Declare the source again with other recipients, or remove it, "
@@ -90,10 +91,19 @@ class Stored:
 @operation
 def read(*names: str) -> Steps[list[Stored]]:
     """Those of `names` that exist, or all, by name."""
-    now, rows = yield from script(
-        "sources/list", *(checked("name", check_identifier, each) for each in names)
-    )
-    found = [
+    wanted: list[str | bytes] = [checked("name", check_identifier, each) for each in names]
+    if not names:
+        wanted += yield from whole_hash(keys.SOURCES)
+    found: list[Stored] = []
+    # At least once, since only a script checks the store's format.
+    for start in range(0, len(wanted) or 1, _SOURCES_AT_ONCE):
+        found += yield from _read_page(wanted[start : start + _SOURCES_AT_ONCE])
+    return sorted(found, key=lambda each: each.source.name)
+
+
+def _read_page(names: list[str | bytes]) -> Steps[list[Stored]]:
+    now, rows = yield from script("sources/list", *names)
+    return [
         Stored(
             parse_source(json),
             json,
@@ -107,7 +117,6 @@ def read(*names: str) -> Steps[list[Stored]]:
         )
         for json, state, last, is_wanted, retired, due_at, ran_ahead in rows
     ]
-    return sorted(found, key=lambda each: each.source.name)
 
 
 @operation
