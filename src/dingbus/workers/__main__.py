@@ -15,7 +15,9 @@ logs.configure()
 processes.allow_open_files(8 * MOST_RECIPIENTS)  # Each DING in hand holds a few.
 store, host = Store.open(timeout=5), settings.host()
 loop = DeliveryLoop(store, host)
-with closing(call.processes), heartbeat.announce(store, "worker", host):
+# If the heartbeat borrowed the loop's connection, the loop would have to open another, and a slow
+# name server can hold that up for longer than a lease.
+with closing(call.processes), heartbeat.announce(Store.open(timeout=5), "worker", host):
     rq_worker.work(
         store,
         delivery.queue_name(host),
