@@ -13,6 +13,7 @@ from benchmarks.common import Figure, milliseconds, parser, progress, report, sc
 from benchmarks.memory import used_memory
 from dingbus.store import keys
 from dingbus.store.backend.private_server import PrivateServer
+from dingbus.store.backend.store import Store
 from harness.release import Release
 
 FILLER = Path(__file__).with_name("format_1.py")
@@ -46,7 +47,7 @@ def measure(release, filled, messages):
     with scratch_user() as user:
         shutil.copytree(filled, user.home)
         server = PrivateServer(user.home)
-        server.start()
+        Store(server.url).run(server.starting())
         client = redis.Redis.from_url(server.url, protocol=2)
         assert client.config_get("appendfsync") == {"appendfsync": "always"}
         old = release.user(user.folder, DINGBUS_URL=server.url)

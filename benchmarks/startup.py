@@ -12,6 +12,7 @@ from benchmarks.ledger import event_id
 from benchmarks.systems.dingbus import RECIPIENT, SOURCE, SUBJECT
 from dingbus import Bus
 from dingbus.store.backend.private_server import PrivateServer
+from dingbus.store.backend.store import Store
 
 LISTED = 10
 SETTINGS = {"claude": ".claude/settings.local.json", "codex": "hooks.json"}
@@ -91,6 +92,7 @@ def main():
     with scratch_user() as user:
         server = PrivateServer(user.home)
         server.create()
+        Store(server.url).run(server.starting())
         with Bus(server.url) as bus:
             times = measure(user, bus, rounds)
     figures = [

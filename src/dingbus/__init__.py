@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from dingbus.errors import Conflict, DingbusError, InvalidInput, NotNow, Refused, TryAgain
 
 __all__ = [
+    "AsyncBus",
     "Bus",
     "Conflict",
     "DingbusError",
@@ -27,6 +28,7 @@ __all__ = [
 
 # Every command runs this file, so these are imported when they are first asked for.
 _HOMES = {
+    "AsyncBus": "async_bus",
     "Bus": "bus",
     "Envelope": "model.envelope",
     "Fact": "model.message",
@@ -41,6 +43,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from dingbus.async_bus import AsyncBus
     from dingbus.bus import Bus
     from dingbus.model.envelope import Envelope
     from dingbus.model.message import Fact, Message, Trace

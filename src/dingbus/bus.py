@@ -1,4 +1,7 @@
-"""The public Python face. Each method is one call of one operation."""
+"""The public Python face.
+
+Each method returns one run of one operation, and nothing else, so that `AsyncBus` can borrow it.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -14,6 +17,7 @@ from dingbus.model.wake_forecast import Forecast
 from dingbus.operations import events, mail, messages
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
+from dingbus.store.backend.steps import discarded
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import notices
 
@@ -96,12 +100,12 @@ class Bus:
 
         With `spool`, it goes to this host's disk if Redis is away.
         """
-        return events.emit(
-            self._store, [recipient], body=body, source=source, event_id=event_id, subject=subject,
+        return events.emit_to_one(
+            self._store, recipient, body=body, source=source, event_id=event_id, subject=subject,
             priority=priority, delay=delay, at=at, expires=expires, group=group,
             supersede=supersede, no_wake=no_wake, on_conflict=on_conflict, wait=wait,
             via=self._submitter if spool else None,
-        )[0]  # fmt: skip
+        )  # fmt: skip
 
     @overload
     def emit_many(
@@ -275,14 +279,14 @@ class Bus:
 
         return subscriptions.unsubscribe(self._store, subscription_id)
 
-    def add_recipient(self, name: str, **options: Any) -> None:
+    def add_recipient(self, /, name: str, **options: Any) -> None:
         """Create a recipient, or change the options given: those of `dingbus recipient add`."""
         from dingbus.operations import recipients
 
-        recipients.add(self._store, name, options)
+        return self._store.run(discarded(recipients.add.steps(name, options)))
 
     def wakes(
-        self, recipient: str, *, since: Duration | datetime = "7d", **options: Any
+        self, /, recipient: str, *, since: Duration | datetime = "7d", **options: Any
     ) -> Forecast:
         """How often it would have woken for its stored messages. It changes nothing.
 
@@ -296,34 +300,34 @@ class Bus:
         """Stop its DINGs. Messages are still accepted."""
         from dingbus.operations import recipients
 
-        recipients.set_status(self._store, recipient, "paused")
+        return self._store.run(discarded(recipients.set_status.steps(recipient, "paused")))
 
     def resume(self, recipient: str) -> None:
         """Let its DINGs go on."""
         from dingbus.operations import recipients
 
-        recipients.set_status(self._store, recipient, "active")
+        return self._store.run(discarded(recipients.set_status.steps(recipient, "active")))
 
     def retire(self, recipient: str, *, successor: str | None = None) -> None:
         """Refuse new messages for it. The unread go to the successor, or become unavailable."""
         from dingbus.operations import recipients
 
-        recipients.retire(self._store, recipient, successor)
+        return self._store.run(discarded(recipients.retire.steps(recipient, successor)))
 
     def restore(self, recipient: str) -> None:
         """Bring a retired recipient back, with its receipts."""
         from dingbus.operations import recipients
 
-        recipients.restore(self._store, recipient)
+        return self._store.run(discarded(recipients.restore.steps(recipient)))
 
-    def add_source(self, name: str, **options: Any) -> None:
+    def add_source(self, /, name: str, **options: Any) -> None:
         """Declare a source, with the keys of its table in `dingbus.toml`.
 
         The options are its whole declaration. Declaring it again never fires it or postpones it.
         """
         from dingbus.store.sources import declarations
 
-        declarations.add(self._store, name, options)
+        return self._store.run(discarded(declarations.add.steps(name, options)))
 
     def status(self) -> Status:
         """The hosts, recipients and sources, and what is wrong with them (`.findings`)."""

@@ -61,7 +61,7 @@ def test_a_private_redis_that_ends_on_a_full_disk_says_so(newcomer, set_disk, mo
     newcomer("recipient", "add", "ops")
     newcomer("down")
     set_disk(0, 20 * GIB)
-    monkeypatch.setattr(PrivateServer, "start", lambda _: None)
+    monkeypatch.setattr(PrivateServer, "starting", lambda _: iter(()))
     with pytest.raises(RedisAway, match=r"is full\. Free some space"):
         Store.open().now()
 

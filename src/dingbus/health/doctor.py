@@ -7,7 +7,7 @@ from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.health import checks, host_checks, snapshot
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.status import Finding
-from dingbus.store.backend import failures, server
+from dingbus.store.backend import failures, server, steps
 from dingbus.store.backend.disk import low_disk
 from dingbus.store.backend.server import Server
 from dingbus.store.backend.store import Store
@@ -91,7 +91,7 @@ def _disk_of_redis(store: Store) -> Iterator[Finding]:
 def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:
     skews = {name: host.clock_skew or 0 for name, host in taken.hosts.items()}
     here = settings.host()
-    skews[here] = max(skews.get(here, 0), -store.skew() / 1000, key=abs)
+    skews[here] = max(skews.get(here, 0), -store.run(steps.skew()) / 1000, key=abs)
     for name, skew in skews.items():
         if abs(skew) > _SECONDS_OF_SKEW_ALLOWED:
             yield Finding(

@@ -79,7 +79,7 @@ class Intake:
     def _finish(self, jobs: list[_Job]) -> None:
         entries = [entry for own, _ in jobs for entry in own]
         try:
-            outcomes = self._submitter.submit(self._impatient, entries)
+            outcomes = self._impatient.run(self._submitter.submit(entries))
         except Exception as error:  # These requests get a 503; the thread must serve the next.
             logs.warning("intake failed", error=repr(error))
             cause = "The server failed before it stored this. See its log."

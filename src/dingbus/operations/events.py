@@ -10,7 +10,7 @@ from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Submitter
-from dingbus.store.backend.steps import Steps, locally, operation
+from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.gate import gate
 
 # An envelope without these is quicker to check and to store.
@@ -35,13 +35,18 @@ def emit(
     envelopes = envelopes_for(recipients, fields)
     outcomes: Sequence[Receipt | Spooled]
     if via:
-        outcomes = yield from locally(lambda store: via.submit_all(store, envelopes))
+        outcomes = yield from via.submit_all(envelopes)
     elif len(envelopes) == 1:  # The gate then checks it only once.
         outcomes = [(yield from gate.accept.steps(envelopes[0]))]
     else:
         outcomes = yield from gate.accept_all.steps(envelopes)
     yield from await_dings.steps(outcomes, seconds)
     return outcomes
+
+
+@operation
+def emit_to_one(recipient: str, **options: Any) -> Steps[Receipt | Spooled]:
+    return (yield from emit.steps([recipient], **options))[0]
 
 
 @operation
@@ -63,7 +68,7 @@ def emit_checked(
     if via:
         listed = list(items)
         entries = [(item, True) for item in listed if isinstance(item, dict)]
-        stored = iter((yield from locally(lambda store: via.submit(store, entries))))
+        stored = iter((yield from via.submit(entries)))
         outcomes = [next(stored) if isinstance(item, dict) else item for item in listed]
     else:
         outcomes = yield from gate.accept_valid.steps(items)

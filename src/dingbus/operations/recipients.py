@@ -7,7 +7,7 @@ from dingbus import logs
 from dingbus.model.names import POSTMASTER
 from dingbus.model.recipient import Recipient, policy_warnings, transport_warnings
 from dingbus.model.text import counted
-from dingbus.store.backend.steps import Steps, locally, operation
+from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import directory, host_name, recipients
 from dingbus.store.stats import stats
@@ -22,7 +22,7 @@ def add(
     name: str, options: Mapping[str, Any], *, warn: Warn = logs.warning
 ) -> Steps[tuple[str, Recipient | None, Recipient]]:
     """Returns "created", "changed" or "unchanged", and the recipient as it was and as it is."""
-    yield from locally(host_name.recall)
+    yield from host_name.recall.steps()
     before, after = yield from recipients.add.steps(name, options)
     for warning in transport_warnings(before, after) + policy_warnings(after, options):
         warn(warning)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, ClassVar
 
-from redis import RedisError
+from redis import Redis, RedisError
 from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
 from rq.job import Job
@@ -160,7 +160,7 @@ def _new_worker(
     worker = Worker(
         [queue_name],
         name=f"dingbus-{os.getpid()}-{os.urandom(4).hex()}",
-        connection=connect(str(store.url), timeout=Worker.connection_timeout),
+        connection=connect(str(store.url), Worker.connection_timeout, Redis),
         job_class=OwnJob,
         serializer=JSONSerializer,
         worker_ttl=60,

@@ -94,7 +94,7 @@ class Output:
     def _attempt(self, result: Result) -> None:
         """Raises TryAgain while envelopes are left."""
         entries = [(envelope, False) for envelope in result.unsent]
-        outcomes = self._submitter.submit(self._held.store, entries)
+        outcomes = self._held.store.run(self._submitter.submit(entries))
         if outage := self._submitter.outage:
             self._outage.seen(outage)
         else:

@@ -15,6 +15,7 @@ from dingbus.model.times import local_millis
 from dingbus.spool import refused
 from dingbus.spool.ages import Ages
 from dingbus.spool.disk import Batch, SpoolDisk, from_line, unusable
+from dingbus.store.backend.steps import skew
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import alerts
@@ -29,7 +30,7 @@ class Drain:
     def __init__(self, disk: SpoolDisk, store: Store, deadline: float) -> None:
         self._disk, self._store = disk, store
         self._deadline = deadline
-        self._skew = store.skew()
+        self._skew = store.run(skew())
         self.drained = 0
 
     def serve_all(self) -> None:

@@ -7,7 +7,7 @@ The spool is drained first. What the gate then does not take goes to disk as far
 import math
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -17,6 +17,7 @@ from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.receipt import Receipt
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.places import SPOOL_WAITING
+from dingbus.store.backend.steps import Steps, locally
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
 
@@ -67,18 +68,18 @@ class Submitter:
     def _waiting(self) -> Path:
         return settings.home() / SPOOL_WAITING
 
-    def submit(self, store: Store, entries: Sequence[Entry]) -> list[Outcome]:
+    def submit(self, entries: Sequence[Entry]) -> Steps[list[Outcome]]:
         """An outcome for each. Unless it is attended, all but a TryAgain are stored or on disk."""
         can_wait = self._policy.can_wait
-        answers = self._unless_away(store, lambda: self._accept(store, entries))
+        answers = yield from self._unless_away(self._accept(entries))
         outcomes = answers or {}
         batches: dict[tuple[str, bool, str], list[int]] = {}
         for index, (envelope, attended) in enumerate(entries):
             outcome = outcomes.get(index)
             if isinstance(outcome, DingbusError) and not attended:
-                outcome = outcomes[index] = self._keep(store, envelope, outcome)
+                outcome = outcomes[index] = yield from self._keep(envelope, outcome)
             if outcome is None:
-                reason = self._away(store) if answers is None else _BEHIND
+                reason = (yield from self._away()) if answers is None else _BEHIND
             elif isinstance(outcome, TryAgain) and not (attended or can_wait):
                 reason = outcome.message
             else:
@@ -89,34 +90,30 @@ class Submitter:
         for (key, unwanted, reason), indexes in batches.items():
             envelopes = [entries[index][0] for index in indexes]
             try:
-                put = self.spool.put(envelopes, reason, unwanted=stalled.get(key) or unwanted)
+                put = yield from self._put(envelopes, reason, stalled.get(key) or unwanted)
                 outcomes.update(zip(indexes, put, strict=True))
             except TryAgain as error:
                 outcomes.update(dict.fromkeys(indexes, error))
         return [outcomes[index] for index in range(len(entries))]
 
-    def submit_all(
-        self, store: Store, envelopes: Sequence[ValidEnvelope]
-    ) -> Sequence[Receipt | Spooled]:
+    def submit_all(self, envelopes: Sequence[ValidEnvelope]) -> Steps[Sequence[Receipt | Spooled]]:
         """One attended event for all of its recipients, or a refusal and none."""
-        receipts = self._unless_away(store, lambda: gate.accept_all(store, envelopes))
-        return receipts or self.spool.put(envelopes, self._away(store))
+        receipts = yield from self._unless_away(gate.accept_all.steps(envelopes))
+        return receipts or (yield from self._put(envelopes, (yield from self._away())))
 
-    def peek(
-        self, store: Store, envelopes: Sequence[ValidEnvelope]
-    ) -> Sequence[Receipt | Spooled | None]:
+    def peek(self, envelopes: Sequence[ValidEnvelope]) -> Steps[Sequence[Receipt | Spooled | None]]:
         """What stands for each event already, on the bus or else in the spool."""
-        return self._unless_away(store, lambda: gate.peek(store, envelopes)) or [
-            Spooled(each, self._away(store)) if self.spool.holds(each) else None
-            for each in envelopes
-        ]
+        if known := (yield from self._unless_away(gate.peek.steps(envelopes))):
+            return known
+        reason = yield from self._away()
+        return [Spooled(each, reason) if self.spool.holds(each) else None for each in envelopes]
 
-    def _accept(self, store: Store, entries: Sequence[Entry]) -> dict[int, Outcome]:
+    def _accept(self, entries: Sequence[Entry]) -> Steps[dict[int, Outcome]]:
         """By index, the gate's answers for those that need not follow others into the spool."""
         stalled = self._queues(entries)
         if not all(stalled.values()):
             # Left to the role's own drain, a busy producer would never find the spool empty again.
-            self._drain(store)
+            yield from locally(self._drain, is_slow=True)
             stalled = self._queues(entries)
         # Behind a recipient that takes nothing, a producer that listens is better told so.
         direct = {
@@ -124,7 +121,7 @@ class Submitter:
             for index, (envelope, attended) in enumerate(entries)
             if _key(envelope) not in stalled or (attended and stalled[_key(envelope)])
         }
-        return dict(zip(direct, gate.accept_each(store, direct.values()), strict=True))
+        return dict(zip(direct, (yield from gate.accept_each.steps(direct.values())), strict=True))
 
     def _queues(self, entries: Sequence[Entry]) -> dict[str, bool]:
         """The recipients with spooled events to queue behind, and whether each is stalled."""
@@ -132,7 +129,7 @@ class Submitter:
             return {}
         return self.spool.waiting_for({_key(envelope) for envelope, _ in entries})
 
-    def _unless_away(self, store: Store, action: Callable[[], T]) -> T | None:
+    def _unless_away(self, action: Steps[T]) -> Steps[T | None]:
         """None if the spool should take over."""
         policy, started = self._policy, time.monotonic()
         if self.outage and started < self._retry_at:
@@ -140,10 +137,10 @@ class Submitter:
         try:
             drains_all = policy.queues_after is None and not policy.can_wait
             if drains_all and started >= self._drain_at and self._may_hold_any():
-                self._drain(store)
+                yield from locally(self._drain, is_slow=True)
                 if self._may_hold_any():  # That cannot move now, so the next events go past it.
                     self._drain_at = time.monotonic() + _SECONDS_BETWEEN_DRAINS
-            result = action()
+            result = yield from action
         except DingbusError as error:
             if not (policy.spools and (policy.watches or isinstance(error, RedisAway))):
                 raise
@@ -163,20 +160,27 @@ class Submitter:
         except DingbusError as error:  # What is wrong with others' events must not cost this one.
             self._warn(f"The spool was not drained. {error}")
 
-    def _keep(self, store: Store, envelope: ValidEnvelope, refusal: DingbusError) -> DingbusError:
+    def _put(
+        self, envelopes: Sequence[ValidEnvelope], reason: str, unwanted: bool = False
+    ) -> Steps[list[Spooled]]:
+        return locally(lambda _: self.spool.put(envelopes, reason, unwanted=unwanted), is_slow=True)
+
+    def _keep(self, envelope: ValidEnvelope, refusal: DingbusError) -> Steps[DingbusError]:
         """A final refusal stands only once its envelope is on disk."""
         try:
             if not isinstance(refusal, TryAgain):
-                self.spool.keep_refused(store, envelope, refusal)
+                keep = partial(self.spool.keep_refused, envelope=envelope, refusal=refusal)
+                yield from locally(keep, is_slow=True)
         except DingbusError as error:
             return TryAgain(error.code, error.message)
         return refusal
 
-    def _away(self, store: Store) -> str:
+    def _away(self) -> Steps[str]:
         if self._policy.queues_after is not None:  # A role's producer may be a stranger.
             return "Redis is away; this follows when it returns."
+        address = yield from locally(lambda store: store.address)
         return (
-            f"Redis at {store.address} is not available. "
+            f"Redis at {address} is not available. "
             "The event waits on this host for `dingbus up` or the next `emit`."
         )
 

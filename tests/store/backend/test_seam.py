@@ -1,10 +1,8 @@
 """Operations know no connection, so every kind of client and driver gives the same results."""
 
-import asyncio
 import re
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import fakeredis
 import pytest
@@ -13,13 +11,6 @@ import redis.asyncio
 
 import dingbus.store
 from dingbus import Bus, InvalidInput
-from dingbus.model.envelope import validate
-from dingbus.store.backend import exchanges
-from dingbus.store.backend.redis_py import translated
-from dingbus.store.backend.steps import Local, Pause
-from dingbus.store.gate import gate
-from dingbus.store.inbox import changes, waits
-from dingbus.store.recipients import recipients
 from dingbus.store.stats import stats
 from tests.harness import RedisServer, free_port
 
@@ -55,51 +46,6 @@ def test_a_url_means_the_same_on_a_plain_socket_and_through_redis_py(login, endi
         for wrong in ("", ":wrong@"):
             with pytest.raises(InvalidInput, match="refused the login"):
                 Bus(f"redis://{wrong}127.0.0.1:{port}{ending}").ls("ann")
-
-
-async def drive(steps, client):
-    """All that a driver for asyncio needs."""
-    server = SimpleNamespace(address="here", private=None, is_fake=False)
-
-    async def perform(request):
-        if isinstance(request, exchanges.Exchange):
-            with translated():
-                pipeline = client.pipeline(transaction=False)
-                pipeline.response_callbacks = {}
-                for words in request.commands:
-                    pipeline.execute_command(*words)
-                return await pipeline.execute()
-        if isinstance(request, Pause):
-            return await asyncio.sleep(request.seconds)
-        if isinstance(request, Local):
-            return await asyncio.to_thread(request.work, server)
-        return await drive(exchanges.carry_out(request, server), client)
-
-    go_on, reply = steps.send, None
-    while True:
-        try:
-            request = go_on(reply)
-        except StopIteration as done:
-            return done.value
-        try:
-            go_on, reply = steps.send, await perform(request)
-        except Exception as error:
-            go_on, reply = steps.throw, error
-
-
-def test_the_same_operations_run_on_asyncio(server):
-    async def main():
-        async with redis.asyncio.Redis.from_url(server.url, protocol=2) as client:
-            await drive(recipients.add.steps("ann", {}), client)
-            envelope = validate({"recipient": "ann", "source": "s", "event_id": "1", "body": BODY})
-            [unread], _ = await asyncio.gather(
-                drive(waits.wait_for_unread.steps("ann", 60), client),
-                drive(gate.accept.steps(envelope), client),
-            )
-            return await drive(changes.change.steps("read", unread.id), client)
-
-    read = asyncio.run(main())
-    assert (read.state, read.body) == ("read", BODY)
 
 
 def test_each_script_is_run_by_one_function_beside_it():

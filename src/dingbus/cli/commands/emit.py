@@ -86,7 +86,7 @@ def emit(
     store = Store.open()
     if not command:
         fields["body"] = options.read_body(body, file)
-    elif all(known := via.peek(store, envelopes)):
+    elif all(known := store.run(via.peek(envelopes))):
         receipts = list(filter(None, known))
         events.await_dings(store, receipts, wait)
         return _show(receipts, as_json)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from dingbus.store.backend import failures, post_mortem, scripts
 from dingbus.store.backend.failures import Failure
 from dingbus.store.backend.private_server import PrivateServer
-from dingbus.store.backend.steps import Commands, Local, Request, Script, Word
+from dingbus.store.backend.steps import Commands, Request, Script, Word
 
 
 class Exchange(NamedTuple):
@@ -34,7 +34,7 @@ def carry_out(request: Script | Commands, server: Server) -> Exchanges:
             if not (failure.is_gone or failure.is_demoted):
                 raise
             if private and failure.is_gone:
-                yield Local(lambda _: private.start())
+                yield from private.starting()
         return (yield from _send(_without_hints(request), server))
     except Failure as failure:
         full = post_mortem.full_disk(private.folder) if private and failure.is_gone else None

@@ -6,6 +6,7 @@ Most commands find it running, so what it takes to start or copy it is imported 
 import hashlib
 import os
 import time
+from collections.abc import Generator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from dingbus.files import locked, try_lock
 from dingbus.store.backend import post_mortem
 from dingbus.store.backend.failures import Failure, TimedOut
 from dingbus.store.backend.sockets import Sockets
+from dingbus.store.backend.steps import Pause
 
 DURABLE_SETTINGS = {
     "appendonly": "yes",
@@ -42,17 +44,16 @@ class PrivateServer:
         self.url = f"unix://{quote(str(self.socket))}"
 
     def create(self) -> bool:
-        """Make the data folder and start the server. Says whether the folder is new."""
+        """Make the data folder. Says whether it is new."""
         is_new = not self.folder.exists()
         if is_new:
             _find_program()
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)
-        self.start()
         return is_new
 
-    def start(self) -> None:
-        """Return once the server answers, starting it unless another process already has."""
+    def starting(self) -> Generator[Pause, None, None]:
+        """End once the server answers, starting it unless another process already has."""
         if not self.folder.exists():
             raise Refused(
                 "no_bus",
@@ -66,7 +67,7 @@ class PrivateServer:
             launches += self._launch() if launches < 2 else self._has_ended()
             if launches > 2 or time.monotonic() > deadline:
                 raise post_mortem.failed_start(self.folder, Path(_find_program()))
-            time.sleep(0.02)
+            yield Pause(0.02)
 
     def stop(self) -> bool:
         """Shut the server down and wait until it has let go. Says whether it was running."""

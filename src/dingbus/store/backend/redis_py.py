@@ -3,15 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import redis
+import redis.asyncio
 from redis import exceptions
 
 from dingbus.errors import InvalidInput
 from dingbus.store.backend.failures import SECONDS_TO_CONNECT, Failure, Lost, TimedOut
 from dingbus.store.backend.steps import Word
+
+Client = TypeVar("Client", redis.Redis, redis.asyncio.Redis)
 
 # redis-py takes these words off Redis's answer.
 _WORDS = {
@@ -30,12 +33,10 @@ class ClientPool:
     """It reads replies undecoded, so a client's `decode_responses` and `protocol` do not matter."""
 
     def __init__(self, client: redis.Redis) -> None:
+        if isinstance(client, redis.asyncio.Redis):
+            raise InvalidInput("invalid_input", "A client of redis.asyncio is for AsyncBus.")
         self._pool = client.connection_pool
-        options = client.get_connection_kwargs()
-        self.address = str(
-            options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}"
-        )
-        self.is_fake = type(client).__module__.startswith("fakeredis")
+        self.address, self.is_fake = address_of(client), is_fake(client)
 
     def exchange(
         self, commands: Sequence[Sequence[Word]], meanwhile: Callable[[], object] | None = None
@@ -50,7 +51,7 @@ class ClientPool:
             if meanwhile:
                 meanwhile()
             with translated():
-                return [_flat(connection.read_response(disable_decoding=True)) for _ in commands]
+                return [flat(connection.read_response(disable_decoding=True)) for _ in commands]
         except BaseException:
             connection.disconnect()
             raise
@@ -61,7 +62,16 @@ class ClientPool:
         self._pool.disconnect(inuse_connections=False)
 
 
-def _flat(reply: Any) -> Any:
+def address_of(client: redis.Redis | redis.asyncio.Redis) -> str:
+    options = client.connection_pool.connection_kwargs
+    return str(options.get("path") or f"{options.get('host')}:{options.get('port', 6379)}")
+
+
+def is_fake(client: object) -> bool:
+    return type(client).__module__.startswith("fakeredis")
+
+
+def flat(reply: Any) -> Any:
     return [each for pair in reply.items() for each in pair] if isinstance(reply, dict) else reply
 
 
@@ -82,10 +92,10 @@ def failure_of(error: exceptions.RedisError) -> Failure:
     return (TimedOut if isinstance(error, exceptions.TimeoutError) else Lost)(str(error))
 
 
-def connect(url: str, timeout: float) -> redis.Redis:
+def connect(url: str, timeout: float | None, kind: type[Client]) -> Client:
     try:
         # These protocol settings save three round trips on connecting.
-        client = redis.Redis.from_url(
+        client = kind.from_url(
             url,
             protocol=2,
             driver_info=None,
@@ -94,8 +104,9 @@ def connect(url: str, timeout: float) -> redis.Redis:
             socket_connect_timeout=SECONDS_TO_CONNECT,
         )
         # An unknown option in the URL shows only when a connection is built. This opens none.
-        client.connection_pool.connection_class(**client.get_connection_kwargs())
-        _require_plain_database(url, client.get_connection_kwargs().get("db", 0))
+        options = client.connection_pool.connection_kwargs
+        client.connection_pool.connection_class(**options)
+        _require_plain_database(url, options.get("db", 0))
         return client
     except (ValueError, TypeError):
         raise InvalidInput(

@@ -125,14 +125,13 @@ def is_missing() -> Steps[bool]:
 @operation
 def prepare() -> Steps[None]:
     """What `up`, `import` and declaring commands do first: only they create a private bus."""
-    if (yield from locally(_create_unless_fake)):
-        require_supported((yield from describe.steps()))
-
-
-def _create_unless_fake(store: Store) -> bool:
-    if store.is_fake:
-        return False
+    is_fake, private = yield from locally(lambda store: (store.is_fake, store.private))
+    if is_fake:
+        return
     settings.name_new_home()
-    if store.private and store.private.create():
-        logs.warning(f"created a private Redis in {store.private.folder}")
-    return True
+    if private:
+        is_new = private.create()
+        yield from private.starting()
+        if is_new:
+            logs.warning(f"created a private Redis in {private.folder}")
+    require_supported((yield from describe.steps()))

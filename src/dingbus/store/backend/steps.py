@@ -1,12 +1,13 @@
 """The seam to Redis. An operation is a generator that yields requests and decodes their replies.
 
-It does no I/O, so any driver can run it: `Store` is the one that blocks. Operations are composed
-with `yield from other.steps(…)`.
+It does no I/O, so any driver can run it: `Store` blocks, and `AsyncStore` awaits. Operations are
+composed with `yield from other.steps(…)`.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
+from dingbus.model.times import local_millis
 from dingbus.store import keys
 
 if TYPE_CHECKING:
@@ -38,9 +39,10 @@ class Pause(NamedTuple):
 
 
 class Local(NamedTuple):
-    """Blocking work on this machine, such as starting the private server."""
+    """Work on this machine. Only what `is_slow` may wait, for the disk or for Redis."""
 
     work: Callable[["Store"], Any]
+    is_slow: bool = False
 
 
 Request: TypeAlias = Script | Commands | Pause | Local
@@ -102,15 +104,25 @@ def command(*words: Word) -> Steps[Any]:
     return (yield Commands([words]))[0]
 
 
-def locally(work: Callable[["Store"], T]) -> Steps[T]:
-    result: T = yield Local(work)
+def locally(work: Callable[["Store"], T], *, is_slow: bool = False) -> Steps[T]:
+    result: T = yield Local(work, is_slow)
     return result
+
+
+def discarded(steps: Steps[object]) -> Steps[None]:
+    yield from steps
 
 
 def clock() -> Steps[int]:
     """Redis's clock in milliseconds: the only clock that decides anything."""
     seconds, microseconds = yield from command("TIME")
     return int(seconds) * 1000 + int(microseconds) // 1000
+
+
+def skew() -> Steps[int]:
+    """How far Redis's clock is surely ahead of this host's, in milliseconds."""
+    before, theirs, after = local_millis(), (yield from clock()), local_millis()
+    return theirs - min(max(theirs, before), after)
 
 
 def whole_hash(key: str) -> Steps[dict[bytes, bytes]]:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dingbus import settings
 from dingbus.errors import InvalidInput
-from dingbus.model.times import local_millis
 from dingbus.store.backend import exchanges
 from dingbus.store.backend.exchanges import Exchange
 from dingbus.store.backend.failures import Failure
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SECONDS_TO_ANSWER = 10
+SECONDS_TO_ANSWER = 10
 
 
 class Store:
@@ -33,7 +32,7 @@ class Store:
         self,
         target: "str | redis.Redis",
         *,
-        timeout: float = _SECONDS_TO_ANSWER,
+        timeout: float = SECONDS_TO_ANSWER,
         private: PrivateServer | None = None,
     ) -> None:
         self.url = target if isinstance(target, str) else None
@@ -46,7 +45,7 @@ class Store:
         self.is_fake = self._connections.is_fake
 
     @classmethod
-    def open(cls, url: str | None = None, *, timeout: float = _SECONDS_TO_ANSWER) -> Self:
+    def open(cls, url: str | None = None, *, timeout: float = SECONDS_TO_ANSWER) -> Self:
         """The bus at `url`, else the configured one, else the private one."""
         if url:
             return cls(url, timeout=timeout)
@@ -56,7 +55,7 @@ class Store:
         return cls(private.url, timeout=timeout, private=private)
 
     @classmethod
-    def named_in(cls, origin: str, url: str, *, timeout: float = _SECONDS_TO_ANSWER) -> Self:
+    def named_in(cls, origin: str, url: str, *, timeout: float = SECONDS_TO_ANSWER) -> Self:
         """A refusal of the URL says where to mend it."""
         try:
             return cls(url, timeout=timeout)
@@ -66,9 +65,11 @@ class Store:
     @cached_property
     def client(self) -> "redis.Redis":
         """For RQ, which needs redis-py."""
+        import redis
+
         from dingbus.store.backend.redis_py import connect
 
-        return connect(str(self.url), self._timeout)
+        return connect(str(self.url), self._timeout, redis.Redis)
 
     def run(self, steps: "Generator[Request | Exchange, Any, T]") -> T:
         try:
@@ -86,11 +87,6 @@ class Store:
 
     def now(self) -> int:
         return self.run(clock())
-
-    def skew(self) -> int:
-        """How far Redis's clock is surely ahead of this host's, in milliseconds."""
-        before, theirs, after = local_millis(), self.now(), local_millis()
-        return theirs - min(max(theirs, before), after)
 
     def close(self) -> None:
         self._connections.hang_up()

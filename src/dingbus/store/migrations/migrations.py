@@ -18,7 +18,8 @@ _SECONDS_BETWEEN_REPORTS = 2
 def migrate(private: PrivateServer | None) -> Steps[None]:
     """Take steps until none is left. Any number of processes may, and any may be killed."""
     try:
-        progress = yield from locally(_copy_and_begin) if private else _split_records()
+        first = locally(_copy_and_begin, is_slow=True) if private else _split_records()
+        progress = yield from first
     except Refused:
         raise RedisAway(
             f"This bus must first be upgraded to format {keys.FORMAT_VERSION}, and this Redis user "

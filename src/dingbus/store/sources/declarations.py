@@ -9,7 +9,7 @@ from dingbus.model.declaration import differences
 from dingbus.model.source import Source, SourceOptions, validate_options
 from dingbus.model.times import to_millis
 from dingbus.store.backend import server
-from dingbus.store.backend.steps import Steps, clock, locally, operation, script
+from dingbus.store.backend.steps import Steps, clock, operation, script
 from dingbus.store.recipients import directory, host_name
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Stored
@@ -27,7 +27,7 @@ def add(
 ) -> Steps[tuple[Source | None, Source]]:
     """Check a whole declaration and store it. Returns the source as it was and as it is."""
     valid = validate_options(name, options)
-    yield from locally(host_name.recall)
+    yield from host_name.recall.steps()
     yield from server.prepare.steps()
     stored = yield from sources.read.steps(name)
     known = {each.lower() for found in stored for each in found.source.to}

@@ -1,0 +1,83 @@
+"""`Bus` for asyncio."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+
+from dingbus.bus import Bus
+from dingbus.spool.submitter import Policy, Submitter
+from dingbus.store.backend.async_store import AsyncStore
+from dingbus.store.backend.store import Store
+
+if TYPE_CHECKING:
+    import redis.asyncio
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def _awaited(
+    method: Callable[Concatenate[Bus, P], T],
+) -> Callable[Concatenate["AsyncBus", P], Coroutine[Any, Any, T]]:
+    """A method of `Bus` returns what its store's `run` returns, which here is a coroutine."""
+    borrowed: Callable[..., Any] = method
+
+    @wraps(method, assigned=("__name__", "__doc__", "__annotations__"))
+    async def run(self: "AsyncBus", /, *arguments: P.args, **options: P.kwargs) -> T:
+        result: T = await borrowed(self, *arguments, **options)
+        return result
+
+    run.__qualname__ = f"AsyncBus.{run.__name__}"
+    return run
+
+
+class AsyncBus:
+    """The methods of `Bus`, awaited. A client of your own is one of `redis.asyncio`.
+
+    It connects on first use, and may be shared between the tasks of one loop.
+    """
+
+    def __init__(self, url_or_client: "str | redis.asyncio.Redis | None" = None, /) -> None:
+        if url_or_client is None or isinstance(url_or_client, str):
+            self._store = AsyncStore.beside(Store.open(url_or_client))
+        else:
+            self._store = AsyncStore(url_or_client)
+        self._submitter = Submitter(Policy(spools=True))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._store.close()
+
+    emit = _awaited(Bus.emit)
+    emit_many = _awaited(Bus.emit_many)
+    send = _awaited(Bus.send)
+    reply = _awaited(Bus.reply)
+    ls = _awaited(Bus.ls)
+    read = _awaited(Bus.read)
+    archive = _awaited(Bus.archive)
+    withdraw = _awaited(Bus.withdraw)
+    retry = _awaited(Bus.retry)
+    retry_failed = _awaited(Bus.retry_failed)
+    approve = _awaited(Bus.approve)
+    decline = _awaited(Bus.decline)
+    thread = _awaited(Bus.thread)
+    trace = _awaited(Bus.trace)
+    purge = _awaited(Bus.purge)
+    wait = _awaited(Bus.wait)
+    next = _awaited(Bus.next)
+    subscribe = _awaited(Bus.subscribe)
+    subscriptions = _awaited(Bus.subscriptions)
+    unsubscribe = _awaited(Bus.unsubscribe)
+    add_recipient = _awaited(Bus.add_recipient)
+    wakes = _awaited(Bus.wakes)
+    pause = _awaited(Bus.pause)
+    resume = _awaited(Bus.resume)
+    retire = _awaited(Bus.retire)
+    restore = _awaited(Bus.restore)
+    add_source = _awaited(Bus.add_source)
+    status = _awaited(Bus.status)
