@@ -7,6 +7,7 @@ from typing import Any, Literal
 from dingbus.model import bodies
 from dingbus.model.envelope import Priority
 from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
+from dingbus.model.result import Result
 from dingbus.model.text import decode
 from dingbus.model.times import format_time, from_millis
 from dingbus.model.wake_policy import Wait, wait_to_json
@@ -56,6 +57,7 @@ class Message:
     body: bytes | None = None
     appears_at: datetime | None = None  # Only if it was scheduled.
     group: str | None = None
+    result: Result | None = None
 
     @property
     def kind(self) -> Literal["event", "mail", "alert"]:
@@ -73,7 +75,7 @@ class Message:
         return decode(self.body or b"")
 
     def to_json(self) -> dict[str, Any]:
-        document: dict[str, Any] = {
+        return {
             "id": self.id,
             "recipient": self.recipient,
             "kind": self.kind,
@@ -91,11 +93,9 @@ class Message:
             "size": self.size,
             "appears_at": self.appears_at and format_time(self.appears_at),
             "group": self.group,
+            "result": self.result and self.result.to_json(),
+            **bodies.shown(self.body),
         }
-        if self.body is not None:
-            exact = bodies.to_json(self.body)
-            document |= exact if "body" in exact else {"body": self.text, **exact}
-        return document
 
 
 @dataclass(slots=True)

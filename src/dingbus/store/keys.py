@@ -50,6 +50,7 @@ CONTENTS = DATA + "contents"  # hash: id -> what is fixed of its record (lua/mes
 STATES = DATA + "states"  # hash: id -> what changes of its record
 FORMAT_1_MESSAGES = DATA + "messages"  # hash: id -> record, until it is migrated
 BODIES = DATA + "bodies"  # hash: id -> bytes
+RESULTS = DATA + "results"  # hash: id -> the body of its result, unless that is empty
 FOLDER = DATA + "folder:"  # + folder:recipient; sorted set of ids (lua/folders.lua)
 SOURCES_OF = DATA + "sources-of:"  # + recipient; hash: source -> ids (lua/by_source.lua)
 FROM_SOURCE = DATA + "from:"  # + recipient:source; stream whose entry ids are message ids

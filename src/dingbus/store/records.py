@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from dingbus.model.message import Fact, Message, Trace
+from dingbus.model.result import Result
 from dingbus.model.times import from_millis, to_millis
 from dingbus.store.ids import lag_of, time_of
 from dingbus.store.keys import CODES, DIGEST_BYTES, ID_LENGTH, NONCE_BYTES, SHORT_FACTS
@@ -53,7 +54,7 @@ def _fields(stored: bytes) -> list[str]:
 def message_from(stored: bytes, body: bytes | None = None) -> Message:
     """`stored` is a record as the scripts return it."""
     (
-        head, _entry, _marks, _history, lag, recipient, thread, deadline, options,
+        head, _entry, marks, _history, lag, recipient, thread, deadline, options,
         priority, size, source, _supersede, event_id, subject,
     ) = _fields(stored)  # fmt: skip
     message_id, kept = head[:ID_LENGTH], json.loads(options) if options else {}
@@ -74,7 +75,13 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
         body,
         from_millis(kept["appears_at"]) if "appears_at" in kept else None,
         kept.get("group"),
+        _result_in(marks) if '"result"' in marks else None,
     )
+
+
+def _result_in(marks: str) -> Result | None:
+    found = json.loads(marks).get("result")
+    return found and Result(found["status"], from_millis(found["at"]), found.get("size", 0))
 
 
 def parse(stored: bytes) -> Record:

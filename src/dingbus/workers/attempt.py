@@ -74,7 +74,9 @@ class Attempt:
                 self._overdue_at = time.monotonic() + lease.recipient.timeout + _GRACE_SECONDS
             if self.is_abandoned:  # The lease was lost while this was made ready.
                 return
-            transports.load(str(lease.recipient.transport))(ding)
+            output = transports.load(str(lease.recipient.transport))(ding)
+        if output:
+            self.report.outputs |= {each.id: output for each in messages}
         self.report.delivered += [each.id for each in messages]
 
     def _call_each(self) -> None:
@@ -114,7 +116,7 @@ class Attempt:
     def abandon(self) -> Report:
         """Count the DING in hand as failed, although its thread has not returned."""
         self.is_abandoned = True
-        report = Report(self.lease, list(self.report.delivered))
+        report = Report(self.lease, list(self.report.delivered), outputs=dict(self.report.outputs))
         self._not_delivered(report, Failed("timed out"))
         return report
 

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import IO, Any
 
 from dingbus.errors import NotNow, RedisAway
+from dingbus.model import limits
 from dingbus.model.message import Message
 from dingbus.model.recipient import Recipient
 from dingbus.model.text import safe_line, shorten
@@ -50,6 +51,11 @@ class Ding:
     unread: int = 0
     oldest: Sequence[Message] = ()
     _encoded: IO[bytes] | None = field(default=None, init=False)
+
+    @property
+    def output_limit(self) -> int:
+        """How much of what the handler gives back is kept, as the message's result."""
+        return limits.OUTPUT_BYTES if self.recipient.auto_archive else 0
 
     def to_json(self) -> dict[str, Any]:
         if not self.recipient.coalesced:

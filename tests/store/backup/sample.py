@@ -9,6 +9,7 @@ from dingbus.store.delivery import delivery
 from dingbus.store.gate import gate
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
+from dingbus.store.results import results
 from dingbus.store.sources import declarations, leases
 from dingbus.store.sources.state import Record
 from dingbus.store.subscriptions import routes, subscriptions
@@ -100,6 +101,9 @@ def _endings(bus):
     bus.purge("ops", older_than=0)
     bus.read(emit(bus, "ops", "read"))
     bus.archive(emit(bus, "ops", "archived"))
+    results.finish(bus._store, emit(bus, "ops", "done"), "done", "größer".encode())
+    results.finish(bus._store, emit(bus, "ops", "done-silently"), "done")
+    results.finish(bus._store, emit(bus, "ops", "work-failed"), "failed", bytes(range(256)))
     bus.withdraw(emit(bus, "ops", "withdrawn"))
     emit_late(bus, "ops", "superseded", supersede="build")
     emit_late(bus, "ops", "superseding", supersede="build")

@@ -16,6 +16,7 @@ from dingbus.model.envelope import Priority
 from dingbus.model.message import GONE, WAITING, Fact, Message
 from dingbus.model.names import check_source
 from dingbus.model.recipient import Identifier, Name, Recipient, Variable
+from dingbus.model.result import Status
 from dingbus.model.source import Source
 from dingbus.model.templates import check_template
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
@@ -43,6 +44,10 @@ def _keep_dir(fields: Any, validate: ValidatorFunctionWrapHandler) -> Recipient:
     # The path is on the recipient's host, so this host's links must not resolve it.
     recipient: Recipient = validate(fields)
     return recipient.model_copy(update={"dir": dict(fields).get("dir")})
+
+
+def _bytes_of(text: str | None, base64: str | None) -> bytes:
+    return bodies.from_base64(base64 or "") if text is None else text.encode()
 
 
 def _check_name(source: Source) -> Source:
@@ -142,6 +147,12 @@ class HistoryFact(Model):
     detail: Annotated[str, Field(pattern="^[^\x1e\x1f]+$")] | None = None
 
 
+class ResultMark(Model):
+    status: Status
+    at: Millis
+    size: Whole | None = None
+
+
 class Marks(Model):
     """What the rules remember of a message (lua/message.lua). Unknown ones are kept."""
 
@@ -159,6 +170,7 @@ class Marks(Model):
     waited_before: Whole | None = None
     replays: Whole | None = None
     replayed_at: Millis | None = None
+    result: ResultMark | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -229,11 +241,14 @@ class MessageEntry(Traced):
     taken_at: Millis | None = None  # Other turns of its agent pass it over for a while.
     body: str | None = None
     body_base64: str | None = None
+    result_body: str | None = None
+    result_body_base64: str | None = None
 
     def content(self) -> bytes:
-        if self.body is not None:
-            return self.body.encode()
-        return bodies.from_base64(self.body_base64 or "")
+        return _bytes_of(self.body, self.body_base64)
+
+    def result_content(self) -> bytes:
+        return _bytes_of(self.result_body, self.result_body_base64)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -243,6 +258,11 @@ class MessageEntry(Traced):
             raise ValueError(f"The body is over the limit of {limits.BODY_BYTES // 2**20} MiB")
         if self.state == "scheduled" and not (self.options and self.options.appears_at):
             raise ValueError("A scheduled message has options.appears_at")
+        result = self.marks and self.marks.result
+        if len(self.result_content()) != ((result and result.size) or 0):
+            raise ValueError("marks.result.size is the length of result_body in bytes")
+        if result and self.state != "archived":
+            raise ValueError("Only an archived message has a result")
         if self.place_in_line is not None and self.state != "unread":
             raise ValueError("Only an unread message has a place_in_line")
         return self

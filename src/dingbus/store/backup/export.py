@@ -25,6 +25,7 @@ from dingbus.store.backup.rewind import Cut, rewind
 from dingbus.store.delivery import delivery
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import recipients
+from dingbus.store.results import results
 from dingbus.store.sources.state import Record, State, parse_source
 from dingbus.store.subscriptions import routes, subscriptions
 
@@ -139,6 +140,12 @@ def _message(
     if record.entry:
         millisecond, within = map(int, record.entry.split("-"))
         place = millisecond * 1000 + min(within, 999)
+    result_body = {}
+    if (result := message.result) and result.size:
+        results.with_body(store, message)
+        if result.body is None:
+            return None
+        result_body = bodies.to_json(result.body)
     return MessageEntry(
         **Traced.fields_of(record),
         supersede=record.supersede,
@@ -146,6 +153,7 @@ def _message(
         taken_at=taken,
         place_in_line=place,
         **bodies.to_json(body),
+        **{f"result_{key}": value for key, value in result_body.items()},
     )
 
 

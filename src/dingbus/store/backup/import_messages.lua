@@ -2,16 +2,19 @@
 -- Store and index messages. Each recipient's come in the order of their ids.
 --
 -- ARGV after the token and the step, for each message: id, state, content, body, when it was
---       handed in, its place in the queue or '', when a turn took it or '', and 1 if it has no marks.
+--       handed in, its place in the queue or '', when a turn took it or '', 1 if it has no marks,
+--       and its result's body.
 --include backup/import_step
 --include gate/accept
 --include migrations/format_1
 
-for index = 3, #ARGV, 8 do
-  local id, state, content, body, handed_in, place, taken, lacks_marks = unpack(ARGV, index, index + 7)
+for index = 3, #ARGV, 9 do
+  local id, state, content, body, handed_in, place, taken, lacks_marks, result =
+    unpack(ARGV, index, index + 8)
   local m = parse(id, state, content)
   if lacks_marks == '1' then m.marks = marks_from_history(m) end
   call('HSET', K.BODIES, id, body)
+  if result ~= '' then call('HSET', K.RESULTS, id, result) end
   file_message(m)
   if is_waiting(m) then
     if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end

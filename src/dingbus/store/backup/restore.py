@@ -130,6 +130,7 @@ def _message_arguments(entry: MessageEntry) -> Words:
         "" if entry.place_in_line is None else entry.place_in_line,
         entry.taken_at or "",
         int(entry.marks is None),
+        entry.result_content(),
     )
 
 

@@ -1,5 +1,6 @@
 -- Recording how a lease's DINGs ended, and giving the lease back.
 --include delivery/watermark
+--include results/result
 
 -- The message stays unread, and the queue goes on without it.
 local function give_up(m, to)
@@ -30,8 +31,7 @@ local function record_delivered(to, report)
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
     forget_entry(m)
     m.delivery = 'delivered'
-    local archives = to.auto_archive and (m.state == 'unread' or m.state == 'read')
-    if archives then return move(m, 'archived') end
+    if to.auto_archive and give_result(m, 'done', report.outputs[m.id]) then return end
     states[#states + 1] = m.id
     states[#states + 1] = state_of(m)
   end)

@@ -3,7 +3,8 @@
 --
 -- ARGV: host, a token for the leases taken now, how many may be taken, their length in
 --       milliseconds, the reports and rulings as JSON (store/delivery/delivery.py),
---       {recipient: token} to renew, then the tokens of earlier cycles whose reply never came.
+--       {recipient: token} to renew, the tokens of earlier cycles whose reply never came, joined
+--       by spaces, and then an id and its handler's output for each that has one.
 -- Returns {{lease}, {recipients whose lease was lost}, milliseconds until more is due or -1,
 -- {{recipient, limit, question for its wake policy}}}. Those recipients are reserved until the ruling.
 --include delivery/lease
@@ -12,6 +13,9 @@
 local host, token, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local due, postponed, lease_end = K.DUE .. host, K.POSTPONED .. host, now + ARGV[4]
 local leases, questions, lost, batch_sizes, delivered = {}, {}, {}, {}, 0
+
+local outputs = {}
+for index = 8, #ARGV, 2 do outputs[ARGV[index]] = ARGV[index + 1] end
 
 local function holds(key, held_token)
   if call('HGET', K.LEASES, key) == held_token then return true end
@@ -25,6 +29,7 @@ local function for_recipient(key, work, ...)
 end
 
 local function take_report(key, report)
+  report.outputs = outputs
   acknowledge(recipient(key), report)
   batch_sizes[key], delivered = report.next_batch, delivered + #report.delivered
 end
@@ -86,9 +91,9 @@ for key, held_token in pairs(cjson.decode(ARGV[6])) do
 end
 
 -- Nobody serves what those cycles leased, so it need not wait for the lease to run out.
-if #ARGV > 6 then
+if ARGV[7] ~= '' then
   local unanswered, held = {}, call('HGETALL', K.LEASES)
-  for index = 7, #ARGV do unanswered[ARGV[index]] = true end
+  for each in ARGV[7]:gmatch('%S+') do unanswered[each] = true end
   for index = 1, #held, 2 do
     if unanswered[held[index + 1]] then
       call('HDEL', K.LEASES, held[index])

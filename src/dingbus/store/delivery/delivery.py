@@ -43,6 +43,7 @@ class Report:
     is_final: bool = False  # No further attempt could succeed.
     wait: float = 0
     next_batch: int = 1
+    outputs: dict[str, bytes] = field(default_factory=dict)  # By id: the bodies of their results.
 
     def to_json(self) -> dict[str, Any]:
         recipient = self.lease.recipient
@@ -112,12 +113,13 @@ def cycle(
         room,
         [each.to_json() for each in reports],
         json.dumps(renew or {}),
-        *unanswered,
+        " ".join(unanswered),
+        *(word for each in reports for pair in each.outputs.items() for word in pair),
         behind=ring,
     )
     if questions:
         answers = [_answer(token, *each) for each in questions]
-        allowed, _, wait, _ = yield run(0, answers, "{}")
+        allowed, _, wait, _ = yield run(0, answers, "{}", "")
         leases += allowed
     return Cycle(
         [_lease(token, taken) for taken in leases],
@@ -158,7 +160,8 @@ def _answer(token: str, key: bytes, limit: int, question: list[bytes]) -> dict[s
 
 def _size_of(report: Report) -> int:
     # Recording a failure takes several times the work.
-    return len(report.delivered) + 4 * len(report.undelivered)
+    kilobytes = sum(map(len, report.outputs.values())) // 1024
+    return len(report.delivered) + 4 * len(report.undelivered) + kilobytes
 
 
 def _lease(token: str, taken: list[Any]) -> Lease:

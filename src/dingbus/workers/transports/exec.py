@@ -7,7 +7,7 @@ from dingbus.runtime import commands
 from dingbus.workers.ding import Ding, Failed
 
 
-def deliver(ding: Ding) -> None:
+def deliver(ding: Ding) -> bytes:
     variables = {
         "DINGBUS_MESSAGE_ID": ding.message.id,
         "DINGBUS_RECIPIENT": ding.recipient.name,
@@ -18,7 +18,9 @@ def deliver(ding: Ding) -> None:
         env=commands.environment(ding.store, variables),
         timeout=ding.recipient.timeout,
         stdin=ding.pieces(end=b"\n"),
+        output_limit=ding.output_limit,
     )
     if finished.status != 0:
         reason = ": ".join(filter(None, [finished.describe(), finished.error_tail[-300:]]))
         raise NotNow(reason) if finished.status == os.EX_TEMPFAIL else Failed(reason)
+    return finished.output
