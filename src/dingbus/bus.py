@@ -14,7 +14,7 @@ from dingbus.model.receipt import Receipt
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
-from dingbus.operations import events, mail, messages
+from dingbus.operations import events, finding, mail, messages, purging
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.steps import discarded
@@ -179,7 +179,7 @@ class Bus:
         limit: int | None = None,
     ) -> list[Message]:
         """What is neither archived nor gone, oldest first and without bodies."""
-        return self._store.run(messages.ls.steps(
+        return self._store.run(finding.ls.steps(
             recipient, unread=unread, scheduled=scheduled, archive=archive, everything=all,
             source=source, event_id=event_id, limit=limit,
         ))  # fmt: skip
@@ -221,7 +221,7 @@ class Bus:
 
     def purge(self, recipient: str, *, older_than: Duration) -> int:
         """Delete archived and gone messages, and say how many. Their receipts stay."""
-        return messages.purge(self._store, recipient, older_than)
+        return purging.purge(self._store, recipient, older_than)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
         """The oldest unread messages as soon as there are any, or none on a time-out.

@@ -20,8 +20,10 @@ with garbage.not_collected():
 _SECTIONS = {
     "Producing": {"emit": "emit", "send": "mail", "reply": "mail"},
     "Inboxes": {
-        **dict.fromkeys(["ls", "read", "archive", "thread", "trace", "wait"], "inbox"),
-        **dict.fromkeys(["withdraw", "retry", "purge"], "inbox"),
+        "ls": "finding",
+        **dict.fromkeys(["read", "archive", "thread", "trace", "wait"], "inbox"),
+        **dict.fromkeys(["withdraw", "retry"], "inbox"),
+        "purge": "purge",
         "next": "mail",
         **dict.fromkeys(["approve", "decline"], "inbox"),
     },

@@ -7,9 +7,9 @@ import os
 from datetime import datetime
 from typing import Any
 
-from dingbus.errors import InvalidInput, Refused
+from dingbus.errors import Refused
 from dingbus.model.message import Message, Trace
-from dingbus.model.times import Duration, parse_duration, parse_time, parse_wait
+from dingbus.model.times import Duration, parse_time, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.agents import sessions
 from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
@@ -20,27 +20,6 @@ from dingbus.store.maintenance import sweep
 # What Claude Code and Codex tell the commands that they run.
 _SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 _LATEST_SESSION = ""
-
-
-@paged_operation
-def ls(
-    name: str,
-    *,
-    unread: bool,
-    scheduled: bool,
-    archive: bool,
-    everything: bool,
-    source: str | None,
-    event_id: str | None,
-    limit: int | None,
-) -> Pages[Message]:
-    folders = inbox.choose_folders(
-        unread=unread, scheduled=scheduled, archived=archive, everything=everything
-    )
-    if limit is not None and limit < 0:
-        raise InvalidInput("invalid_input", "limit: must not be negative.")
-    yield from sweep.step.steps()
-    yield from inbox.messages.pages(name, folders, source=source, event_id=event_id, limit=limit)
 
 
 @operation
@@ -103,13 +82,6 @@ def trace(message_id: str) -> Steps[Trace]:
     if record.entry:
         [found.wait] = yield from rulings.waits.steps([record.message.recipient])
     return found
-
-
-@operation
-def purge(name: str, older_than: Duration) -> Steps[int]:
-    seconds = checked("older_than", parse_duration, older_than)
-    yield from sweep.step.steps()
-    return (yield from changes.purge.steps(name, seconds))
 
 
 @paged_operation

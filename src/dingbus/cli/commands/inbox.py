@@ -15,50 +15,8 @@ from dingbus.operations import messages as operations
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import changes
 
-_ROWS_FOR_PEOPLE = 100
-
 message_id = click.argument("message_id", metavar="ID")
 message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-
-
-@click.command()
-@options.inbox_name
-@click.option("--unread", is_flag=True, help="Only what is unread.")
-@click.option("--scheduled", is_flag=True, help="Only what has yet to appear.")
-@click.option("--archive", is_flag=True, help="Only what is archived.")
-@click.option("--all", "everything", is_flag=True, help="Also what is scheduled, archived or gone.")
-@click.option("--source", help="Only from this source.")
-@click.option("--event-id", help="Only with this event id.")
-@click.option(
-    "--limit",
-    type=click.IntRange(0),
-    metavar="N",
-    help=f"At most N.  [default: {_ROWS_FOR_PEOPLE}; with --json, all]",
-)
-@options.json_flag
-def ls(
-    name: str,
-    source: str | None,
-    event_id: str | None,
-    limit: int | None,
-    as_json: bool,
-    **which: bool,
-) -> None:
-    """List what is neither archived nor gone, oldest first."""
-    if as_json or limit is not None:
-        fetched = limit
-    else:
-        limit, fetched = _ROWS_FOR_PEOPLE, _ROWS_FOR_PEOPLE + 1
-    found = operations.ls(
-        Store.open(), name, source=source, event_id=event_id, limit=fetched, **which
-    )
-    if as_json:
-        print_json(found)
-        return
-    rows = list(found)
-    messages.show_table(rows[:limit])
-    if len(rows) > len(rows[:limit]):
-        output.note(f"These are the oldest {limit}. For more, use --limit or --json.")
 
 
 @click.command()
@@ -142,19 +100,6 @@ def trace(message_id: str, as_json: bool) -> None:
         output.json_line(found.to_json())
     else:
         messages.show_trace(found)
-
-
-@click.command()
-@options.inbox_name
-@click.option(
-    "--older-than", type=options.DURATION, required=True, help="Counted from storing; 0s for all."
-)
-@options.json_flag
-def purge(name: str, older_than: float, as_json: bool) -> None:
-    """Delete archived and gone messages. Their receipts stay."""
-    count = operations.purge(Store.open(), name, older_than)
-    text = f"purged {counted(count, 'message')}"
-    output.report({"recipient": name, "purged": count}, text, as_json=as_json)
 
 
 @click.command()

@@ -1,0 +1,22 @@
+"""`dingbus purge`"""
+
+import click
+
+from dingbus.cli import options
+from dingbus.cli.render import output
+from dingbus.model.text import counted
+from dingbus.operations import purging
+from dingbus.store.backend.store import Store
+
+
+@click.command()
+@options.inbox_name
+@click.option(
+    "--older-than", type=options.DURATION, required=True, help="Counted from storing; 0s for all."
+)
+@options.json_flag
+def purge(name: str, older_than: float, as_json: bool) -> None:
+    """Delete archived and gone messages. Their receipts stay."""
+    count = purging.purge(Store.open(), name, older_than)
+    text = f"purged {counted(count, 'message')}"
+    output.report({"recipient": name, "purged": count}, text, as_json=as_json)
