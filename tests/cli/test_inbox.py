@@ -72,7 +72,7 @@ def test_wait_ends_on_a_message_on_its_time_out_and_on_ctrl_c(user, bus, server)
 def test_a_ctrl_c_that_lands_in_a_finalizer_still_ends_a_wait(user):
     script = """
 from dingbus.cli.main import main
-from dingbus.store.inbox import waits
+from dingbus.store.backend import listen
 
 class Interrupted:
     def __del__(self):
@@ -82,7 +82,7 @@ def block(*_):
     Interrupted()
     yield from ()
 
-waits.block_on_queue.steps = block
+listen.alone = block
 main()
 """
     user("-c", script, "wait", "ann", "--timeout", "2s", program=sys.executable, status=130)

@@ -30,6 +30,9 @@ MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 GATHER_MILLIS = limits.GATHER_MILLIS
 
+SIGNAL_STREAMS, SIGNALS_KEPT = 16, 256
+EVERY_INBOX = "*"  # The topic that is signalled with each recipient's own.
+
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
 FORMAT = DECLARED + "format"  # string: the format version, "importing" or MIGRATING_TO_2
@@ -59,6 +62,8 @@ EXPIRY = DATA + "expiry"  # sorted set: waiting id -> deadline
 SCHEDULE = DATA + "schedule:"  # + recipient; sorted set: scheduled id -> when it appears
 SCHEDULES = DATA + "schedules"  # sorted set: recipient -> when to look at its schedule
 SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/supersede.lua)
+WAITED_FOR = DATA + "waited-for"  # sorted set: topic -> until when it is to be signalled; expires
+SIGNALS = DATA + "signals:"  # + number; stream of topics that have changed (lua/signals.lua)
 
 QUEUE = DATA + "line:"  # + recipient; stream of ids that await a DING
 GROUP = "ding"  # the consumer group of every queue

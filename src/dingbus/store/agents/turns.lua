@@ -23,7 +23,9 @@ local function session_of(to, id)
 end
 
 local function release(to, ids)
-  for id in (ids or ''):gmatch('%x+') do call('HDEL', K.TAKEN .. to.key, id) end
+  for id in (ids or ''):gmatch('%x+') do
+    if call('HDEL', K.TAKEN .. to.key, id) == 1 then signal(to.key) end
+  end
 end
 
 local function drop_turn(to, session)

@@ -9,10 +9,11 @@ import redis.asyncio
 from dingbus.errors import InvalidInput
 from dingbus.store.backend import exchanges, redis_py
 from dingbus.store.backend.async_connections import AsyncConnections
+from dingbus.store.backend.async_listeners import AsyncListeners
 from dingbus.store.backend.exchanges import Exchange
 from dingbus.store.backend.failures import Failure, TimedOut
 from dingbus.store.backend.private_server import PrivateServer
-from dingbus.store.backend.steps import Local, Pause, Request
+from dingbus.store.backend.steps import Listen, Local, Pause, Request
 from dingbus.store.backend.store import SECONDS_TO_ANSWER, Store
 
 T = TypeVar("T")
@@ -45,6 +46,8 @@ class AsyncStore:
         self.address, self.is_fake = self._connections.address, self._connections.is_fake
         self._loop: asyncio.AbstractEventLoop | None = None
         self._time_out: TimedOut | None = None
+        own_timeout = target.connection_pool.connection_kwargs.get("socket_timeout")
+        self._longest_block = min(timeout, own_timeout or timeout) / 2
 
     @classmethod
     def beside(cls, store: Store, *, timeout: float = SECONDS_TO_ANSWER) -> Self:
@@ -67,6 +70,7 @@ class AsyncStore:
 
     async def close(self) -> None:
         self._join_loop()
+        await self._listeners.close()
         await self._connections.hang_up()
 
     async def _perform(self, request: Request | Exchange) -> Any:
@@ -74,6 +78,9 @@ class AsyncStore:
             return await self._exchange(request)
         if isinstance(request, Pause):
             return await asyncio.sleep(request.seconds)
+        if isinstance(request, Listen):
+            self._join_loop()
+            return await self._listeners.wait(request)
         if isinstance(request, Local):
             store = cast(Store, _ForLocalWork(self))
             if request.is_slow:
@@ -100,6 +107,7 @@ class AsyncStore:
         """A bus at a module's top level outlives each `asyncio.run`."""
         if (loop := asyncio.get_running_loop()) is not self._loop:
             self._loop, self._turns = loop, asyncio.Semaphore(_EXCHANGES_AT_ONCE)
+            self._listeners = AsyncListeners(self.run, self._longest_block)
             self._connections.forget()
 
 

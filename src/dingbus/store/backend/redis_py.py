@@ -36,6 +36,7 @@ class ClientPool:
         if isinstance(client, redis.asyncio.Redis):
             raise InvalidInput("invalid_input", "A client of redis.asyncio is for AsyncBus.")
         self._pool = client.connection_pool
+        self.timeout: float | None = self._pool.connection_kwargs.get("socket_timeout")
         self.address, self.is_fake = address_of(client), is_fake(client)
 
     def exchange(

@@ -41,7 +41,7 @@ class Sockets:
             self._greeting.append(["AUTH", *map(unquote, [*login, parts.password or ""])])
         if database := int(match[1] or match[2] or 0):
             self._greeting.append(["SELECT", database])
-        self._timeout = timeout
+        self.timeout = timeout
         self._idle: list[_Connection] = []
         self._pid = os.getpid()
 
@@ -69,7 +69,7 @@ class Sockets:
             opened = self._open()
         except (OSError, UnicodeError) as error:
             raise _broken(error) from None
-        opened.settimeout(self._timeout)
+        opened.settimeout(self.timeout)
         connection = _Connection(opened, hiredis.Reader(replyError=Failure, protocolError=Lost))
         _exchange(connection, self._greeting, None)
         return connection

@@ -38,6 +38,15 @@ class Pause(NamedTuple):
     seconds: float
 
 
+class Listen(NamedTuple):
+    """Wait until the stream has a signal for the topic. The reply says whether one came in time."""
+
+    topic: bytes
+    stream: bytes
+    after: bytes
+    seconds: float
+
+
 class Local(NamedTuple):
     """Work on this machine. Only what `is_slow` may wait, for the disk or for Redis."""
 
@@ -45,7 +54,7 @@ class Local(NamedTuple):
     is_slow: bool = False
 
 
-Request: TypeAlias = Script | Commands | Pause | Local
+Request: TypeAlias = Script | Commands | Pause | Listen | Local
 Steps: TypeAlias = Generator[Request, Any, T]
 # Between its requests, it yields its results a page at a time.
 Pages: TypeAlias = Generator[Request | list[T], Any, None]

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dingbus import settings
 from dingbus.errors import InvalidInput
-from dingbus.store.backend import exchanges
+from dingbus.store.backend import exchanges, listen
 from dingbus.store.backend.exchanges import Exchange
 from dingbus.store.backend.failures import Failure
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.backend.sockets import Sockets
-from dingbus.store.backend.steps import Local, Pause, Request, clock
+from dingbus.store.backend.steps import Listen, Local, Pause, Request, clock
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -103,6 +103,8 @@ class Store:
                 raise
         if isinstance(request, Pause):
             return time.sleep(request.seconds)
+        if isinstance(request, Listen):
+            return self.run(listen.alone(request, (self._connections.timeout or self._timeout) / 2))
         if isinstance(request, Local):
             return request.work(self)
         return self.run(exchanges.carry_out(request, self))

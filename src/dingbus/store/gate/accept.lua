@@ -98,5 +98,6 @@ local function accept(e)
     to.waiting = nil
   end
   if m.entry ~= '' then mark_due(to) end
+  signal_inbox(m.to)
   return id, lag
 end

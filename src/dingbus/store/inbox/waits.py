@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from dingbus.errors import RedisAway
 from dingbus.model.message import Message
@@ -14,19 +15,15 @@ from dingbus.store.backend.steps import (
     Pages,
     Pause,
     Steps,
-    clock,
     command,
     operation,
     paged_operation,
 )
 from dingbus.store.delivery import rulings
-from dingbus.store.inbox import inbox
-from dingbus.store.maintenance import sweep
+from dingbus.store.inbox import inbox, signals
 from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
-# The queue's stream is only a hint: a --no-wake message is found by looking again.
-_SECONDS_BETWEEN_LOOKS = 0.5
 _MOST_AT_ONCE = 1_000
 _MOST_BYTES_AT_ONCE = 32 * 2**20
 
@@ -39,7 +36,10 @@ def wait_for_unread(
 
     `is_bounded` stops at as many as a caller can be expected to hold in memory.
     """
-    cursor, page = yield from _first_unread(name, timeout)
+    yield from directory.require_live.steps(name)
+    look = partial(_first_unread, name)
+    found = yield from signals.until(name_key(name), look, timeout, sweeps=True)
+    cursor, page = found or ("", [])
     count = size = 0
     while True:
         for message in page:
@@ -56,26 +56,12 @@ def _unread(name: str, cursor: str) -> Steps[tuple[str, list[Message]]]:
     return inbox.page_of(name, ["unread"], cursor, deliverable=True)
 
 
-def _first_unread(name: str, timeout: float | None) -> Steps[tuple[str, list[Message]]]:
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+def _first_unread(name: str) -> Steps[tuple[str, list[Message]] | None]:
     yield from directory.require_live.steps(name)
-    while True:
-        try:
-            looked_at = yield from clock()
-            yield from sweep.step.steps()
-            cursor, page = yield from _unread(name, "")
-            while cursor and not page:
-                cursor, page = yield from _unread(name, cursor)
-            if page:
-                return cursor, page
-            yield from directory.require_live.steps(name)
-            if (left := deadline - time.monotonic()) <= 0:
-                return "", []
-            yield from block_on_queue.steps(name, looked_at, min(left, _SECONDS_BETWEEN_LOOKS))
-        except RedisAway:
-            if (left := deadline - time.monotonic()) <= 0:
-                raise
-            yield Pause(min(left, _SECONDS_BETWEEN_LOOKS))
+    cursor, page = yield from _unread(name, "")
+    while cursor and not page:
+        cursor, page = yield from _unread(name, cursor)
+    return (cursor, page) if page else None
 
 
 @operation

@@ -3,6 +3,7 @@
 --include folders
 --include queue
 --include schedule
+--include signals
 --include supersede
 
 local function stop_waiting(m)
@@ -29,6 +30,10 @@ local function move(m, state, detail, fact)
   call('ZADD', folder, 0, member)
   note(m, fact or state, detail)
   save(m)
+  if not is_anybody_waiting() then return end
+  signal(m.id)
+  -- One that leaves makes way for the next of its group.
+  if is_waiting(m) or options_of(m).group then signal_inbox(m.to) end
 end
 
 local function make_unavailable(m, reason)

@@ -4,6 +4,7 @@
 -- ARGV: recipient, the JSON that was read ('' for none), the new JSON.
 -- Returns 'saved', 'changed', or 'successor_retired'.
 --include queue
+--include signals
 --include subscriptions/changes
 
 local key, expected, json = ARGV[1], ARGV[2], ARGV[3]
@@ -41,4 +42,5 @@ if has_policy(to) or call('HEXISTS', K.WAKE_STATE, key) == 1 then
   save_wake_state(to)
 end
 hurry(to)
+signal(key)
 return 'saved'

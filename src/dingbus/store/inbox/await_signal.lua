@@ -1,0 +1,27 @@
+#!lua flags=allow-oom
+-- Ask for a signal at a topic's next change.
+--
+-- ARGV: the topic, for how many milliseconds, 1 if the caller also does the sweep's work.
+-- Returns {the stream to read, its last entry, milliseconds until time alone changes something or
+-- false}.
+--include signals
+
+local SPARE_MILLIS, SHORTEST_SWEEP_GAP = 5000, 500
+
+local topic, span = ARGV[1], ARGV[2] + SPARE_MILLIS
+
+each_due(K.WAITED_FOR, function(left) call('ZREM', K.WAITED_FOR, left) end)
+call('ZADD', K.WAITED_FOR, 'GT', now + span, topic)
+if call('PTTL', K.WAITED_FOR) < span then call('PEXPIRE', K.WAITED_FOR, span) end
+
+local function first_in(key) return call('ZRANGE', key, 0, 0, 'WITHSCORES')[2] or math.huge end
+
+local appearance = topic == K.EVERY_INBOX and first_in(K.SCHEDULES) or first_in(K.SCHEDULE .. topic)
+local due = appearance - now
+for _, key in ipairs(ARGV[3] == '1' and {K.EXPIRY, K.WATCH, K.REMINDERS} or {}) do
+  due = math.min(due, math.max(first_in(key) - now, SHORTEST_SWEEP_GAP))
+end
+
+local stream = signal_stream(topic)
+local last = call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1]
+return {stream, last and last[1] or '0-0', due < span and math.floor(due)}
