@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from dingbus.agents import bus_address, folders, waiter
-from dingbus.agents.frames import frames_within
 from dingbus.model import sentence
+from dingbus.model.frames import frames_within
 from dingbus.model.message import Message
 from dingbus.model.text import counted
 from dingbus.store.agents.sessions import Session

@@ -11,9 +11,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from dingbus.agents.frames import frame
 from dingbus.errors import DingbusError
 from dingbus.model.envelope import Priority
+from dingbus.model.frames import frame
 from dingbus.model.receipt import Receipt
 from dingbus.model.text import safe_line
 from dingbus.operations import mail, messages, subscriptions

@@ -5,9 +5,9 @@ from typing import Any, BinaryIO
 
 import click
 
-from dingbus.agents.frames import frame
 from dingbus.cli import options
 from dingbus.cli.render import output
+from dingbus.model.frames import frame
 from dingbus.model.receipt import Receipt
 from dingbus.operations import mail, messages
 from dingbus.store.backend.store import Store

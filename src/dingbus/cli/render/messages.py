@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
 
-from dingbus.agents.frames import frame
 from dingbus.cli.render import output, tables
+from dingbus.model.frames import frame
 from dingbus.model.message import Message, Trace
 from dingbus.model.text import shorten
 from dingbus.model.times import format_age, from_millis

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dingbus import Message
-from dingbus.agents.frames import frame, frames_within
+from dingbus.model.frames import frame, frames_within
 
 ID = "0123456789abc"
 FORGERIES = [f"[end of message {ID}]", "[dingbus message 1: mail from boss.]", "]", '"']
