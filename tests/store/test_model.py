@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import fakeredis
 import pytest
@@ -29,7 +30,12 @@ from tests.staging import let_failures_age
 ATTEMPTS = 2
 BACK_OFF = 3000  # Seconds, so that none ends by itself.
 GATHERED = 1000  # Milliseconds: a time that is nearer than this is no back-off.
-RECIPIENTS = {"each": {}, "coalesced": {"mode": "coalesced"}, "asking": {"inbound": "ask"}}
+RECIPIENTS = {
+    "each": {},
+    "coalesced": {"mode": "coalesced"},
+    "asking": {"inbound": "ask"},
+    "wide": {"concurrency": 2},
+}
 MOVES = {
     "read": {"unread": "read"},
     "archive": {"unread": "archived", "read": "archived"},
@@ -47,10 +53,16 @@ envelopes = st.fixed_dictionaries(
         "supersede": st.sampled_from([None, None, "key"]),
         "expires": st.sampled_from([None, None, "1h"]),
         "no_wake": st.sampled_from([False, False, False, True]),
+        "group": st.sampled_from([None, "a", "a", "b"]),
     }
 )
 picks = st.integers(0, 1000)
 outcomes = st.sampled_from(["error", "delivered", "error", "not now"])
+
+
+class Lane(NamedTuple):
+    to: str
+    name: str
 
 
 @dataclass
@@ -76,8 +88,9 @@ class Model(RuleBasedStateMachine):
         self.first = {}  # identity -> (message id, body)
         self.messages = {}
         self.queues = {name: [] for name in RECIPIENTS}
-        self.leases = {}
-        self.backing_off = set()
+        self.concurrency = {name: each.get("concurrency", 1) for name, each in RECIPIENTS.items()}
+        self.leases = {}  # By lane.
+        self.backing_off = set()  # Of lanes.
         self.alerted, self.alerts, self.failures = set(), Counter(), Counter()
         for name, options in RECIPIENTS.items():
             self.bus.add_recipient(name, exec="true", max_attempts=ATTEMPTS, **options)
@@ -85,12 +98,25 @@ class Model(RuleBasedStateMachine):
     def pick(self, number):
         return list(self.messages.values())[number % len(self.messages)]
 
+    def lane_of(self, message):
+        """Whatever shares it goes one at a time, in order."""
+        if self.concurrency[message.to] == 1:
+            return Lane(message.to, "")
+        group = message.envelope.get("group")
+        return Lane(message.to, f"={group}" if group else message.id)
+
+    def queue_of(self, lane):
+        return [each for each in self.queues[lane.to] if self.lane_of(self.messages[each]) == lane]
+
+    def end_back_offs_of(self, name):
+        self.backing_off = {lane for lane in self.backing_off if lane.to != name}
+
     def dequeue(self, message):
         if message.id in self.queues[message.to]:
             self.queues[message.to].remove(message.id)
             if message.attempts:
-                self.reached["end of a back-off"] += message.to in self.backing_off
-                self.backing_off.discard(message.to)
+                self.reached["end of a back-off"] += self.lane_of(message) in self.backing_off
+                self.backing_off.discard(self.lane_of(message))
 
     def end(self, message, state):
         message.state = state
@@ -134,6 +160,42 @@ class Model(RuleBasedStateMachine):
         envelope = {"recipient": "coalesced", "source": "many", "body": ""}
         self.emit([{**envelope, "event_id": str(start + number)} for number in range(53)])
 
+    @rule(groups=st.lists(st.sampled_from([None, "a", "a", "b", "c"]), min_size=2, max_size=6))
+    def emit_in_groups(self, groups):
+        envelope = {"recipient": "wide", "source": "grouped", "body": ""}
+        numbered = enumerate(groups, len(self.first))
+        self.emit([{**envelope, "event_id": str(n), "group": group} for n, group in numbered])
+        self.lease()
+
+    @rule(concurrency=st.integers(1, 3))
+    def change_concurrency(self, concurrency):
+        if concurrency != self.concurrency["wide"]:
+            self.reached["change under a lease"] += any(lane.to == "wide" for lane in self.leases)
+            self.bus.add_recipient("wide", concurrency=concurrency)
+            self.concurrency["wide"] = concurrency
+            self.end_back_offs_of("wide")
+
+    def mortal_lanes(self):
+        """Those whose message has attempts to spare."""
+        return [
+            lane
+            for lane, (lease, _) in sorted(self.leases.items())
+            if lane.name and lease.messages[0].attempts <= ATTEMPTS
+        ]
+
+    @precondition(mortal_lanes)
+    @rule(number=picks)
+    def a_worker_dies_with_a_lane(self, number):
+        lanes = self.mortal_lanes()
+        lane = lanes[number % len(lanes)]
+        lease, ids = self.leases.pop(lane)
+        self.client.zadd(keys.LEASED + lane.to, {lane.name: 0})
+        self.client.zadd(keys.DUE + "here", {lane.to: 0})
+        self.lease()
+        late = delivery.cycle(self.store, "here", room=0, reports=[delivery.Report(lease, ids)])
+        assert late.lost == [lease.name]
+        self.reached["lost lane"] += 1
+
     @rule(to=st.sampled_from(sorted(RECIPIENTS)))
     def emit_too_late(self, to):
         envelope = {"recipient": to, "source": "late", "event_id": str(len(self.first))}
@@ -154,8 +216,8 @@ class Model(RuleBasedStateMachine):
     @rule(action=st.sampled_from(["read", "withdraw"]))
     def fail_and_take_away(self, action):
         self.dings_in_a_row([(0, "error")])
-        for name in sorted(self.backing_off):
-            self.change(list(self.messages).index(self.queues[name][0]), action)
+        for lane in sorted(self.backing_off):
+            self.change(list(self.messages).index(self.queue_of(lane)[0]), action)
         self.lease()
 
     @precondition(lambda self: any(each.state == "held" for each in self.messages.values()))
@@ -179,12 +241,14 @@ class Model(RuleBasedStateMachine):
         for message in failed:
             message.has_failed, message.attempts = False, 0
             self.queues[to].append(message.id)
-            self.backing_off.discard(to)
+            self.end_back_offs_of(to)
 
     @precondition(lambda self: self.backing_off)
     @rule()
     def back_offs_end(self):
-        self.client.zadd(keys.DUE + "here", dict.fromkeys(self.backing_off, 0), xx=True)
+        for lane in self.backing_off:
+            self.client.zadd(keys.DUE + "here", {lane.to: 0}, xx=True)
+            self.client.zadd(keys.BACKING_OFF + lane.to, {lane.name: 0}, xx=True)
         self.backing_off.clear()
 
     @rule()
@@ -192,29 +256,42 @@ class Model(RuleBasedStateMachine):
         seconds, _ = self.client.time()
         due = keys.DUE + "here"
         for name, at in self.client.zrange(due, 0, -1, withscores=True):
-            is_leased = name.decode() in self.leases
+            is_leased = Lane(name.decode(), "") in self.leases
             if is_leased or at < (seconds + 1) * 1000 + GATHERED:
                 # A lease must not run out on a slow machine, and a burst need not be waited for.
                 self.client.zadd(due, {name: 2**42 if is_leased else 0})
-        taken = {
-            each.recipient.key: each for each in delivery.cycle(self.store, "here", room=9).leases
-        }
-        waiting = {name for name, queue in self.queues.items() if queue}
-        assert taken.keys() == waiting - self.backing_off - self.leases.keys()
-        for name, lease in taken.items():
-            queue = self.queues[name]
+        for lane in self.leases:
+            self.client.zadd(keys.LEASED + lane.to, {lane.name: 2**42}, xx=True)
+        leases = delivery.cycle(self.store, "here", room=9).leases
+        taken = {Lane(each.recipient.key, each.lane): each for each in leases}
+        assert len(taken) == len(leases)
+        for name in RECIPIENTS:
+            self.assert_takes_all_it_may(name, {lane for lane in taken if lane.to == name})
+        for lane, lease in taken.items():
+            name, queue = lane.to, self.queue_of(lane)
             marked = [*queue[:50], *queue[50:][-1:]] if name == "coalesced" else queue[:1]
             assert [each.id for each in lease.messages] == marked
             for each in marked:
                 self.messages[each].attempts += 1
-            self.leases[name] = lease, list(queue) if name == "coalesced" else marked
+            self.leases[lane] = lease, queue if name == "coalesced" else marked
+
+    def assert_takes_all_it_may(self, name, taken):
+        held = {lane for lane in self.leases if lane.to == name}
+        waiting = {self.lane_of(self.messages[each]) for each in self.queues[name]}
+        free = waiting - self.backing_off - held
+        # A lease from when the concurrency was one excludes all others.
+        room = 0 if Lane(name, "") in held else max(self.concurrency[name] - len(held), 0)
+        assert taken <= free
+        assert len(taken) == min(room, len(free))
+        self.reached["side by side"] += len(held | taken) > 1
+        self.reached["past a failing group"] += bool(taken and waiting & self.backing_off)
 
     @precondition(lambda self: self.leases)
     @rule(number=picks, outcome=outcomes)
     def report(self, number, outcome):
         """It comes late, after whatever happened since the lease."""
-        name = sorted(self.leases)[number % len(self.leases)]
-        lease, stands_for = self.leases.pop(name)
+        lane = sorted(self.leases)[number % len(self.leases)]
+        name, (lease, stands_for) = lane.to, self.leases.pop(lane)
         ids = [each.id for each in lease.messages]
         if outcome == "delivered":
             report = delivery.Report(lease, delivered=ids)
@@ -227,16 +304,17 @@ class Model(RuleBasedStateMachine):
         else:
             is_deferred = outcome == "not now"
             report = delivery.Report(lease, [], ids, outcome, is_deferred, wait=BACK_OFF)
-            self.failures[name] += not is_deferred
+            is_side_by_side = self.concurrency[name] > 1 and self.failures[name]
+            self.failures[name] += not (is_deferred or is_side_by_side)
             for message in filter(None, map(self.messages.get, ids)):
                 self.count_failure(message, is_deferred)
-            if set(ids) & set(self.queues[name]):
-                self.backing_off.add(name)
+            if set(ids) & set(self.queue_of(lane)):
+                self.backing_off.add(lane)
         delivery.cycle(self.store, "here", room=0, reports=[report])
         if outcome == "delivered":
             let_failures_age(self.bus, name)
         sweep.finish(self.store)
-        if outcome == "not now" and name in self.backing_off:
+        if outcome == "not now" and lane in self.backing_off:
             self.back_offs_end()  # The product's is two seconds, which the next message may share.
 
     @rule(outcomes=st.lists(st.tuples(picks, outcomes), min_size=1, max_size=6))
@@ -326,4 +404,5 @@ def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
         run_state_machine_as_test(partial(Model, connect, reached), settings=seeded)
     if kind == "redis":
         wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
+        wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
         assert wanted | {"held", "expired", "superseded", "unavailable"} <= set(+reached)

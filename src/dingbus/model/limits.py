@@ -4,6 +4,7 @@ BODY_BYTES = 25 * 1024 * 1024
 OUTPUT_BYTES = 64 * 1024  # How much of a handler's output becomes its result.
 SUBJECT_CHARACTERS = 1_000
 IDENTIFIER_BYTES = 512
+CONCURRENCY = 256  # Half of the DINGs that one worker can have under way.
 SCHEDULED_MESSAGES = 1_000_000  # For one recipient.
 
 EXPRESSION_CHARACTERS = 1_000

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from dingbus.model import limits
 from dingbus.model.names import check_identifier, check_name
 from dingbus.model.times import parse_positive_duration, parse_timeout, parse_wait
 from dingbus.model.validation import invalid, listed, lowered
@@ -104,6 +105,7 @@ class RecipientOptions(BaseModel):
     mode: Annotated[Literal["each", "coalesced"], AnyCase] | None = None
     timeout: Timeout = 30
     max_attempts: Count = 8
+    concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 1
     auto_archive: bool = False
     supervisor: Name | None = None
     dir: Annotated[str, AfterValidator(_absolute)] | None = None
@@ -133,6 +135,11 @@ class RecipientOptions(BaseModel):
         return self.mode == "coalesced" if self.mode else self.transport in AGENT_TRANSPORTS
 
     @property
+    def starts_agent(self) -> bool:
+        # As `starts_agent` in lua/queue.lua.
+        return bool(getattr(self, "acp", None)) or getattr(self, "when_away", None) == "start"
+
+    @property
     def connected_program(self) -> str | None:
         """The agent program, if `dingbus connect` set the transport."""
         return "claude" if self.claude else "codex" if self.codex == "auto" else None
@@ -153,6 +160,14 @@ class RecipientOptions(BaseModel):
             raise ValueError("secret_env signs HTTP DINGs: set http too, or leave it out")
         if self.auto_archive and self.coalesced:
             raise ValueError("auto_archive needs one DING per message: set mode to each")
+        if self.concurrency > 1 and not self.starts_agent:
+            if self.transport in AGENT_TRANSPORTS:
+                raise ValueError("An open session takes one DING at a time: set concurrency to 1")
+            if self.coalesced:
+                raise ValueError(
+                    "A coalesced DING stands for all messages, so there is one at a time: "
+                    "set mode to each, or concurrency to 1"
+                )
         return self
 
 
@@ -217,7 +232,7 @@ def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
 def policy_warnings(recipient: Recipient, options: Mapping[str, Any]) -> list[str]:
     """For each of the options just given that does nothing by itself."""
     needs = {"max_delay": "debounce", "tz": "quiet"}
-    needs |= dict.fromkeys(("debounce", "max_wakes", "quiet"), "transport")
+    needs |= dict.fromkeys(("debounce", "max_wakes", "quiet", "concurrency"), "transport")
     return [
         f"{option} has no effect while {recipient.name} has no {needed}."
         for option, needed in needs.items()

@@ -7,12 +7,12 @@ from dingbus.runtime import heartbeat, processes, rq_worker, signals
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
 from dingbus.workers import doorbell
-from dingbus.workers.loop import MOST_RECIPIENTS, DeliveryLoop
+from dingbus.workers.loop import MOST_IN_HAND, DeliveryLoop
 from dingbus.workers.transports import call
 
 signals.watch_for_stop()
 logs.configure()
-processes.allow_open_files(8 * MOST_RECIPIENTS)  # Each DING in hand holds a few.
+processes.allow_open_files(8 * MOST_IN_HAND)  # Each DING in hand holds a few.
 store, host = Store.open(timeout=5), settings.host()
 loop = DeliveryLoop(store, host)
 # If the heartbeat borrowed the loop's connection, the loop would have to open another, and a slow

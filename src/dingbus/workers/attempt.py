@@ -65,16 +65,20 @@ class Attempt:
 
     def _ding(self) -> None:
         lease, messages = self.lease, self._next_ding(self.report)
-        if not lease.recipient.coalesced and not self._fetch_body(messages[0]):
+        needs_bodies = lease.is_turn or not lease.recipient.coalesced
+        if needs_bodies and not all(map(self._fetch_body, messages)):
             return
         attempt = messages[0].attempts
         ding = Ding(self.store, lease.recipient, messages[-1], attempt, lease.unread, lease.oldest)
+        ding.messages, ding.is_abandoned = messages, lambda: self.is_abandoned
         with ding.encoded_ahead():
             if not lease.recipient.call:  # Its process is killed on time, which frees this thread.
                 self._overdue_at = time.monotonic() + lease.recipient.timeout + _GRACE_SECONDS
             if self.is_abandoned:  # The lease was lost while this was made ready.
                 return
-            output = transports.load(str(lease.recipient.transport))(ding)
+            output = transports.load("turn" if lease.is_turn else str(lease.recipient.transport))(
+                ding
+            )
         if output:
             self.report.outputs |= {each.id: output for each in messages}
         self.report.delivered += [each.id for each in messages]
@@ -104,7 +108,7 @@ class Attempt:
     def _next_ding(self, report: Report) -> list[Message]:
         """The messages that the DING after those in `report` stands for."""
         rest = self.lease.messages[len(report.delivered) :]
-        return rest if self.lease.recipient.coalesced else rest[:1]
+        return rest if self.lease.is_one_ding else rest[:1]
 
     def _next_batch(self) -> int:
         """It doubles from one while whole batches are done in time."""

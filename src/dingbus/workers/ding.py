@@ -1,7 +1,7 @@
 """What a transport is given, and how it says that it did not deliver."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -50,6 +50,8 @@ class Ding:
     attempt: int
     unread: int = 0
     oldest: Sequence[Message] = ()
+    messages: Sequence[Message] = ()  # For an agent's turn: all of its messages, with their bodies.
+    is_abandoned: Callable[[], bool] = bool  # Its lease is lost, so another worker may repeat it.
     _encoded: IO[bytes] | None = field(default=None, init=False)
 
     @property

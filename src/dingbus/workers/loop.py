@@ -15,8 +15,9 @@ from dingbus.workers.attempt import Attempt
 from dingbus.workers.threads import Threads
 from dingbus.workers.transports import call
 
-MOST_RECIPIENTS = 512
-# Only DINGs this young count against this smaller limit, so that those that hang make way.
+MOST_IN_HAND = 512
+# Only recipients with a DING this young count against this smaller limit, so that those that hang
+# make way.
 _MOST_STARTING = 64
 _SECONDS_TO_COUNT_AS_STARTING = 0.25
 
@@ -78,7 +79,7 @@ class DeliveryLoop:
             signals.stop()
 
     def _is_clogged(self) -> bool:
-        return self._threads.busy - len(self._in_hand) >= MOST_RECIPIENTS
+        return self._threads.busy - len(self._in_hand) >= MOST_IN_HAND
 
     def _takes_work(self) -> bool:
         return not signals.is_stopping() and not self._is_clogged()
@@ -87,11 +88,13 @@ class DeliveryLoop:
         if not self._takes_work():
             return 0
         since = now - _SECONDS_TO_COUNT_AS_STARTING
-        starting = sum(each.leased_at > since for each in self._in_hand.values())
-        return min(_MOST_STARTING - starting, MOST_RECIPIENTS - len(self._in_hand))
+        young = (each.lease for each in self._in_hand.values() if each.leased_at > since)
+        starting = len({lease.recipient.key for lease in young})
+        return min(_MOST_STARTING - starting, MOST_IN_HAND - len(self._in_hand))
 
     def _collect(self) -> None:
-        must_wait = self._in_hand and not self._reports
+        is_more_due = self._next_due_in == 0 and self._room(time.monotonic()) > 0
+        must_wait = self._in_hand and not self._reports and not is_more_due
         finished = self._threads.collect(_SECONDS_BETWEEN_CYCLES_WHILE_BUSY if must_wait else 0)
         if finished and all(map(_keeps_up_with_a_stream, finished)):
             time.sleep(_SECONDS_TO_GATHER)
@@ -103,7 +106,7 @@ class DeliveryLoop:
             self._finish(each.abandon())
 
     def _finish(self, report: Report) -> None:
-        del self._in_hand[report.lease.recipient.key]
+        del self._in_hand[report.lease.name]
         self._reports.append(report)
         attempt.log(report)
 
@@ -135,9 +138,9 @@ class DeliveryLoop:
 
     def _start(self, cycle: Cycle, asked_at: float) -> None:
         now = time.monotonic()
-        for key in cycle.lost:
-            logs.warning("lease lost", recipient=key)
-            if lost := self._in_hand.pop(key, None):
+        for name in cycle.lost:
+            logs.warning("lease lost", recipient=name.partition("\x1f")[0])
+            if lost := self._in_hand.pop(name, None):
                 lost.is_abandoned = True
         # If this process was paused, another may hold these leases by now. If none does, giving
         # them back spares their recipients the wait.
@@ -146,19 +149,20 @@ class DeliveryLoop:
             self._reports += map(_given_back, cycle.leases)
             return
         for lease in cycle.leases:
-            if earlier := self._in_hand.get(lease.recipient.key):
+            if earlier := self._in_hand.get(lease.name):
                 earlier.is_abandoned = True
-            self._in_hand[lease.recipient.key] = Attempt(self._store, Report(lease), now)
-        self._threads.submit(self._in_hand[lease.recipient.key] for lease in cycle.leases)
+            self._in_hand[lease.name] = Attempt(self._store, Report(lease), now)
+        self._threads.submit(self._in_hand[lease.name] for lease in cycle.leases)
 
 
 def _keeps_up_with_a_stream(finished: Attempt) -> bool:
     """A lone event's lease holds just one message, so it is never mistaken for a stream."""
-    return len(finished.report.delivered) == len(finished.lease.messages) < finished.lease.batch
+    lease = finished.lease
+    return not lease.lane and len(finished.report.delivered) == len(lease.messages) < lease.batch
 
 
 def _given_back(lease: Lease) -> Report:
     """Takes back the attempt that the lease had marked, since no DING started."""
-    marked = lease.messages if lease.recipient.coalesced else lease.messages[:1]
+    marked = lease.messages if lease.is_one_ding else lease.messages[:1]
     ids = [message.id for message in marked]
     return Report(lease, undelivered=ids, deferred=True, reason="its worker was stopped or held up")

@@ -16,7 +16,9 @@ def groups(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
     alike = defaultdict[object, list[Attempt]](list)
     for each in attempts:
         recipient, (first, *more) = each.lease.recipient, each.lease.messages
-        if recipient.call and not recipient.coalesced and not more and first.body is not None:
+        is_single = not (recipient.coalesced or more) and first.body is not None
+        # Lanes are for slow calls, which must not start one after the other.
+        if recipient.call and is_single and not each.lease.lane:
             alike[recipient.call, recipient.timeout].append(each)
         else:
             yield [each]

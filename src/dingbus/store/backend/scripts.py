@@ -1,7 +1,8 @@
 """Loads the Lua scripts, in which `K.NAME` is a constant of keys.py.
 
 `--include name` pastes `lua/name.lua` once, and `--include subject/name` that subject's file. After
-`--without name`, nothing pastes it.
+`--without name`, nothing pastes it. Of the locals below `--export a, b`, only those named can be
+used outside their file, and only they count towards the 200 that Lua allows a script.
 """
 
 import hashlib
@@ -16,6 +17,8 @@ _FOLDER = Path(__file__).parent.parent
 # Each begins with plain text and then looks back. With `\b` or `^` first, it is 30 times as slow.
 _CONSTANT = r"K(?<!\wK)\.([A-Z0-9_]+)"
 _DIRECTIVE = r"(?m)--(?<=^--)(include|without) ([\w/]+)$"
+_EXPORT = r"(?ms)--(?<=^--)export ([\w, ]+)$(.*)"
+_SCOPE = r"local \1 = (function()\2return \1 end)()"
 
 
 class Script(NamedTuple):
@@ -47,4 +50,4 @@ def _with_includes(path: Path, included: set[str]) -> str:
         file = f"{name}.lua" if "/" in name else f"lua/{name}.lua"
         return _with_includes(_FOLDER / file, included) if is_wanted else ""
 
-    return re.sub(_DIRECTIVE, paste, path.read_text("utf-8"))
+    return re.sub(_DIRECTIVE, paste, re.sub(_EXPORT, _SCOPE, path.read_text("utf-8")))

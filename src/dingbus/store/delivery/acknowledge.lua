@@ -1,6 +1,7 @@
 -- Recording how a lease's DINGs ended, and giving the lease back.
 --include delivery/watermark
 --include results/result
+--export acknowledge, give_up, record_outcome
 
 -- The message stays unread, and the queue goes on without it.
 local function give_up(m, to)
@@ -69,14 +70,17 @@ local function record_undelivered(to, report)
   return must_wait
 end
 
-local function acknowledge(to, report)
+-- Returns whether there is to be a back-off.
+local function record_outcome(to, report)
   record_delivered(to, report)
-  if #report.delivered > 0 then
-    note_success(to)
-    -- agents/wake.lua counts an agent's, since an earlier DING may have done for this one.
-    if not (to.codex or to.tmux) then count_wake(to, report.token) end
-  end
-  local must_wait = report.undelivered and record_undelivered(to, report)
+  if #report.delivered > 0 then note_success(to) end
+  return report.undelivered and record_undelivered(to, report)
+end
+
+local function acknowledge(to, report)
+  local must_wait = record_outcome(to, report) and not has_lanes(to)
+  -- agents/wake.lua counts an agent's, since an earlier DING may have done for this one.
+  if #report.delivered > 0 and not (to.codex or to.tmux) then count_wake(to, report.token) end
   call('HDEL', K.LEASES, to.key)
   if call('XLEN', K.QUEUE .. to.key) == 0 then
     call('ZREM', K.DUE .. to.host, to.key)

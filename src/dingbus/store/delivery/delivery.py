@@ -19,7 +19,7 @@ LONGEST_WAIT_SECONDS = 3600
 
 @dataclass(slots=True)
 class Lease:
-    """The sole right to DING one recipient, with the messages at the head of its queue."""
+    """The sole right to DING one recipient, or one of its lanes, with the messages at the head."""
 
     recipient: Recipient
     token: str
@@ -29,6 +29,17 @@ class Lease:
     unread: int = 0
     oldest: Sequence[Message] = ()
     watermark: str = ""  # If the DING stands for more than `messages`: the queue's last entry.
+    lane: str = ""
+    is_turn: bool = False  # Its one DING is a turn of an agent that the worker starts.
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipient.key}\x1f{self.lane}" if self.lane else self.recipient.key
+
+    @property
+    def is_one_ding(self) -> bool:
+        """Whether one DING stands for all its messages."""
+        return self.is_turn or self.recipient.coalesced
 
 
 @dataclass(slots=True)
@@ -46,14 +57,15 @@ class Report:
     outputs: dict[str, bytes] = field(default_factory=dict)  # By id: the bodies of their results.
 
     def to_json(self) -> dict[str, Any]:
-        recipient = self.lease.recipient
         document = {
-            "recipient": recipient.key,
+            "recipient": self.lease.recipient.key,
             "token": self.lease.token,
-            "marked": len(self.lease.messages) if recipient.coalesced else 1,
+            "marked": len(self.lease.messages) if self.lease.is_one_ding else 1,
             "delivered": self.delivered,
             "next_batch": self.next_batch,
         }
+        if self.lease.lane:
+            document |= {"name": self.lease.name, "lane": self.lease.lane}
         if self.delivered and self.lease.watermark:
             document["watermark"] = self.lease.watermark
         if self.undelivered:
@@ -68,7 +80,7 @@ class Report:
 @dataclass(slots=True)
 class Cycle:
     leases: list[Lease]
-    lost: list[str]  # Recipients that another job has taken over.
+    lost: list[str]  # The names of leases that another job has taken over.
     next_due_in: float | None
 
 
@@ -87,7 +99,7 @@ def cycle(
     token: str = "",
     unanswered: Sequence[str] = (),
 ) -> Steps[Cycle]:
-    """Acknowledge `reports`, renew leases, and lease up to `room` due recipients.
+    """Acknowledge `reports`, renew leases, and take up to `room` new ones.
 
     With `doorbell_seconds`, Redis first waits that long for a ring. The cycle is already queued
     behind that wait, so it shares one fsync with the write that rang. What was leased under an
@@ -153,22 +165,31 @@ def declare_secret_variables(names: Sequence[str]) -> Steps[None]:
         yield from command("SADD", keys.SECRETS, *names)
 
 
-def _answer(token: str, key: bytes, limit: int, question: list[bytes]) -> dict[str, Any]:
+def _answer(token: str, key: bytes, limit: int, room: int, question: list[bytes]) -> dict[str, Any]:
     ruling = rulings.rule_on(question).to_json()
-    return {"recipient": key.decode(), "token": token, "limit": limit, "ruling": ruling}
+    return {
+        "recipient": key.decode(),
+        "token": token,
+        "limit": limit,
+        "room": room,
+        "ruling": ruling,
+    }
 
 
 def _size_of(report: Report) -> int:
     # Recording a failure takes several times the work.
     kilobytes = sum(map(len, report.outputs.values())) // 1024
-    return len(report.delivered) + 4 * len(report.undelivered) + kilobytes
+    size = len(report.delivered) + 4 * len(report.undelivered) + kilobytes
+    return 2 * size + 4 if report.lease.lane else size
 
 
 def _lease(token: str, taken: list[Any]) -> Lease:
-    declaration, batch, stored, bodies, summary = taken
+    declaration, batch, stored, bodies, summary, *of_lane = taken
     recipient = recipients.parse(declaration)
     if not summary:
-        return Lease(recipient, token, batch, list(map(records.message_from, stored, bodies)))
+        lane, is_turn = of_lane or (b"", False)
+        messages = list(map(records.message_from, stored, bodies))
+        return Lease(recipient, token, batch, messages, lane=lane.decode(), is_turn=bool(is_turn))
     unread, listed, watermark = summary
     messages, oldest = (list(map(records.message_from, each)) for each in (stored, listed))
     return Lease(recipient, token, batch, messages, unread, oldest, (watermark or b"").decode())

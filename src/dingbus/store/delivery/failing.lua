@@ -6,6 +6,7 @@
 --   calm                          once it has had its alert: how long it must go without a failure
 --   deferred_since, deferred_at   the first "not now" of a run, and the last
 --include alerts
+--include queue
 
 -- Good and bad messages may take turns, and that is one episode. One that follows soon after
 -- another must be calm for longer.
@@ -31,9 +32,11 @@ end
 
 local function note_failure(to, reason, retry_at)
   local before = episode_of(to) or {}
+  -- Lanes that fail side by side count as one failure, or a blip would raise the alarm.
+  local is_same = has_lanes(to) and before.retry_at and before.failed_at <= now and now < before.retry_at
   to.episode = {
-    since = before.since or now, failed_at = now, failures = (before.failures or 0) + 1,
-    reason = reason, retry_at = retry_at, calm = before.calm,
+    since = before.since or now, failed_at = now, failures = (before.failures or 0) + (is_same and 0 or 1),
+    reason = reason, retry_at = is_same and math.max(before.retry_at, retry_at) or retry_at, calm = before.calm,
   }
   save_episode(to)
 end

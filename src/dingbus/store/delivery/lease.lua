@@ -1,6 +1,7 @@
 -- Leasing a due recipient together with the head of its queue.
 --include delivery/acknowledge
 --include delivery/rulings
+--export begin_lease, lease, may_have_ding, reserve
 
 -- A crash is not the handler's failure, but a message that keeps killing workers must end.
 local CRASHES_FORGIVEN = 3
@@ -42,22 +43,26 @@ local function next_entries(to, limit)
   return entries
 end
 
+-- If not, the entry leaves the queue.
+local function may_have_ding(m, entry, to)
+  if not (apply_deadline(m) and m.entry == entry and still_deliverable(m, to)) then
+    drop_entries(to.key, {entry})
+    return false
+  end
+  if m.attempts < to.max_attempts + CRASHES_FORGIVEN then return true end
+  note_failure(to, CRASHED, now)
+  note(m, 'error', CRASHED)
+  give_up(m, to)
+  save(m)
+  return false
+end
+
 -- Adds those of the entries' messages that may have a DING to `messages`.
 local function add_deliverable(messages, to, entries)
   local ids = {}
   for index, entry in ipairs(entries) do ids[index] = entry[2] and entry[2][2] or '' end
   for index, m in ipairs(look_up_all(ids)) do
-    local entry = entries[index][1]
-    if not (apply_deadline(m) and m.entry == entry and still_deliverable(m, to)) then
-      drop_entries(to.key, {entry})
-    elseif m.attempts >= to.max_attempts + CRASHES_FORGIVEN then
-      note_failure(to, CRASHED, now)
-      note(m, 'error', CRASHED)
-      give_up(m, to)
-      save(m)
-    else
-      messages[#messages + 1] = m
-    end
+    if may_have_ding(m, entries[index][1], to) then messages[#messages + 1] = m end
   end
   return messages
 end
@@ -85,6 +90,23 @@ local function reserve(to, token, lease_end)
   call('ZADD', K.DUE .. to.host, lease_end, to.key)
 end
 
+-- Marks the attempt of the first DING, which may be for all the messages. Returns their records and
+-- small bodies.
+local function begin_lease(to, messages, is_one_ding, has_bodies)
+  local records, bodies = {}, {}
+  for index, m in ipairs(messages) do
+    if index == 1 or is_one_ding then
+      begin_attempt(m, to.host)
+      save(m)
+    elseif not has_budget() then
+      break
+    end
+    records[index] = record_of(m)
+    if has_bodies then bodies[index] = small_body_of(m) end
+  end
+  return records, bodies
+end
+
 -- Returns {declaration, limit, {records}, {body, or false if large}, summary if coalesced},
 -- or nil if nothing at the head of the queue may be delivered.
 local function lease(to, limit, token, lease_end)
@@ -97,17 +119,6 @@ local function lease(to, limit, token, lease_end)
     add_deliverable(messages, to, last)
   end
   reserve(to, token, lease_end)
-
-  local records, bodies = {}, {}
-  for index, m in ipairs(messages) do
-    if index == 1 or to.coalesced then
-      begin_attempt(m, to.host)
-      save(m)
-    elseif not has_budget() then
-      break
-    end
-    records[index] = record_of(m)
-    if not to.coalesced then bodies[index] = small_body_of(m) end
-  end
+  local records, bodies = begin_lease(to, messages, to.coalesced, not to.coalesced)
   return {to.json, limit, records, bodies, to.coalesced and summary_of(to, watermark) or false}
 end

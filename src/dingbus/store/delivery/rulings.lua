@@ -1,19 +1,21 @@
 -- Asking the wake policy, and acting on its ruling. The rule needs time zones, so it runs in Python
 -- (delivery/rulings.py) between two scripts. A ruling holds only while its grounds still do.
 --include agents/listeners
+--include delivery/lane_index
 --include delivery/priority
+--export as_question, demand_of, follow_ruling, note_ruling, question_about, unruled_since
 
 local RULING_HOLDS_MILLIS = 4000
 
 local function is_agent(to) return to.claude or to.codex or to.tmux end
-local function is_summarised(to) return to.coalesced or to.claude end
+local function is_summarised(to) return (to.coalesced or to.claude) and not has_lanes(to) end
 
-local function is_up_to(entry, bound)
-  if not bound then return false end
-  local time, sequence = entry:match('(%d+)-(%d+)')
-  local last_time, last_sequence = bound:match('(%d+)-(%d+)')
-  if time ~= last_time then return tonumber(time) < tonumber(last_time) end
-  return tonumber(sequence) <= tonumber(last_sequence)
+-- The entry that a ruling is about: never one whose lane is busy or backing off.
+local function next_entry(to)
+  if not has_lanes(to) then return start_of_queue(to) end
+  local lane = first_ready(to)
+  local first = lane and first_in_lane(to, lane)
+  return first and {first.entry} or first_unsorted(to)
 end
 
 local function nth_last_wake(to)
@@ -22,18 +24,20 @@ local function nth_last_wake(to)
   return tonumber(call('ZREVRANGEBYSCORE', K.WAKES .. to.key, now, '-inf', 'WITHSCORES', 'LIMIT', skipped, 1)[2])
 end
 
--- The fields of `Demand`, or nil if the queue is empty. The second value is false if the budget
+-- The fields of `Demand`, or nil if nothing could have a DING. The second value is false if the budget
 -- did not last to tell whether it is urgent. It writes nothing.
 local function demand_of(to)
-  local head, tail = start_of_queue(to), end_of_queue(to)
-  if not head then return nil end
+  local head, tail = next_entry(to), end_of_queue(to)
+  if not (head and tail) then return nil end
   local demand = {
     first = time_of(head), last = time_of(tail), is_several = head[1] ~= tail[1],
     last_wake = is_agent(to) and agent_of(to).rung_at or nil,
   }
   if not has_policy(to) then return demand, true end
   local state, urgent = wake_state(to), {}
-  local is_known = find_queued(urgent, to, 'high', 1)
+  -- One in a lane that has had its start must not free all that come later.
+  local has_started = has_lanes(to) and call('EXISTS', K.LEASED .. to.key, K.BACKING_OFF .. to.key) > 0
+  local is_known = has_started or find_queued(urgent, to, 'high', 1)
   if state.first then demand.first, demand.last = math.min(state.first, state.last), state.last end
   demand.is_urgent = #urgent > 0 or is_up_to(head[1], state.released)
   demand.is_settled = is_up_to(head[1], state.settled)
@@ -51,7 +55,7 @@ end
 
 -- From when the time that DINGs have waited is not yet noted.
 local function unruled_since(to)
-  local state, head = wake_state(to), start_of_queue(to)
+  local state, head = wake_state(to), next_entry(to)
   return math.max(head and time_of(head) or now, state.ruled_at or 0, state.wait_until or 0)
 end
 
@@ -83,7 +87,7 @@ end
 -- A DING for all, or the first of several, ends the debounce of everything in the queue.
 local function settle(to, demand)
   local state, tail = wake_state(to), end_of_queue(to)[1]
-  local head = start_of_queue(to)[1]
+  local head = next_entry(to)[1]
   if demand.is_urgent and not is_summarised(to) and not is_up_to(head, state.released) then
     state.released, demand.is_settled = tail, false
   end

@@ -33,7 +33,7 @@ end
 function actions.retry()
   if m.state ~= 'unread' then return 'wrong_state' end
   if m.entry == '' then retry(m, to) end
-  hurry(to)
+  hurry(to, m)
 end
 
 function actions.approve()

@@ -22,7 +22,28 @@ local function takes_dings(to) return to.transport and not to.claude and to.stat
 -- `mark_due` applies it, which spares each DING a round trip.
 local function needs_ruling(to) return has_policy(to) or (to.coalesced and (to.codex or to.tmux)) end
 
--- NX leaves a lease or a back-off as it is.
+local function starts_agent(to) return to.acp or to.when_away == 'start' end
+
+-- Whether its DINGs go side by side, one at a time in each lane (delivery/lane_index.lua).
+local function has_lanes(to)
+  if to.has_lanes == nil then to.has_lanes = (to.concurrency or 1) > 1 or starts_agent(to) end
+  return to.has_lanes
+end
+
+-- A lane is a group. A message without one is alone in its own, unless they share a conversation.
+local function lane_of(m, to)
+  local group = options_of(m).group
+  return group and '=' .. group or starts_agent(to) and '-' or m.id
+end
+
+local function is_in_lane_lease(m, to)
+  return m.entry ~= '' and m.delivery == 'attempted'
+    and tonumber(call('ZSCORE', K.LEASED .. to.key, lane_of(m, to)) or 0) > now
+end
+
+local function forget_lanes(key) call('UNLINK', K.LANES .. key, K.SORTED .. key, K.READY .. key, K.BACKING_OFF .. key) end
+
+-- NX leaves a lease or a back-off as it is. Those of a lane do not bind the others.
 local function mark_due(to)
   if to.marked or not takes_dings(to) then return end
   -- Nothing but high priority makes a wait shorter.
@@ -31,16 +52,23 @@ local function mark_due(to)
   end
   to.marked = true
   local at = to.coalesced and not has_policy(to) and now + K.GATHER_MILLIS or now
-  if call('ZADD', K.DUE .. to.host, 'NX', at, to.key) == 1 then ring(to.host) end
+  local rule = has_lanes(to) and call('HEXISTS', K.LEASES, to.key) == 0 and 'LT' or 'NX'
+  if call('ZADD', K.DUE .. to.host, rule, 'CH', at, to.key) == 1 then ring(to.host) end
 end
 
--- End a back-off now, unless a DING is under way.
-local function hurry(to)
+-- End a back-off now, unless a DING is under way: that of the lane of `m`, or without it, of all.
+local function hurry(to, m)
+  local is_empty = call('XLEN', K.QUEUE .. to.key) == 0
+  if is_empty or not m then
+    forget_lanes(to.key)
+  elseif has_lanes(to) then
+    call('ZADD', K.BACKING_OFF .. to.key, 'XX', 0, lane_of(m, to))
+  end
   if not takes_dings(to) then return end
   if call('HEXISTS', K.LEASES, to.key) == 0 then call('ZREM', K.DUE .. to.host, to.key) end
   if has_policy(to) then call('ZREM', K.POSTPONED .. to.host, to.key) end
   to.marked = nil
-  if call('XLEN', K.QUEUE .. to.key) > 0 then mark_due(to) end
+  if not is_empty then mark_due(to) end
 end
 
 local function start_of_queue(to) return call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', 1)[1] end
@@ -64,5 +92,5 @@ local function dequeue(m)
   drop_entries(m.to, {m.entry})
   forget_entry(m)
   -- Any back-off was this message's, and must not hold up the next.
-  if m.attempts > 0 then hurry(recipient(m.to)) end
+  if m.attempts > 0 then hurry(recipient(m.to), m) end
 end
