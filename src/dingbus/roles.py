@@ -10,7 +10,7 @@ from typing import Self
 
 from dingbus import logs, settings
 from dingbus.errors import DingbusError
-from dingbus.runtime import heartbeat, preflight
+from dingbus.runtime import heartbeat, log_file, preflight, signals
 from dingbus.runtime.periodic import PeriodicTask
 from dingbus.runtime.supervisor import Child, Supervisor
 from dingbus.scheduler.lateness import SECONDS_BETWEEN_LOOKS, LateWatch
@@ -27,6 +27,7 @@ from dingbus.workers import doorbell
 
 _SECONDS_BETWEEN_APPEARANCES = 0.25
 _SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_BETWEEN_ROTATIONS = 60
 # One sweep may move a whole inbox.
 _SECONDS_TO_SWEEP = 600
 
@@ -82,6 +83,21 @@ class Roles:
     def add_ingress(self, flags: list[str], is_wanted: Callable[[], bool]) -> None:
         child = self._child("ingress", "dingbus", "serve", *flags)
         self.children.append(replace(child, is_wanted=is_wanted))
+
+    def add_dashboard(self, flags: list[str]) -> None:
+        self.children.append(self._child("web", "dingbus", "web", *flags))
+
+    def add_log(self, log: log_file.LogFile) -> None:
+        self.on_hangup("reopening the log", log.reopen)
+        if private := self.store.private:  # Redis opens its log for each line.
+            rotate = partial(log_file.rotate, private.folder / "redis.log")
+            self.tasks.append(
+                PeriodicTask("rotating Redis's log", rotate, _SECONDS_BETWEEN_ROTATIONS)
+            )
+
+    def on_hangup(self, name: str, do: Callable[[], object]) -> None:
+        """What fails is tried again, and shows in `doctor` meanwhile."""
+        self.tasks.append(PeriodicTask(name, signals.once_per_hangup(do), 0.25, _SECONDS_TO_SWEEP))
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         def report_ready() -> None:

@@ -102,6 +102,10 @@ def url() -> str | None:
     """The configured Redis, or None for the private one."""
     if from_environment := os.environ.get("DINGBUS_URL", "").strip():
         return from_environment
+    return kept_url()
+
+
+def kept_url() -> str | None:
     path = usable_home() / "url"
     try:
         return path.read_text("utf-8-sig").strip() or None

@@ -38,7 +38,10 @@ _SECTIONS = {
         "wakes": "wakes",
     },
     "Running": {
-        **dict.fromkeys(["up", "down", "worker", "scheduler"], "run"),
+        **dict.fromkeys(["up", "down"], "up"),
+        "service": "service",
+        "logs": "logs",
+        **dict.fromkeys(["worker", "scheduler"], "run"),
         "serve": "routes",
         "web": "web",
         "mcp": "agents",

@@ -5,7 +5,7 @@ from functools import partial
 
 from rich.filesize import decimal
 
-from dingbus.health.role_checks import dead_ingresses, outdated_routes, stalled_roles
+from dingbus.health.role_checks import dead_ingresses, faulty_routes, stalled_roles
 from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import faulty_sources
 from dingbus.model.status import Finding, Outcome
@@ -130,5 +130,5 @@ CHECKS = {
     "sources": (faulty_sources, "No source is late, blocked, parked or failing."),
     "backlog": (backlogs, "Nothing is stuck in a spool or a drop folder."),
     "ingress": (dead_ingresses, "No ingress has fallen silent."),
-    "routes": (outdated_routes, "No ingress has a mistake in its file."),
+    "routes": (faulty_routes, "Every declared route is served as its file says."),
 }

@@ -1,14 +1,20 @@
 """What can be wrong with a role that was started, and how to put it right."""
 
+import shlex
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from dingbus.health.hosts import Host
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.status import Finding
+from dingbus.model.text import some_of
 from dingbus.model.times import format_age
 from dingbus.store.stats.heartbeats import Stall
 
 _RESTART = "Look for a disk or a mount that does not answer, then restart the role."
+_NEW_SECRET = "It takes a new secret from its --env-file at once; without one, restart it."
 
 
 def stalled_roles(snapshot: Snapshot) -> Iterator[Finding]:
@@ -44,7 +50,7 @@ def _one_for_each_activity(host: Host) -> list[tuple[Stall, int]]:
 
 
 def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
-    """Nothing on the bus says where one should run, so this is a warning, and it passes."""
+    """Another host may serve its routes, so this is a warning, and it passes."""
     for host in snapshot.hosts.values():
         if host.has_lost("ingress"):
             yield Finding(
@@ -58,15 +64,34 @@ def dead_ingresses(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
-def outdated_routes(snapshot: Snapshot) -> Iterator[Finding]:
-    for host in snapshot.hosts.values():
-        for each in host.alive:
-            if each.role == "ingress" and (mistake := each.details.get("mistake")):
-                yield Finding(
-                    "routes",
-                    "fault",
-                    f"The ingress on {host.name} goes on with its old routes. {mistake}",
-                    f"Mend {each.details['file']} there, and the ingress follows it. "
-                    "A secret that is new to its environment needs a restart.",
-                    host=host.name,
-                )
+def faulty_routes(snapshot: Snapshot) -> Iterator[Finding]:
+    ingresses = [
+        each for host in snapshot.hosts.values() for each in host.alive if each.role == "ingress"
+    ]
+    for each in ingresses:
+        fault = partial(Finding, "routes", "fault", host=each.host)
+        if mistake := each.details.get("mistake"):
+            yield fault(
+                f"The ingress on {each.host} goes on with its old routes. {mistake}",
+                f"Mend {each.details['file']} there, and the ingress follows it. {_NEW_SECRET}",
+            )
+        for missing in each.details.get("secrets", ()):
+            yield fault(
+                f"On {each.host}, {missing}",
+                f"With no secret at all, requests get 503 meanwhile. {_NEW_SECRET}",
+            )
+    served = {name.lower() for each in ingresses for name in each.details.get("routes", ())}
+    unserved = sorted(
+        (r.declared_in, r.name) for r in snapshot.routes if r.name.lower() not in served
+    )
+    for declared_in, pairs in groupby(unserved, key=itemgetter(0)):
+        host, _, file = declared_in.partition(":")
+        yield Finding(
+            "routes",
+            "fault",
+            f"No ingress serves {some_of([f'/{name}' for _, name in pairs])}, of {file} on {host}.",
+            "For a route that is no longer wanted, take it out of that file and run "
+            "`dingbus apply` there. Else run there:",
+            shlex.join(["dingbus", "serve", "-f", file]),
+            host=host,
+        )

@@ -17,6 +17,7 @@ from dingbus.store.backend.steps import Steps, clock, locally, operation
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
 from dingbus.store.stats import heartbeats
+from dingbus.store.subscriptions import routes
 
 _AT_REST = ("paused", "stopped", "parked", "finished")
 
@@ -30,6 +31,7 @@ class Snapshot:
     hosts: dict[str, Host]
     inboxes: list[Inbox]
     sources: list[Status]
+    routes: list[routes.KnownRoute]
 
     @property
     def is_empty(self) -> bool:
@@ -67,6 +69,7 @@ def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
         known_hosts,
         sorted(all_inboxes, key=lambda inbox: -(inbox.oldest_age or 0)),
         sorted(statuses, key=lambda status: not status.is_faulty),
+        list((yield from routes.known.steps()).values()),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import Response
 
 from dingbus.errors import DingbusError, InvalidInput, Refused, or_refusal
-from dingbus.ingress import replies
+from dingbus.ingress import checks, replies
 from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.providers.request import Request, malformed
@@ -32,6 +32,8 @@ class Api:
         for name, (_, secrets) in self._tokens.items():
             if any(has_token(request, secret) for secret in secrets):
                 return name
+        if not all(secrets for _, secrets in self._tokens.values()):  # It may be that one.
+            raise checks.no_secret_yet()
         raise Unauthorized(
             "bad_token", "Send `Authorization: Bearer …` with a token that dingbus.toml declares."
         )

@@ -1,33 +1,57 @@
 """What must hold before the server puts its file to use."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from dingbus.errors import InvalidInput, Refused, TryAgain
+from dingbus.errors import InvalidInput, Refused, TryAgain, or_refusal
 from dingbus.model.route import Route
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import directory
 
 
-def secrets_of(
-    table: str, variables: Iterable[str], check: Callable[[bytes], object] = bytes
-) -> list[bytes]:
-    secrets = []
-    for variable in variables:
-        # A secret that was read from a file often ends in a line break.
-        secret = os.fsencode(os.environ.get(variable, "")).strip()
-        if not secret:
-            raise InvalidInput(
-                "secret_unset",
-                f"{table} names the secret {variable}, which is unset or empty. "
-                "Set it in the server's environment.",
-            )
-        try:
-            check(secret)
-        except ValueError as error:
-            raise InvalidInput("invalid_secret", f"{table}: {variable} {error}.") from None
-        secrets.append(secret)
-    return secrets
+class Secrets:
+    """Reads the tables' secrets from the environment, and notes each that cannot be used."""
+
+    def __init__(self) -> None:
+        self.faults: list[InvalidInput] = []
+        self.working: set[str] = set()  # The tables that have a secret, or need none.
+        self.locked_out: list[InvalidInput] = []  # A fault of each other table.
+
+    def of(
+        self, table: str, variables: Sequence[str], check: Callable[[bytes], object] = bytes
+    ) -> list[bytes]:
+        read = [or_refusal(_secret, table, variable, check) for variable in variables]
+        self.faults += [each for each in read if isinstance(each, InvalidInput)]
+        usable = [each for each in read if isinstance(each, bytes)]
+        if usable or not variables:
+            self.working.add(table)
+        else:
+            self.locked_out.append(self.faults[-1])
+        return usable
+
+
+def _secret(table: str, variable: str, check: Callable[[bytes], object]) -> bytes:
+    # A secret that was read from a file often ends in a line break.
+    if not (secret := os.fsencode(os.environ.get(variable, "")).strip()):
+        raise InvalidInput(
+            "secret_unset",
+            f"{table} names the secret {variable}, which is unset or empty. "
+            "Set it in the server's environment.",
+        )
+    try:
+        check(secret)
+    except ValueError as error:
+        raise InvalidInput("invalid_secret", f"{table}: {variable} {error}.") from None
+    return secret
+
+
+def no_secret_yet() -> TryAgain:
+    """For a stranger's eyes, so it names no variable."""
+    return TryAgain(
+        "secret_unset",
+        "The server lacks the secret with which to check this request. Send it again later; "
+        "`dingbus doctor` tells its operator what to do.",
+    )
 
 
 def check_recipients(

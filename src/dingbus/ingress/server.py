@@ -21,7 +21,7 @@ from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.subscribers.roster import Roster
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
-from dingbus.runtime import heartbeat, http_server
+from dingbus.runtime import env_file, heartbeat, http_server, signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
@@ -53,17 +53,26 @@ def serve(
     *,
     bind: str,
     port: int,
+    variables: Path | None,
     on_ready: Callable[[str, list[str]], None],
 ) -> None:
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
     disk.limit()  # A bad setting should not first show in an outage.
     ingress = _Ingress(store, home, path)
-    file = FollowedFile(path, lambda: ingress.reload(path, load(path)))
+
+    def read_again() -> None:
+        env_file.load(variables)
+        ingress.reload(path, load(path))
+
+    file = FollowedFile(path, read_again, variables)
     declared = load(path)
     if not (declared.routes or declared.tokens):
         raise _nothing_to_serve(path)
-    put_to_use = ingress.prepare(declared, store)
+    put_to_use, secrets = ingress.prepare(declared, store)
+    # With nothing to serve, whoever starts it should hear at once. `up` has schedules to keep.
+    if not (secrets.working or signals.is_supervised()):
+        raise secrets.faults[0]
 
     def check_exposure() -> None:
         ingress.exposed_at = bind
@@ -75,12 +84,13 @@ def serve(
 
         def details() -> dict[str, Any]:
             own = {"url": url, "file": str(path.absolute()), "mistake": file.mistake}
-            return own | backlog(home)
+            return own | ingress.report | backlog(home)
 
         with (
             closing(ingress.drop_folder),
             repeating(
                 _task("following the file", file.look),
+                _task("reading the file again", signals.once_per_hangup(file.forget)),
                 _task("rate limits", ingress.rate_limits.release),
                 _task("spool", ingress.intake.drain, seconds_between=1),
                 _task("drop folder", ingress.drop_folder.scan),
@@ -104,6 +114,8 @@ class _Ingress:
         self.roster = Roster(home, store, self.intake, settings.name_of_file(path))
         self.drop_folder = DropFolder(home, store, self.roster)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.
+        self.report: dict[str, list[str]] = {}  # For its heartbeat.
+        self._working: set[str] = set()
         self._episodes = Episodes(home, self.intake)
         self._impatient = Store(str(store.url), timeout=_SECONDS_FOR_A_CHECK)
 
@@ -113,20 +125,25 @@ class _Ingress:
             raise _nothing_to_serve(path)
         if self.exposed_at:
             checks.check_none_exposed(declared.routes, self.exposed_at)
-        self.prepare(declared, self._impatient)()
+        put_to_use, secrets = self.prepare(declared, self._impatient)
+        if secrets.locked_out and self._working - secrets.working:
+            raise secrets.locked_out[0]  # What works is not given up for what cannot.
+        put_to_use()
         logs.info("following the file", routes=",".join(declared.routes))
 
-    def prepare(self, declared: Declarations, store: Store) -> Callable[[], None]:
+    def prepare(
+        self, declared: Declarations, store: Store
+    ) -> tuple[Callable[[], None], checks.Secrets]:
         """Check everything, and return a function that puts it to use."""
-        routes, tokens, webhooks = declared.routes, declared.tokens, []
+        routes, tokens, webhooks, found = declared.routes, declared.tokens, [], checks.Secrets()
         for name, route in routes.items():
             check = PROVIDERS[route.kind].check_secret
-            secrets = checks.secrets_of(f"routes.{name}", route.secret_env, check)
+            secrets = found.of(f"routes.{name}", route.secret_env, check)
             webhooks.append(
                 Webhook(name, route, secrets, self.rate_limits, self._episodes, self.roster)
             )
         keyring = {
-            name: (token, checks.secrets_of(f"tokens.{name}", token.secret_env))
+            name: (token, found.of(f"tokens.{name}", token.secret_env))
             for name, token in tokens.items()
         }
         wanted = {f"routes.{name}": route.recipients for name, route in routes.items()}
@@ -134,8 +151,11 @@ class _Ingress:
         warnings = checks.check_recipients(store, wanted, declared.recipients)
 
         def put_to_use() -> None:
-            for warning in warnings:
+            faults = [each.message for each in found.faults]
+            for warning in (*warnings, *faults):
                 logs.warning(warning)
+            self.report = {"routes": list(routes), "secrets": faults}
+            self._working = found.working
             self.roster.follow(routes)
             with suppress(DingbusError):  # Its task tries again.
                 self.roster.announce(self._impatient)
@@ -143,7 +163,7 @@ class _Ingress:
             self.drop_folder.follow(routes)
             self.app.follow(webhooks, Api(keyring, self.intake) if tokens else None)
 
-        return put_to_use
+        return put_to_use, found
 
 
 def _nothing_to_serve(path: Path) -> InvalidInput:

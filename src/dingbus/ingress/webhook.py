@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, Refused, TryAgain
-from dingbus.ingress import encodings, replies, rules
+from dingbus.ingress import checks, encodings, replies, rules
 from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
@@ -111,6 +111,8 @@ class Webhook:
     def _is_authentic(self, request: Request) -> bool:
         if self.secrets:
             return any(self._provider.is_authentic(request, secret) for secret in self.secrets)
+        if self.route.secret_env:
+            raise checks.no_secret_yet()
         if "origin" in request.headers and not self.route.open:
             # Loopback is no protection from a page that the host's own browser shows.
             raise Refused(

@@ -36,6 +36,10 @@ class Manifest:
     tokens: dict[str, Token] = field(default_factory=dict)
 
     @property
+    def serves(self) -> bool:
+        return bool(self.routes or self.tokens)
+
+    @property
     def secret_variables(self) -> set[str]:
         holders: list[Route | Token] = [*self.routes.values(), *self.tokens.values()]
         return {name for each in holders for name in each.secret_variables}

@@ -12,9 +12,9 @@ from dingbus.errors import InvalidInput, TryAgain
 from dingbus.files import try_lock
 from dingbus.model.text import decode
 from dingbus.runtime import processes
+from dingbus.runtime.log_file import LogFile
 
 _SECONDS_TO_START = 60
-_LARGEST_LOG_BYTES = 20 * 1024 * 1024
 
 
 class Daemon:
@@ -22,7 +22,7 @@ class Daemon:
 
     def __init__(self, home: Path) -> None:
         self._lock = home / "up.lock"
-        self.log = home / "logs" / "up.log"
+        self.log = LogFile(home)
 
     def pid(self) -> int | None:
         words = self._words()
@@ -50,8 +50,7 @@ class Daemon:
 
     def start(self, arguments: Sequence[str]) -> int:
         """Run `dingbus ARGUMENTS` in the background, and return its id once it is ready."""
-        self.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self.log.open("ab") as log:
+        with self.log.open() as log:
             logged_before = log.tell()
             process = subprocess.Popen(
                 processes.python("dingbus", *arguments),
@@ -60,14 +59,14 @@ class Daemon:
                 stderr=log,
                 start_new_session=True,
             )
-        deadline = time.monotonic() + _SECONDS_TO_START
+        path, deadline = self.log.path, time.monotonic() + _SECONDS_TO_START
         while "ready" not in (words := self._words()):
             has_failed = process.poll() is not None and not words
             if has_failed or time.monotonic() > deadline:
                 process.terminate()
-                said = decode(self.log.read_bytes()[logged_before:][-2_000:])
+                said = decode(path.read_bytes()[logged_before:][-2_000:])
                 kind = InvalidInput if process.returncode == 2 else TryAgain
-                raise kind("up_failed", f"dingbus did not come up. From {self.log}:\n{said}")
+                raise kind("up_failed", f"dingbus did not come up. From {path}:\n{said}")
             time.sleep(0.05)
         return int(words[0])
 
@@ -80,12 +79,6 @@ class Daemon:
         while self.pid() == pid:
             time.sleep(0.05)
         return True
-
-    def trim_log(self) -> None:
-        # Copied, not renamed: every child holds the file open.
-        if self.log.exists() and self.log.stat().st_size > _LARGEST_LOG_BYTES:
-            self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
-            os.truncate(self.log, 0)
 
     def _words(self) -> list[str]:
         try:

@@ -3,10 +3,11 @@
 import ipaddress
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from dingbus.errors import InvalidInput
-from dingbus.runtime import http_server, signals
-from dingbus.settings import WEB_PASSWORD_VARIABLE
+from dingbus.runtime import heartbeat, http_server, signals
+from dingbus.settings import WEB_PASSWORD_VARIABLE, host
 from dingbus.store.backend.store import Store
 from dingbus.web import app
 
@@ -26,5 +27,8 @@ def serve(store: Store, bind: str, port: int, *, on_ready: Callable[[str], None]
         on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         dashboard = app.create(store, password=password, on_loopback=on_loopback)
         signals.watch_for_stop()
-        on_ready(f"{http_server.url_of(listener)}/")
-        http_server.serve(dashboard, listener)
+        # By itself it writes nothing, and may have a user who cannot.
+        beats = heartbeat.announce(store, "web", host()) if signals.is_supervised() else None
+        with beats or nullcontext():
+            on_ready(f"{http_server.url_of(listener)}/")
+            http_server.serve(dashboard, listener)

@@ -9,6 +9,7 @@ import click
 
 from dingbus import settings
 from dingbus.cli import options
+from dingbus.cli.commands import run
 from dingbus.cli.commands.apply import file_option
 from dingbus.cli.commands.run import log_format, start_logging
 from dingbus.cli.listen_options import address_options, report_ready
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
 
 @click.command()
 @file_option
+@run.env_file
 @address_options(port=8787)
 @log_format
 @options.json_flag
-def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: bool) -> int:
+def serve(
+    path: Path, env_file: Path | None, bind: str, port: int, log_format: str | None, as_json: bool
+) -> int:
     """Take webhooks, the HTTP API and dropped files.
 
     It follows changes to the file. While Redis is away, accepted requests wait in the spool
@@ -38,7 +42,9 @@ def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: boo
     from dingbus import manifest
     from dingbus.ingress import server
     from dingbus.runtime import signals
+    from dingbus.runtime.env_file import load
 
+    load(env_file)
     start_logging(log_format, as_json)
     signals.watch_for_stop()
 
@@ -52,6 +58,7 @@ def serve(path: Path, bind: str, port: int, log_format: str | None, as_json: boo
         manifest.load,
         bind=bind,
         port=port,
+        variables=env_file,
         on_ready=on_ready,
     )
     return 0
