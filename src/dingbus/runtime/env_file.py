@@ -30,7 +30,7 @@ def read(path: Path) -> dict[str, str]:
 
 def load(path: Path | None) -> None:
     if path:
-        os.environ.update(read(path))
+        os.environb.update({name.encode(): each.encode() for name, each in read(path).items()})
 
 
 def _text_of(path: Path) -> str:
