@@ -17,6 +17,7 @@ from harness import ROOT
 TOPICS = (
     *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
     "scheduled",
+    "concurrency",
     *("scale", "memory", "streams", "migration", "sources", "webhooks", "subscriptions", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")

@@ -13,12 +13,14 @@ from chaos.history import (
     CLOCK_PREFIX,
     CRASHER,
     CRASHER_TIMEOUT,
+    WIDE,
     Ding,
     Event,
     Fault,
     History,
     Reported,
     Stored,
+    group_of,
     host_of,
 )
 
@@ -134,14 +136,18 @@ class _Run:
                 yield ding
 
     def out_of_order(self) -> Iterator[Stored | Ding]:
-        """Stored before its producer's previous event, or first DINGed before an older message."""
+        """Stored before its producer's previous event, or first DINGed before an older message.
+
+        With concurrency only the older ones of its group count, and their DINGs must have ended.
+        """
         sent = [each for each in self.history.inboxes if identity(each) in self.events]
         for messages in _grouped(sent, stream).values():
             yield from _descents(messages, lambda each: self.events[identity(each)].due)
         place = {each.id: index for index, each in enumerate(self.history.inboxes)}
         firsts = [dings[0] for dings in self.dings.values() if dings[0].id in place]
-        for dings in _grouped(firsts, attrgetter("recipient")).values():
+        for dings in _grouped(firsts, _lane_of).values():
             yield from _descents(dings, lambda each: place[each.id])
+            yield from (b for a, b in pairwise(dings) if b.began is not None and b.began < a.at)
 
     def stalls(self) -> Iterator[Stall]:
         """A long wait behind a backlog that moves is none. One that never ends counts as lost."""
@@ -176,6 +182,12 @@ def due_of(ding: Ding) -> float:
         return float(ding.body)
     except ValueError:
         return math.nan
+
+
+def _lane_of(ding: Ding) -> Hashable:
+    if ding.recipient != WIDE:
+        return ding.recipient
+    return WIDE, group_of(WIDE, ding.event_id) or ding.id
 
 
 def _is_slot(event: Event) -> bool:

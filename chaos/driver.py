@@ -19,6 +19,7 @@ from chaos.history import (
     CLOCK_PREFIX,
     CRASHER,
     DIGEST,
+    WIDE,
     Ding,
     Event,
     Fault,
@@ -59,6 +60,15 @@ class Handlers:
     def wait_for_flow(self, recipients: Sequence[str], since: float) -> None:
         self.wait_past({key: since for key in self._newest if key[0] in recipients})
 
+    def wait_for_each(self, events: Sequence[Event]) -> None:
+        """For a recipient whose last event need not be the last to have its DING."""
+        deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
+        while left := set(map(checker.identity, events)) - set(map(checker.identity, self.dings)):
+            if time.monotonic() > deadline:
+                raise Stalled(f"no DING after {_SECONDS_TO_GIVE_UP} s for {len(left)} events")
+            time.sleep(1)
+            self.read()
+
     def read(self) -> None:
         with self._lock:
             *lines, self._unfinished_line = (self._unfinished_line + self._file.read()).split(b"\n")
@@ -95,6 +105,7 @@ def run(
             last_slot = math.ceil(time.time())
             handlers.wait_past({checker.stream(each): each.events[-1].due for each in producers})
             handlers.wait_past(dict.fromkeys(clocks, last_slot))
+            handlers.wait_for_each([e for p in producers if p.recipient == WIDE for e in p.events])
         except Stalled as error:
             print(error, file=sys.stderr)
             last_slot = math.floor(time.time())
@@ -120,6 +131,7 @@ def _producers(hosts: Cluster, rate: float, backlog: int, seed: int) -> Iterator
         )
     yield Program(BACKLOG, 1, seed, hosts.client_url, backlog)
     yield Program(CRASHER, 1, seed, hosts.client_url)
+    yield Program(WIDE, 20, seed, hosts.client_url)
 
 
 def _load_and_strike(
@@ -183,7 +195,7 @@ def _inboxes(hosts: Cluster) -> list[Stored]:
         for alert in bus.ls("postmaster"):
             print(f"alert: {alert.subject}", file=sys.stderr)
         listed: list[Message] = []
-        for name in (*HOSTS, BACKLOG, CRASHER):
+        for name in (*HOSTS, BACKLOG, CRASHER, WIDE):
             with suppress(Refused):  # If even the recipient is gone, all its events count as lost.
                 listed += bus.ls(name, all=True)
     return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]

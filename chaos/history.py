@@ -9,11 +9,19 @@ CLOCK_PREFIX = "clock-"
 # The troublesome neighbours in config/dingbus.toml.
 BACKLOG, DIGEST, CRASHER = "backlog-a", "digest-b", "crasher-c"
 CRASHER_TIMEOUT = 3
+# The one with concurrency.
+WIDE = "wide-b"
 
 
 def host_of(recipient: str) -> str:
     """Recipient `a` and recipient `backlog-a` are on host `a`."""
     return recipient.rpartition("-")[2]
+
+
+def group_of(recipient: str, event_id: str) -> str | None:
+    """Most of the concurrent recipient's events are in one of a few groups."""
+    number = int(event_id) % 7 if recipient == WIDE else 0
+    return str(number % 4) if number else None
 
 
 class Event(NamedTuple):
@@ -42,6 +50,7 @@ class Ding(NamedTuple):
     event_id: str
     body: str
     at: float
+    began: float | None = None  # Of a handler that takes its time, and ended at `at`.
 
 
 class Fault(NamedTuple):

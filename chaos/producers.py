@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from http.client import HTTPConnection, HTTPException
 
-from chaos.history import Event
+from chaos.history import Event, group_of
 from dingbus import Bus, DingbusError, TryAgain
 
 _SHARE_REPLAYED = 0.05
@@ -77,7 +77,15 @@ class Program(Producer):
 
     def send(self, events: Sequence[Event]) -> list[str | None] | None:
         common = {"recipient": self.recipient, "source": self.source}
-        envelopes = [{**common, "event_id": e.event_id, "body": str(e.due)} for e in events]
+        envelopes = [
+            {
+                **common,
+                "event_id": each.event_id,
+                "body": str(each.due),
+                "group": group_of(self.recipient, each.event_id),
+            }
+            for each in events
+        ]
         ids: list[str | None] = []
         try:
             for outcome in self._bus.emit_many(envelopes):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from chaos import checker, faults
-from chaos.history import Ding, Event, Fault, History, Reported, Stored
+from chaos.history import WIDE, Ding, Event, Fault, History, Reported, Stored
 from tests.harness import ROOT
 
 SECONDS = 60
@@ -134,6 +134,26 @@ def test_only_the_crashers_acknowledgement_may_wait_for_a_time_out(
     dings = [Ding("id", recipient, "program", "0", "0", at) for at in (0, 10)]
     history = History(dings=dings, faults=[Fault("cut host", ["c"], fault_at, 9)])
     assert checker.check(history, 15).counts["repeated_without_fault"] == unexplained
+
+
+# Events 1 and 5 are in one group, 2 is in another, and 0 and 7 are in none.
+SIDE_BY_SIDE = {
+    "groups overtake and overlap": ([(2, 0, 2), (1, 1, 3), (5, 3, 4)], 0),
+    "so do those in no group": ([(7, 0, 2), (0, 1, 3)], 0),
+    "an overlap in a group": ([(1, 0, 2), (5, 1, 3)], 1),
+    "overtaking in a group": ([(5, 0, 1), (2, 1, 2), (1, 2, 3)], 1),
+}
+
+
+@pytest.mark.parametrize(("calls", "wrong"), SIDE_BY_SIDE.values(), ids=SIDE_BY_SIDE)
+def test_with_concurrency_order_holds_within_each_group(calls, wrong):
+    def row(number):
+        return str(number), WIDE, "program", str(number)
+
+    inboxes = [Stored(*row(number)) for number, _, _ in sorted(calls)]
+    dings = [Ding(*row(number), "0", at, began) for number, began, at in calls]
+    verdict = checker.check(History(inboxes=inboxes, dings=dings), 15)
+    assert verdict.counts["out_of_order"] == wrong
 
 
 REPORTS = {

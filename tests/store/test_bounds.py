@@ -95,6 +95,26 @@ def test_many_coalesced_backlogs_at_once(bus):
     assert {each.lease.recipient.name for each in reports} == set(names)
 
 
+def test_a_group_is_found_behind_any_backlog_of_another(bus):
+    bus.add_recipient("ann", exec="true", concurrency=2)
+    ahead = fill(bus, "ann", PAST_UNPACK, group="long")
+    [other] = fill(bus, "ann", 1, source="other", group="short")
+    leases = []
+    until(lambda: leases.extend(delivery.cycle(bus._store, "here", room=9).leases) or leases[1:])
+    assert [each.messages[0].id for each in leases[:2]] == [ahead[0], other]
+
+
+def test_the_most_dings_side_by_side(bus):
+    bus.add_recipient("ann", exec="true", concurrency=limits.CONCURRENCY)
+    fill(bus, "ann", 1_000)
+    leases = []
+    while taken := delivery.cycle(bus._store, "here", room=512).leases:
+        leases += taken
+    assert len(leases) == stats.progress(bus._store, ["ann"] * 100)[99].under_way == 256
+    reports = [delivery.Report(each, [], [each.messages[0].id], "no") for each in leases]
+    assert delivery.cycle(bus._store, "here", room=0, reports=reports).lost == []
+
+
 def test_the_largest_batch_of_a_lease(bus):
     bus.add_recipient("ann", call="a:b", auto_archive=True)
     fill(bus, "ann", keys.MOST_IN_A_CYCLE + 2)

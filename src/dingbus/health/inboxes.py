@@ -83,10 +83,20 @@ class Inbox:
             return "no worker"
         return {True: "yes", False: "no", None: "pulls"}[self.listening]
 
+    @property
+    def side_by_side(self) -> dict[str, int] | None:
+        if self.recipient.concurrency == 1 and not self.recipient.starts_agent:
+            return None
+        return {
+            "concurrency": self.recipient.concurrency,
+            "under_way": self.progress.under_way,
+            "backing_off": self.progress.backing_off,
+        }
+
     def to_json(self) -> dict[str, Any]:
         declared = {key: getattr(self.recipient, key) for key in ("status", "host", "transport")}
         state = {"listening": self.listening, **self.counts.to_json(), **wait_to_json(self.wait)}
-        return {"name": self.name, **declared, **state}
+        return {"name": self.name, **declared, **state, "side_by_side": self.side_by_side}
 
 
 @operation

@@ -61,6 +61,8 @@ def repeated_dings(snapshot: Snapshot) -> Iterator[Finding]:
         if progress.failing_since and (progress.queued or is_alarming) and not inbox.counts.failed:
             failing_for = format_age(snapshot.age(progress.failing_since))
             what = f"have been failing for {failing_for}, with {waiting} queued: {progress.error}"
+            if progress.failing_group:
+                what = f"in the group {progress.failing_group} {what}"
         elif deferred_for > _LONG_DEFERRED_SECONDS and not inbox.wait:
             what = f"have been put off for {format_age(deferred_for)}, with {waiting} queued."
         else:

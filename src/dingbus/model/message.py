@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dingbus.model import bodies
 from dingbus.model.envelope import Priority
@@ -116,6 +116,19 @@ class Fact:
         return {"what": self.what, "at": format_time(self.at), "detail": self.detail}
 
 
+class LaneWait(NamedTuple):
+    """What a DING waits for among those that go side by side. Nobody knows until when."""
+
+    reason: Literal["group", "concurrency"]
+    behind: str | None = None  # The id of the message at the front of its group.
+
+    @property
+    def in_words(self) -> str:
+        if self.reason == "concurrency":
+            return "one of those under way to end (concurrency)"
+        return f"its group, which is at message {self.behind}" if self.behind else "its group"
+
+
 @dataclass(slots=True)
 class Trace:
     """A message and what became of it, oldest fact first."""
@@ -123,10 +136,12 @@ class Trace:
     message: Message
     history: list[Fact]
     wait: Wait | None = None  # What its recipient's wake policy makes its DING wait for.
+    lane_wait: LaneWait | None = None
 
     @property
     def waits_for(self) -> str | None:
-        return self.wait.reason if self.wait else None
+        wait = self.wait or self.lane_wait
+        return wait.reason if wait else None
 
     @property
     def waits_until(self) -> datetime | None:
@@ -134,4 +149,7 @@ class Trace:
 
     def to_json(self) -> dict[str, Any]:
         history = [fact.to_json() for fact in self.history]
-        return {**self.message.to_json(), **wait_to_json(self.wait), "history": history}
+        wait = wait_to_json(self.wait)
+        if self.lane_wait:
+            wait |= {"waits_for": self.lane_wait.reason, "waits_behind": self.lane_wait.behind}
+        return {**self.message.to_json(), **wait, "history": history}

@@ -13,7 +13,7 @@ from dingbus.model.times import Duration, parse_time, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.agents import sessions
 from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
-from dingbus.store.delivery import rulings
+from dingbus.store.delivery import explanations
 from dingbus.store.inbox import changes, inbox, notices, waits
 from dingbus.store.maintenance import sweep
 
@@ -80,7 +80,7 @@ def trace(message_id: str) -> Steps[Trace]:
     record = yield from inbox.record.steps(message_id)
     found = record.trace
     if record.entry:
-        [found.wait] = yield from rulings.waits.steps([record.message.recipient])
+        yield from explanations.add_wait(found)
     return found
 
 

@@ -72,6 +72,10 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Explan
     if not inbox.recipient.transport:
         reason = f"{inbox.name} takes no DINGs: it fetches its messages itself."
         return Explanation("waiting", _NOT_WOKEN, reason, f"dingbus wait {inbox.name}")
+    if lane := trace.lane_wait:
+        command = f"dingbus trace {lane.behind}" if lane.behind else ""
+        reason = f"It waits for {lane.in_words}."
+        return Explanation("waiting", "Stored; the DING waits", reason, command)
     if wait := trace.wait:
         until = format_time(from_millis(wait.until))
         reason = f"By the options of {inbox.name} it waits for {wait.in_words}, until {until}."

@@ -108,6 +108,13 @@ def _show_inboxes(taken: "Snapshot") -> None:
     if rest:
         unread = sum(inbox.counts.unread for inbox in rest)
         output.line(f"and {len(rest):,} more with {unread:,} unread: `dingbus recipient ls`")
+    for inbox in shown:
+        if (progress := inbox.progress).under_way or progress.backing_off:
+            failing = f", and {progress.backing_off:,} to try again" if progress.backing_off else ""
+            output.line(
+                f"{inbox.name} has {progress.under_way} of {inbox.recipient.concurrency} "
+                f"DINGs under way{failing}."
+            )
     # Not only of those shown: a wait adds nothing to an inbox's age, so these come last.
     waits = [(inbox.name, inbox.wait) for inbox in inboxes if inbox.wait]
     for name, wait in waits[:_INBOXES_ON_A_SCREEN]:

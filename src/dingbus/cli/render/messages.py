@@ -63,6 +63,9 @@ def show_trace(trace: Trace) -> None:
     if trace.wait:
         output.line()
         output.line(f"Its DING {waiting_for(trace.wait)}")
+    elif trace.lane_wait:
+        output.line()
+        output.line(f"Its DING waits for {trace.lane_wait.in_words}.")
 
 
 def waiting_for(wait: Wait) -> str:

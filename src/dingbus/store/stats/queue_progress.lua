@@ -2,11 +2,12 @@
 -- Whether each recipient's DINGs move.
 --
 -- ARGV: recipients.
--- Returns for each a JSON object with the keys of `Progress` in store/stats/stats.py.
+-- Returns for each a JSON object with the keys of `Progress` in store/stats/stats.py. It may stop early.
 --include delivery/failing
 --include guard
 --include queue
 --include stats/folder_sizes
+--include stats/lane_progress
 
 -- Nothing may come that could prove a handler mended.
 local ALARMING_MILLIS = 3600000
@@ -16,9 +17,7 @@ local function due_at(to, first)
     or call('ZSCORE', K.POSTPONED .. to.host, to.key) or time_of(first))
   local head = look_up(first[2][2])
   if not head or call('HEXISTS', K.LEASES, to.key) == 0 then return at end
-  -- A lease is renewed for as long as its worker lives, even if the DING never ends.
-  local what, since = last_fact(head)
-  return what == 'attempted' and math.min(at, since + to.timeout * 1000) or at
+  return math.min(at, overdue_at(head, to))
 end
 
 local function progress_of(key)
@@ -26,13 +25,15 @@ local function progress_of(key)
   local to = recipient(key)
   if not takes_dings(to) then return {} end
   local episode, first = episode_of(to) or {}, start_of_queue(to)
-  return {
+  local progress = {
     queued = call('XLEN', K.QUEUE .. key), failed = call('ZCARD', K.FAILED .. key),
     due_at = first and due_at(to, first),
     error = episode.reason, failing_since = episode.reason and episode.since,
     is_alarming = episode.reason and episode.calm and is_recent(episode.failed_at, ALARMING_MILLIS),
     deferred_since = first and episode.deferred_since,
   }
+  if has_lanes(to) then add_lane_progress(progress, to) end
+  return progress
 end
 
 local found = {}
@@ -41,5 +42,6 @@ for index, key in ipairs(ARGV) do
   if not is_read then progress = {fault = text_of(progress)} end
   progress.fault = progress.fault or call('GET', K.FAULT .. key) or nil
   found[index] = next(progress) and cjson.encode(progress) or '{}'
+  if not has_budget() then break end
 end
 return found

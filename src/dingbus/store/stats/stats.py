@@ -63,6 +63,9 @@ class Progress:
     failing_since: int | None = None
     is_alarming: bool = False  # The failures have raised an alert, and the last is recent.
     deferred_since: int | None = None
+    under_way: int = 0  # This and the next two are known only of DINGs that go side by side.
+    backing_off: int = 0
+    failing_group: str | None = None  # Set if others get through.
     fault: str | None = None  # An error that a script met in this recipient's work.
 
 
