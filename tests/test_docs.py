@@ -22,6 +22,11 @@ def test_the_examples_about_inboxes_run(user):
     assert "archived" in shown
 
 
+def test_the_example_about_groups_runs(user):
+    first, *_ = examples("docs/side-by-side.md", "sh")
+    assert user("-ec", first, program="sh").out.count("created") == 4
+
+
 def test_the_example_about_waking_runs(user):
     assert "changed ada" in user("-ec", "".join(examples("docs/waking.md", "sh")), program="sh").out
 
