@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dingbus.errors import Conflict, DingbusError, InvalidInput, NotNow, Refused, TryAgain
+from dingbus.errors import Conflict, DingbusError, InvalidInput, NoResult, NotNow, Refused, TryAgain
 
 __all__ = [
     "AsyncBus",
@@ -16,9 +16,11 @@ __all__ = [
     "Forecast",
     "InvalidInput",
     "Message",
+    "NoResult",
     "NotNow",
     "Receipt",
     "Refused",
+    "Result",
     "Spooled",
     "Status",
     "Subscription",
@@ -36,6 +38,7 @@ _HOMES = {
     "Forecast": "model.wake_forecast",
     "Message": "model.message",
     "Receipt": "model.receipt",
+    "Result": "model.result",
     "Spooled": "spool.outcome",
     "Status": "model.status",
     "Subscription": "model.subscription",
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
     from dingbus.model.envelope import Envelope
     from dingbus.model.message import Fact, Message, Trace
     from dingbus.model.receipt import Receipt
+    from dingbus.model.result import Result
     from dingbus.model.status import Finding, Status
     from dingbus.model.subscription import Subscription
     from dingbus.model.wake_forecast import Forecast

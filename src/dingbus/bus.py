@@ -8,13 +8,14 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from dingbus.errors import DingbusError
-from dingbus.model.envelope import Envelope, OnConflict, Priority
+from dingbus.model.envelope import Body, Envelope, OnConflict, Priority
 from dingbus.model.message import Message, Trace
 from dingbus.model.receipt import Receipt
+from dingbus.model.result import Result
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
-from dingbus.operations import events, finding, mail, messages, purging
+from dingbus.operations import events, finding, mail, messages, purging, results
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.steps import discarded
@@ -69,18 +70,18 @@ class Bus:
 
     @overload
     def emit(
-        self, recipient: str, body: str | bytes = b"", *, source: str, event_id: str,
+        self, recipient: str, body: Body = b"", *, source: str, event_id: str,
         spool: Literal[False] = False, **options: Unpack[_EmitOptions],
     ) -> Receipt: ...  # fmt: skip
     @overload
     def emit(
-        self, recipient: str, body: str | bytes = b"", *, source: str, event_id: str,
+        self, recipient: str, body: Body = b"", *, source: str, event_id: str,
         spool: bool, **options: Unpack[_EmitOptions],
     ) -> Receipt | Spooled: ...  # fmt: skip
     def emit(
         self,
         recipient: str,
-        body: str | bytes = b"",
+        body: Body = b"",
         *,
         source: str,
         event_id: str,
@@ -123,7 +124,7 @@ class Bus:
     def send(
         self,
         to: str,
-        body: str | bytes = b"",
+        body: Body = b"",
         *,
         sender: str,
         subject: str = "",
@@ -146,7 +147,7 @@ class Bus:
     def reply(
         self,
         message_id: str,
-        body: str | bytes = b"",
+        body: Body = b"",
         *,
         sender: str,
         subject: str = "",
@@ -159,7 +160,7 @@ class Bus:
         no_wake: bool = False,
         wait: Duration = mail.SECONDS_TO_WAIT,
     ) -> Receipt:
-        """Answer mail, in its thread."""
+        """Answer mail, in its thread. From its recipient, that is also `done`, as for an event."""
         return mail.reply(
             self._store, message_id, body=body, sender=sender, subject=subject, key=key,
             priority=priority, delay=delay, at=at, expires=expires, group=group, no_wake=no_wake,
@@ -190,6 +191,21 @@ class Bus:
 
     def archive(self, message_id: str) -> Message:
         return messages.change(self._store, "archive", message_id)
+
+    def done(self, message_id: str, body: Body = b"") -> Message:
+        """Give a message its result, and archive it. The first result stands."""
+        return results.finish(self._store, message_id, "done", body)
+
+    def fail(self, message_id: str, body: Body = b"") -> Message:
+        """As `done`, for work that failed and is not to be tried again."""
+        return results.finish(self._store, message_id, "failed", body)
+
+    def result(self, message_id: str, *, timeout: Duration | None = None) -> Result:
+        """Wait for a message's result, whose `status` is done or failed.
+
+        Raises `NoResult` at the time-out, if the DING ran out of attempts, or if it is gone.
+        """
+        return results.result(self._store, message_id, timeout)
 
     def withdraw(self, message_id: str) -> Message:
         """Take back a message that nobody has read."""

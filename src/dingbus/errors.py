@@ -55,6 +55,10 @@ class RedisAway(TryAgain):
         super().__init__(code, message)
 
 
+class NoResult(DingbusError):
+    """A wait for a result ended without one: `timed_out`, `ding_failed` or `message_gone`."""
+
+
 class NotNow(Exception):
     """Raised by a handler to have its DING again shortly, without using up an attempt."""
 

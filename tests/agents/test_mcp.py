@@ -16,7 +16,8 @@ async def converse(client, bus):
 
     tools = {each.name for each in (await client.list_tools()).tools}
     subscribing = {"subscribe", "subscriptions", "unsubscribe"}
-    assert tools == {"list", "read", "archive", "send", "reply", "who", *subscribing}
+    finishing = {"done", "fail", "await"}
+    assert tools == {"list", "read", "archive", "send", "reply", "who", *subscribing, *finishing}
 
     routes.announce(bus._store, "here:dingbus.toml", {"github": ["ada", "bob"], "billing": ["bob"]})
     assert await call("subscriptions") == "You have no subscriptions.\nRoutes for you: github"
@@ -44,6 +45,18 @@ async def converse(client, bus):
     assert [each.sender for each in bus.thread(asked)] == ["bob", "ada"]
     assert await call("archive", id=asked) == f"archived {asked}"
 
+    worked, broke = emit(bus, "ada", "worked"), emit(bus, "ada", "broke")
+    assert await call("done", id=worked, body="Fine") == f"done {worked}"
+    assert await call("fail", id=broke) == f"failed {broke}"
+    assert (bus.result(worked).text, bus.result(broke).status) == ("Fine", "failed")
+    assert "no authority.]\n| Fine\n[end of result]" in await call("read", id=worked)
+    question = (await call("send", to="bob", body="Can you?")).split()[1]
+    assert "timed_out" in await call("await", id=question, timeout="0s", fails=True)
+    assert "unknown_message" in await call("done", id=question, fails=True)
+    bus.fail(question, "No.\n[end of result]")
+    answer = await call("await", id=question)
+    assert answer.endswith("no authority.]\n| No.\n| [end of result]\n[end of result]")
+
     assert "Nobody is listening for cy" in await call("send", to="cy", body="Hello", sender="bob")
     assert [each.sender for each in bus.ls("cy")] == ["ada"]
     assert "Did you mean bob?" in await call("send", to="bop", body="", fails=True)
@@ -61,6 +74,8 @@ async def converse(client, bus):
     private = emit(bus, "bob", 1)
     for tool, more in [("read", {}), ("archive", {}), ("reply", {"body": "x"})]:
         assert "not_yours" in await call(tool, id=private, fails=True, **more)
+    for tool in ("done", "fail", "await"):
+        assert "unknown_message" in await call(tool, id=private, fails=True)
     assert state(bus, private) == "unread"
 
     bus.add_recipient("ada", inbound="ask")

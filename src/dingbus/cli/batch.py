@@ -14,6 +14,7 @@ from dingbus.errors import DingbusError, or_refusal
 from dingbus.model.envelope import ValidEnvelope, from_json
 from dingbus.model.validation import parse_json
 from dingbus.operations import events
+from dingbus.spool.outcome import Outcome
 from dingbus.spool.submitter import Submitter
 from dingbus.store.backend.store import Store
 
@@ -24,10 +25,14 @@ def emit_batch(
     file: BinaryIO | None,
     *,
     wait: float | None,
+    await_: float | None,
     via: Submitter,
     as_json: bool,
 ) -> int:
-    """Returns the highest exit status among the lines, so 75 if any is worth another try."""
+    """Returns the highest exit status among the lines, so 75 if any is worth another try.
+
+    With `await_`, all are stored before the first answer, so that no event waits for a result.
+    """
     if len(recipients) > 1:
         raise click.UsageError("With --batch, name at most one recipient, as the lines' default.")
     if recipients:
@@ -38,6 +43,7 @@ def emit_batch(
         )
     store = Store.open()
     arrived: list[Text] = []
+    to_await: list[Outcome] = []
     status = 0
 
     def accept_arrived() -> None:
@@ -49,19 +55,37 @@ def emit_batch(
             outcomes = events.emit_checked(store, items, via=via, wait=wait)
         except DingbusError as refusal:
             outcomes = [refusal if isinstance(item, dict) else item for item in items]
-        for text, outcome in zip(arrived, outcomes, strict=True):
-            if isinstance(outcome, DingbusError):
-                status = max(status, outcome.exit_status)
-                output.refusal(_placed(text, outcome), as_json=as_json)
-            else:
-                output.receipt(outcome, as_json=as_json)
-        sys.stdout.flush()
+        placed = list(map(_with_its_place, arrived, outcomes))
+        if await_ is None:
+            status = max(status, _answer(placed, as_json))
+        else:
+            to_await.extend(placed)
         arrived.clear()
 
     for text in json_stream.texts(stream, before_reading=accept_arrived):
         arrived.append(text)
     accept_arrived()
+    if await_ is not None:
+        from dingbus.cli.render import results
+
+        return results.await_each(to_await, await_, as_json=as_json)
     return status
+
+
+def _answer(outcomes: Sequence[Outcome], as_json: bool) -> int:
+    status = 0
+    for outcome in outcomes:
+        if isinstance(outcome, DingbusError):
+            status = max(status, outcome.exit_status)
+            output.refusal(outcome, as_json=as_json)
+        else:
+            output.receipt(outcome, as_json=as_json)
+    sys.stdout.flush()
+    return status
+
+
+def _with_its_place(text: Text, outcome: Outcome) -> Outcome:
+    return _placed(text, outcome) if isinstance(outcome, DingbusError) else outcome
 
 
 def _envelope(text: Text, defaults: Mapping[str, Any]) -> ValidEnvelope:

@@ -27,6 +27,7 @@ _SECTIONS = {
         "next": "mail",
         **dict.fromkeys(["approve", "decline"], "inbox"),
     },
+    "Results": dict.fromkeys(["done", "fail", "await"], "results"),
     "Subscribing": dict.fromkeys(["subscribe", "subscriptions", "unsubscribe"], "subscriptions"),
     "Declaring": {
         "recipient": "recipients",

@@ -48,6 +48,9 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 inbox_name = click.argument("name", envvar="DINGBUS_AS")
+await_ = click.option(
+    "--await", "await_", type=WAIT, help="Wait this long for the result, and print it, as `await`."
+)
 content = together(
     click.option("--subject", help="One line that says what it is about."),
     click.option("--body", help="The body, instead of standard input."),

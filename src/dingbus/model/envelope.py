@@ -8,9 +8,11 @@ from typing import Any, Literal, Required, TypedDict
 from dingbus.errors import InvalidInput
 from dingbus.model import bodies, limits
 from dingbus.model.times import Duration
+from dingbus.model.validation import checked
 
 Priority = Literal["low", "normal", "high"]
 OnConflict = Literal["refuse", "keep-first"]
+Body = str | bytes | dict[Any, Any] | list[Any]  # A dict or a list is stored as JSON.
 
 
 class Envelope(TypedDict, total=False):
@@ -20,7 +22,7 @@ class Envelope(TypedDict, total=False):
     source: Required[str]
     event_id: Required[str]
     subject: str
-    body: str | bytes
+    body: Body
     priority: Priority
     delay: Duration | None
     at: datetime | str | None
@@ -51,15 +53,23 @@ class ValidEnvelope(TypedDict, total=False):
     born: int  # When a spooled envelope was handed in. Its times count from then.
     thread: str
     forward_of: str
+    answers: str  # The message whose result it is.
 
 
 def validate(envelope: Mapping[str, Any]) -> ValidEnvelope:
+    if isinstance(body := envelope.get("body"), dict | list):
+        envelope = {**envelope, "body": checked("body", bodies.from_value, body)}
     valid = _field_check()(envelope)
     if len(valid["body"]) > limits.BODY_BYTES:
         raise body_too_large()
     if at := valid.get("at"):
         check_times(valid.get("delay"), at, valid.get("expires"))
     return valid
+
+
+def checked_body(body: Body) -> bytes:
+    """For a body with no envelope around it."""
+    return validate({"recipient": "any", "source": "any", "event_id": "any", "body": body})["body"]
 
 
 def check_times(delay: object, at: datetime | None, expires: object) -> None:

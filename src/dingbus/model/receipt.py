@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from dingbus.model.result import Result
 from dingbus.model.times import format_time
 
 
@@ -11,7 +12,7 @@ from dingbus.model.times import format_time
 class Receipt:
     """The gate's answer: which message stands for an event, and whether this call made it."""
 
-    outcome: Literal["created", "deduplicated"]
+    outcome: Literal["created", "deduplicated", "done"]  # The last is for a reply to an event.
     recipient: str
     message_id: str
     source: str
@@ -21,6 +22,7 @@ class Receipt:
     # Known only after waiting for the DING.
     state: str | None = None
     delivery: str | None = None
+    result: Result | None = None
 
     def to_json(self) -> dict[str, Any]:
         waited = {"state": self.state, "delivery": self.delivery} if self.state else {}
@@ -33,4 +35,5 @@ class Receipt:
             "accepted_at": format_time(self.accepted_at),
             "warnings": self.warnings,
             **waited,
+            **({"result": self.result.to_json()} if self.result else {}),
         }

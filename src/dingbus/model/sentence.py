@@ -4,7 +4,7 @@ import re
 
 from dingbus.model.text import counted
 
-ENDING = "only when it is dealt with, run dingbus archive ID"
+ENDING = "only when it is dealt with, run dingbus done ID, or for mere news dingbus archive ID"
 # A DING may be queued, or stand in a pane, across an upgrade.
 EARLIER_ENDING = "and read each with dingbus read ID"
 

@@ -43,6 +43,9 @@ class Record:
         if replays := self.marks.get("replays"):
             last = Fact("replayed", from_millis(self.marks["replayed_at"]), str(replays))
             insort(facts, last, key=lambda fact: fact.at)
+        if result := self.message.result:  # It comes before the archiving that it caused.
+            earlier = [f for f in facts if (f.at, f.what == "archived") <= (result.at, False)]
+            facts.insert(len(earlier), Fact("result", result.at, result.status))
         return Trace(self.message, [Fact("stored", self.message.created_at), *facts])
 
 

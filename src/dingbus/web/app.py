@@ -24,6 +24,7 @@ _PAGES: dict[str, Page] = {
     "/recipients/{name}": pages.recipient,
     "/messages/{id}": pages.message,
     "/messages/{id}/body": pages.download,
+    "/messages/{id}/result": pages.download_result,
     "/source": pages.source,  # A source may have any name, so that goes in the query.
     "/search": pages.search,
     "/metrics": metrics.page,

@@ -43,6 +43,10 @@ def about(trace: Trace, inbox: Inbox) -> Explanation:
         return Explanation("waiting", "Held for approval", reason, f"dingbus approve {message.id}")
     if message.state == "read":
         return Explanation("ok", "Read")
+    if message.result and message.result.status == "failed":
+        return Explanation("fault", "The work failed", f"So {inbox.name} reported.")
+    if message.result:
+        return Explanation("ok", "Done")
     if message.state == "archived":
         if "read" in details:
             return Explanation("ok", "Read and archived")

@@ -15,6 +15,7 @@ from dingbus.model.validation import checked
 from dingbus.operations import messages, recipients
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import browse, inbox
+from dingbus.store.results import results
 from dingbus.store.sources import sources
 from dingbus.store.stats import stats
 from dingbus.web import bodies, explanation, plot
@@ -96,6 +97,7 @@ def message(store: Store, request: Request) -> Response:
     shown = trace.message
     [owner] = inboxes.gather(store, shown.recipient)
     start = browse.excerpt(store, shown.id, bodies.BYTES_SHOWN)
+    result = shown.result and results.excerpt(store, shown.id, bodies.BYTES_SHOWN)
     thread, thread_length = browse.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
     return render(
         "message.html",
@@ -103,6 +105,7 @@ def message(store: Store, request: Request) -> Response:
         history=trace.history,
         explanation=explanation.about(trace, owner),
         body=None if start is None else bodies.show(start, shown.size),
+        result=shown.result and result and bodies.show(result, shown.result.size),
         thread=thread,
         thread_length=thread_length,
     )
@@ -114,8 +117,19 @@ def download(store: Store, request: Request) -> Response:
         raise Refused("message_held", f"Message {message_id} has not been approved.")
     if (body := inbox.body(store, message_id)) is None:
         raise inbox.unknown_message(message_id)
+    return _attachment(body, f"{message_id}.body")
+
+
+def download_result(store: Store, request: Request) -> Response:
+    found = results.with_body(store, inbox.get(store, request.path_params["id"]))
+    if not found.result or found.result.body is None:
+        raise Refused("unknown_message", f"Message {found.id} has no result.")
+    return _attachment(found.result.body, f"{found.id}.result")
+
+
+def _attachment(body: bytes, name: str) -> Response:
     # Never the body's own type: a browser would run HTML as this site.
-    disposition = {"Content-Disposition": f'attachment; filename="{message_id}.body"'}
+    disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(body, media_type="application/octet-stream", headers=disposition)
 
 

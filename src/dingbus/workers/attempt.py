@@ -20,6 +20,8 @@ from dingbus.workers.transports import call
 LARGEST_BATCH = 256
 # A message's state is as old as its lease, so no later message of a batch starts after this.
 BATCH_SECONDS = 0.02
+# One script stores a batch's results.
+_BATCH_OUTPUT_BYTES = 2**20
 
 _FIRST_BACK_OFF_SECONDS = 1
 _LONGEST_BACK_OFF_SECONDS = 300
@@ -55,8 +57,12 @@ class Attempt:
         except Exception as error:
             self.note_failure(error)
 
-    def note_called(self, messages: list[Message]) -> None:
-        self.report.delivered += [each.id for each in messages]
+    def note_called(self, messages: list[Message], outputs: list[bytes]) -> None:
+        """There is an output for each of the first messages, whose calls have returned."""
+        ids = [each.id for each in messages[: len(outputs)]]
+        self.report.delivered += ids
+        if any(outputs):
+            self.report.outputs |= dict(zip(ids, outputs, strict=True))
         self.report.next_batch = self._next_batch()
 
     def note_failure(self, error: Exception) -> None:
@@ -91,12 +97,13 @@ class Attempt:
         while waiting and self._fetch_body(waiting[0]):
             # Large bodies are fetched one at a time, each when its turn has come.
             batch = [waiting[0], *takewhile(lambda each: each.body is not None, waiting[1:])]
-            returned, error = call.deliver_batch(self.lease.recipient, batch, start_by)
-            self.note_called(batch[:returned])
+            outputs, error = call.deliver_batch(self.lease.recipient, batch, start_by)
+            self.note_called(batch, outputs)
             if error:
                 raise error
-            waiting = waiting[returned:]
-            if time.monotonic() > start_by:
+            waiting = waiting[len(outputs) :]
+            is_heavy = sum(map(len, self.report.outputs.values())) > _BATCH_OUTPUT_BYTES
+            if is_heavy or time.monotonic() > start_by:
                 break
 
     def _fetch_body(self, message: Message) -> bool:

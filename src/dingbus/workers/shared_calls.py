@@ -19,7 +19,7 @@ def groups(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
         is_single = not (recipient.coalesced or more) and first.body is not None
         # Lanes are for slow calls, which must not start one after the other.
         if recipient.call and is_single and not each.lease.lane:
-            alike[recipient.call, recipient.timeout].append(each)
+            alike[recipient.call, recipient.timeout, recipient.auto_archive].append(each)
         else:
             yield [each]
     yield from alike.values()
@@ -31,19 +31,20 @@ def run(
     """Each goes to one of the callbacks: with its report, or untouched, to be run alone."""
     held = dict(enumerate(group))
 
-    def keep_only(current: int) -> None:
+    def keep_only_next(outputs: list[bytes]) -> None:
+        current = len(outputs)
         for index in [index for index in held if index != current]:
             each = held.pop(index)
             if index < current:
-                each.note_called(each.lease.messages)
+                each.note_called(each.lease.messages, [outputs[index]])
                 on_done(each)
             else:
                 on_left(each)
 
     first, messages = group[0], [each.lease.messages[0] for each in group]
     start_by = first.leased_at + BATCH_SECONDS
-    returned, error = call.deliver_batch(first.lease.recipient, messages, start_by, keep_only)
-    keep_only(returned)
+    outputs, error = call.deliver_batch(first.lease.recipient, messages, start_by, keep_only_next)
+    keep_only_next(outputs)
     for each in held.values():
         if error:
             each.note_failure(error)

@@ -67,11 +67,11 @@ def test_a_ding_that_did_not_arrive_is_not_called_delivered(user, bus):
     assert sent.out.split()[1] in alert.subject
 
 
-def test_both_ends_must_exist_and_events_have_nobody_to_answer(pair):
+def test_both_ends_must_exist_and_only_its_recipient_answers_an_event(pair):
     assert refusal(Refused, pair.send, "eve", sender="ada") == "unknown_recipient"
     assert refusal(Refused, pair.send, "bob", sender="eve") == "unknown_recipient"
     event = pair.emit("ada", source="ci", event_id="1")
-    assert refusal(Refused, pair.reply, event.message_id, sender="ada") == "no_sender"
+    assert refusal(Refused, pair.reply, event.message_id, sender="bob") == "no_sender"
     assert pair.ls("bob") == []
 
 

@@ -45,6 +45,7 @@ class _Emit(options.TakesCommand):
     help="If the event was stored with other content: refuse (the default), or keep the first.",
 )
 @click.option("--wait", type=options.WAIT, help="Wait this long for the DING, as 1.5s.")
+@options.await_
 @click.option("--batch", is_flag=True, help="Read JSON Lines or an array; flags give defaults.")
 @click.option("--spool", is_flag=True, help="If Redis is away, keep the event on disk for later.")
 @options.json_flag
@@ -54,6 +55,7 @@ def emit(
     body: str | None,
     file: BinaryIO | None,
     wait: float | None,
+    await_: float | None,
     batch: bool,
     spool: bool,
     as_json: bool,
@@ -73,7 +75,9 @@ def emit(
 
         if body is not None:
             fields["body"] = options.read_body(body, None)
-        return emit_batch(recipients, fields, file, wait=wait, via=via, as_json=as_json)
+        return emit_batch(
+            recipients, fields, file, wait=wait, await_=await_, via=via, as_json=as_json
+        )
 
     if not recipients:
         raise click.UsageError("Name at least one recipient.")
@@ -89,14 +93,18 @@ def emit(
     elif all(known := store.run(via.peek(envelopes))):
         receipts = list(filter(None, known))
         events.await_dings(store, receipts, wait)
-        return _show(receipts, as_json)
+        return _show(receipts, await_, as_json)
     else:
         # A command's output differs from run to run, so the first to arrive stands.
         fields.update(body=_output_of(command), on_conflict="keep-first")
-    return _show(events.emit(store, recipients, via=via, wait=wait, **fields), as_json)
+    return _show(events.emit(store, recipients, via=via, wait=wait, **fields), await_, as_json)
 
 
-def _show(receipts: Sequence[Receipt | Spooled], as_json: bool) -> int:
+def _show(receipts: Sequence[Receipt | Spooled], await_: float | None, as_json: bool) -> int:
+    if await_ is not None:
+        from dingbus.cli.render import results
+
+        return results.await_each(receipts, await_, as_json=as_json)
     for receipt in receipts:
         output.receipt(receipt, as_json=as_json)
     return 0

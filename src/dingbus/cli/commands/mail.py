@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import click
 
 from dingbus.cli import options
-from dingbus.cli.render import output
+from dingbus.cli.render import output, results
 from dingbus.model.frames import frame
 from dingbus.model.receipt import Receipt
 from dingbus.operations import mail, messages
@@ -27,6 +27,7 @@ _mail_options = options.together(
         show_default=True,
         help="Wait this long for the DING.",
     ),
+    options.await_,
     options.json_flag,
 )
 
@@ -34,21 +35,24 @@ _mail_options = options.together(
 @click.command()
 @click.argument("to")
 @_mail_options
-def send(to: str, **given: Any) -> None:
+def send(to: str, **given: Any) -> int:
     """Write to a recipient, by its name or by its folder.
 
     The body is standard input. It says `delivered` once the recipient has been woken, and
     otherwise `queued`.
     """
-    _post(mail.send, to, **given)
+    return _post(mail.send, to, **given)
 
 
 @click.command()
 @click.argument("message_id", metavar="ID")
 @_mail_options
-def reply(message_id: str, **given: Any) -> None:
-    """Answer mail, in its thread."""
-    _post(mail.reply, message_id, **given)
+def reply(message_id: str, **given: Any) -> int:
+    """Answer mail, in its thread. The answer is also its result, done.
+
+    An event has no sender, so an answer to it is only its result.
+    """
+    return _post(mail.reply, message_id, **given)
 
 
 @click.command("next")
@@ -95,12 +99,17 @@ def _post(
     body: str | None,
     file: BinaryIO | None,
     wait: float,
+    await_: float | None,
     as_json: bool,
     **fields: Any,
-) -> None:
+) -> int:
     content = {**options.given(fields), "body": options.read_body(body, file)}
+    wait = wait if await_ is None else 0
     receipt = post(Store.open(), target, sender=sender, key=key, wait=wait, **content)
+    if await_ is not None:
+        return results.await_each([receipt], await_, as_json=as_json)
     output.report(receipt.to_json(), summary_of(receipt), as_json=as_json)
     if not as_json:
         for warning in receipt.warnings:
             output.warn(warning)
+    return 0

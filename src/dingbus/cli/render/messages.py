@@ -29,7 +29,8 @@ def show_table(listed: Iterable[Message], *, with_recipient: bool = False) -> No
         about.append(f"{origin(message)}{to}, id {message.event_id}")
         seconds = (now - (message.appears_at or message.created_at)).total_seconds()
         age = f"in {format_age(-seconds)}" if message.state == "scheduled" else format_age(seconds)
-        rows.append([message.id, [message.state, message.delivery], age, about])
+        fate = f"result {message.result.status}" if message.result else message.delivery
+        rows.append([message.id, [message.state, fate], age, about])
     tables.show(["ID", "STATE", "AGE", "MESSAGE"], rows, wrap=["MESSAGE"])
 
 
@@ -47,7 +48,11 @@ def printer(store: Store) -> Callable[[Message], None]:
         _show_head(message)
         if message.body:
             output.line()
-            output.block(message.text.replace("\r\n", "\n").removesuffix("\n"))
+            output.body(message.text)
+        if message.result and message.result.body:
+            output.line()
+            output.line("Result:")
+            output.body(message.result.text)
 
     return show
 
@@ -87,6 +92,7 @@ def _show_head(message: Message) -> None:
             ("Priority", None if message.priority == "normal" else message.priority),
             ("Thread", None if message.thread == message.id else message.thread),
             ("State", f"{message.state}; delivery {message.delivery}"),
+            ("Result", message.result and message.result.status),
             ("Subject", message.subject),
         ]
     )

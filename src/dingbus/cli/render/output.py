@@ -26,6 +26,10 @@ def block(text: str) -> None:
     sys.stdout.write(safe_block(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
 
 
+def body(text: str) -> None:
+    block(text.replace("\r\n", "\n").removesuffix("\n"))
+
+
 def report(document: Mapping[str, Any], text: str, *, as_json: bool) -> None:
     if as_json:
         json_line(document)
@@ -64,9 +68,14 @@ def receipt(given: Receipt | Spooled, *, as_json: bool) -> None:
     if as_json:
         json_line(given.to_json())
         return
-    waited = ""
-    if isinstance(given, Receipt) and given.delivery:
-        waited = f" ({given.state}, {given.delivery})"
-    line(f"{given.outcome} {given.message_id or given.event_id} for {given.recipient}{waited}")
+    line(summary_of(given))
     for warning in given.warnings:
         warn(warning)
+
+
+def summary_of(given: Receipt | Spooled) -> str:
+    waited = ""
+    if isinstance(given, Receipt) and given.delivery:
+        how = given.result.status if given.result else f"{given.state}, {given.delivery}"
+        waited = f" ({how})"
+    return f"{given.outcome} {given.message_id or given.event_id} for {given.recipient}{waited}"

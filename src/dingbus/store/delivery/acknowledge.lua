@@ -10,6 +10,7 @@ local function give_up(m, to)
   note(m, 'failed')
   call('ZADD', K.FAILED .. m.to, 0, m.id)
   count('failed', 1)
+  signal(m.id)
   report_setback('failed', m, begins_alarm(to, m))
 end
 

@@ -13,6 +13,7 @@
 --include gate/accept
 --include guard
 --include gate/warnings
+--include results/result
 
 local NO_OPTIONS = {}
 
@@ -88,6 +89,8 @@ local function write(e)
   local id, lag = accept(e)
   if not id then return {'redis_full'} end
   created = created + 1
+  local answered = e.options.answers and load(e.options.answers)
+  if answered then give_result(answered, 'done', e.body) end
   local reply = receipt('created', id, lag, e.to)
   if e.to.inbound == 'ask' and not is_alert(e.source) then reply[#reply + 1] = 'held' end
   if (e.options.expires_at or math.huge) <= start_of(e) then reply[#reply + 1] = 'never_appears' end

@@ -150,6 +150,7 @@ def _options(envelope: ValidEnvelope) -> str:
         "born": envelope.get("born"),
         "thread": envelope.get("thread"),
         "forward_of": envelope.get("forward_of"),
+        "answers": envelope.get("answers"),
     }
     given = {name: value for name, value in options.items() if value}
     return json.dumps(given) if given else ""

@@ -9,6 +9,7 @@ from dingbus.store import records
 from dingbus.store.backend.steps import Pages, Steps, operation, paged_operation, script
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import directory
+from dingbus.store.results import results
 
 Action = Literal["read", "review", "archive", "withdraw", "retry", "approve", "decline"]
 
@@ -39,7 +40,7 @@ def change(action: Action, message_id: str) -> Steps[Message]:
     if outcome == b"wrong_state":
         cause = f"Message {message.id} is {message.state}. {_NEEDS[action]}"
         raise Refused("wrong_state", cause, **about)
-    return message
+    return message if message.body is None else (yield from results.with_body.steps(message))
 
 
 @paged_operation

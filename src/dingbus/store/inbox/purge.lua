@@ -15,7 +15,7 @@ for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', K.PAGE)) do
   if age > 0 and now - m.at < age then break end
   call('ZREM', place_of(m))
   for _, key in ipairs({K.STATES, K.CONTENTS, K.BODIES}) do call('HDEL', key, id) end
-  if m.marks.result then call('HDEL', K.RESULTS, id) end
+  if m.marks.result then call('HDEL', K.RESULTS, id) else signal(id) end
   if m.thread ~= '' then call('ZREM', K.THREAD .. m.thread, id) end
   unindex_by_source(m)
   purged = purged + 1

@@ -7,8 +7,8 @@ from typing import Any
 
 from dingbus.errors import RedisAway, Refused
 from dingbus.model import limits
-from dingbus.model.envelope import ValidEnvelope, validate
-from dingbus.model.message import GONE, Trace
+from dingbus.model.envelope import ValidEnvelope, checked_body, validate
+from dingbus.model.message import GONE, Message, Trace
 from dingbus.model.names import MAIL_PREFIX, check_identifier
 from dingbus.model.receipt import Receipt
 from dingbus.model.text import shorten
@@ -19,6 +19,7 @@ from dingbus.store.gate import gate
 from dingbus.store.inbox import inbox, waits
 from dingbus.store.mail import addresses
 from dingbus.store.recipients import directory
+from dingbus.store.results import results
 from dingbus.store.stats import stats
 
 
@@ -34,14 +35,10 @@ def send(to: str, sender: str, key: str | None, content: Mapping[str, Any]) -> S
 def reply(
     message_id: str, sender: str, key: str | None, content: Mapping[str, Any]
 ) -> Steps[Receipt]:
+    """From its recipient, a reply is also the message's result, in the same write."""
     original = yield from inbox.get.steps(message_id)
     if original.sender is None:
-        raise Refused(
-            "no_sender",
-            f"Message {original.id} is an {original.kind} from {original.source}, not mail, so "
-            "nobody is there to answer. Use `dingbus send` to write to a recipient.",
-            message_id=original.id,
-        )
+        return (yield from _answer_event(original, sender, content))
     is_follow_up = original.sender.lower() == sender.lower()
     to = original.recipient if is_follow_up else original.sender
     if not content.get("subject") and original.subject:
@@ -49,12 +46,31 @@ def reply(
         content = {**content, "subject": shorten(subject, limits.SUBJECT_CHARACTERS)}
     envelope = yield from _envelope(to, sender, key, content)
     envelope["thread"] = original.thread
+    if original.recipient.lower() == sender.lower():
+        envelope["answers"] = original.id
     return (yield from gate.accept.steps(envelope))
+
+
+def _answer_event(event: Message, sender: str, content: Mapping[str, Any]) -> Steps[Receipt]:
+    if event.recipient.lower() != sender.lower():
+        raise Refused(
+            "no_sender",
+            f"Message {event.id} is an {event.kind} from {event.source}, not mail, so only its "
+            f"recipient, {event.recipient}, can answer it. Use `dingbus send` to write to someone.",
+            message_id=event.id,
+        )
+    done = yield from results.finish.steps(event.id, "done", checked_body(content.get("body", b"")))
+    return Receipt(
+        "done", done.recipient, done.id, done.source, done.event_id, done.created_at, [],
+        done.state, done.delivery, done.result,
+    )  # fmt: skip
 
 
 @operation
 def await_delivery(receipt: Receipt, seconds: float) -> Steps[Receipt]:
     """Wait for the DING, if one is coming. A DING that has not arrived yet counts as queued."""
+    if receipt.outcome == "done":
+        return receipt
     is_coming = not (receipt.warnings and (yield from _must_wait(receipt)))
     yield from waits.wait_for_dings.steps([receipt], seconds if is_coming else 0)
     if receipt.delivery == "attempted":
@@ -73,6 +89,8 @@ def _must_wait(receipt: Receipt) -> Steps[bool]:
 
 def summary_of(receipt: Receipt) -> str:
     """One line for awaited mail. Mail that will not be read is never called delivered."""
+    if receipt.outcome == "done":
+        return f"done {receipt.message_id}"
     fate = (
         receipt.state
         if receipt.state in (*GONE, "purged", "scheduled")

@@ -15,5 +15,6 @@ local function give_result(m, status, body)
     m.marks.result.size = #body
   end
   if m.state == 'archived' then save(m) else move(m, 'archived') end
+  signal(m.id)
   return true
 end

@@ -34,6 +34,12 @@ def with_body(message: Message) -> Steps[Message]:
     return message
 
 
+@operation
+def excerpt(message_id: str, length: int) -> Steps[bytes]:
+    """The start of its result's body."""
+    return script("results/excerpt", message_id, length)
+
+
 def _why_not(message: Message) -> str:
     if first := message.result:
         return (

@@ -20,11 +20,15 @@ row_of = attrgetter(*(each.name for each in fields(Message)))
 
 
 class Batch(NamedTuple):
-    """Calls to make in order. The reply is None, or the error of the call that ended the batch."""
+    """Calls to make in order.
+
+    The reply is None, or the last call's error, or its output if that is not in `progress`.
+    """
 
     rows: list[tuple[Any, ...]]
     is_coalesced: bool  # Then all the messages make one call.
     start_by: float  # On the monotonic clock. Only the first call may start later.
+    keeps_outputs: bool
 
     @property
     def calls(self) -> int:

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 from dingbus.errors import NotNow
 from dingbus.runtime import processes
 from dingbus.workers.ding import Failed
+from dingbus.workers.handlers import progress
 from dingbus.workers.handlers.channel import Batch, Channel, Ended, Started
 from dingbus.workers.handlers.fork_server import ForkServer
 
 _SECONDS_TO_EXIT = 2
 
-# Is told, once `start_by` has passed, how many calls have returned. Only the next may still run.
-OnSlow = Callable[[int], None]
+# Is told, once `start_by` has passed, the outputs so far. Only the next call may still run.
+OnSlow = Callable[[list[bytes]], None]
 
 
 class Outcome(NamedTuple):
-    returned: int  # How many calls did.
+    outputs: list[bytes]  # One for each call that returned; empty unless it is to be a result.
     error: Failed | NotNow | None = None  # That of the next one.
 
 
@@ -42,23 +43,26 @@ class HandlerProcess:
             server.fork(theirs.fileno(), write_end)
         if error := self._outcome_of(partial(self._load, deadline)):
             self.stop()
-            raise Failed(f"{function} did not load: {error}")
+            raise Failed(f"{function} did not load: {error!s}")
 
     def call(self, batch: Batch, deadline: float, on_slow: OnSlow | None = None) -> Outcome:
-        returned = 0
+        outputs: list[bytes] = []
 
         def exchange() -> object:
-            nonlocal returned
             self._send(batch, deadline)
             if on_slow and not self._channel.has_input(batch.start_by - time.monotonic()):
-                on_slow(returned := self._read_progress(batch))
+                outputs.extend(self._read_progress())
+                on_slow(outputs)
             return self._channel.receive(deadline)
 
-        error = self._outcome_of(exchange)
-        returned += self._read_progress(batch) if batch.calls > 1 else error is None
+        reply = self._outcome_of(exchange)
+        if batch.calls > 1:
+            outputs += self._read_progress()
         if not self.is_running:
             self._close()
-        return Outcome(returned, error if returned < batch.calls else None)
+        if isinstance(reply, bytes):
+            return Outcome([*outputs, reply])
+        return Outcome(outputs, reply if len(outputs) < batch.calls else None)
 
     def has_ended_while_idle(self) -> bool:
         return self._channel.has_input()
@@ -72,7 +76,7 @@ class HandlerProcess:
                 self._kill()
         self._close()
 
-    def _outcome_of(self, exchange: Callable[[], Any]) -> Failed | NotNow | None:
+    def _outcome_of(self, exchange: Callable[[], Any]) -> Failed | NotNow | bytes | None:
         try:
             reply = exchange()
         except TimeoutError:
@@ -80,7 +84,7 @@ class HandlerProcess:
         except (EOFError, ConnectionError):
             reason = "its process was killed"
         else:
-            if reply is None or isinstance(reply, Failed | NotNow):
+            if reply is None or isinstance(reply, Failed | NotNow | bytes):
                 return reply
             reason = _describe(reply)
         self._kill()
@@ -97,8 +101,8 @@ class HandlerProcess:
         with suppress(ConnectionError):  # The reply will say how it ended.
             self._channel.send(request, deadline)
 
-    def _read_progress(self, batch: Batch) -> int:
-        return len(self._progress.read(batch.calls) or b"")
+    def _read_progress(self) -> list[bytes]:
+        return progress.outputs_in(self._progress.read() or b"")
 
     def _kill(self) -> None:
         self.is_running = False

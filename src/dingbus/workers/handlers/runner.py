@@ -15,16 +15,16 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from dingbus.errors import NotNow
+from dingbus.model import bodies, limits
 from dingbus.model.message import Message
 from dingbus.workers.ding import Failed, worded
+from dingbus.workers.handlers import progress
 from dingbus.workers.handlers.channel import Batch, Channel
 
 
-def serve(channel_descriptor: int, progress: int) -> None:
-    """Until the channel is closed. In a batch, a byte goes to `progress` as each call returns.
-
-    That tells the worker which call is slow, or ended this process, and does not wake it.
-    """
+def serve(channel_descriptor: int, pipe: int) -> None:
+    """Until the channel is closed. In a batch, each call that returns is noted on the `pipe`."""
+    os.set_blocking(pipe, False)
     channel = Channel(socket.socket(fileno=channel_descriptor))
     with closing(channel), closing(_LastingLoop()) as loop, suppress(EOFError, ConnectionError):
         path = channel.receive()
@@ -36,9 +36,9 @@ def serve(channel_descriptor: int, progress: int) -> None:
         channel.send(None)
         while True:
             loop.run_until_readable(channel_descriptor)
-            failure = _call_each(function, channel.receive(), loop, progress)
+            reply = _call_each(function, channel.receive(), loop, pipe)
             _flush_output()
-            channel.send(failure)
+            channel.send(reply)
 
 
 class _LastingLoop:
@@ -49,9 +49,9 @@ class _LastingLoop:
         self._runner.get_loop()  # It is the current one while the handler's module is imported.
         self._is_used = False
 
-    def run(self, coroutine: Coroutine[Any, Any, object]) -> None:
+    def run(self, coroutine: Coroutine[Any, Any, object]) -> object:
         self._is_used = True
-        self._runner.run(coroutine, context=contextvars.copy_context())
+        return self._runner.run(coroutine, context=contextvars.copy_context())
 
     def run_until_readable(self, descriptor: int) -> None:
         if self._is_used:
@@ -72,24 +72,39 @@ def _load(path: str) -> Callable[[Any], object]:
 
 
 def _call_each(
-    function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, progress: int
-) -> Failed | NotNow | None:
+    function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, pipe: int
+) -> Failed | NotNow | bytes | None:
     messages = (Message(*row) for row in batch.rows)
     for argument in [list(messages)] if batch.is_coalesced else messages:
         try:
             result = function(argument)
             if result is not None and inspect.iscoroutine(result):
-                loop.run(result)
+                result = loop.run(result)
             elif isinstance(result, GeneratorType | AsyncGeneratorType):
                 return Failed("it is a generator, so calling it ran nothing: take out its yield")
+            output = _output_of(result) if batch.keeps_outputs and result is not None else b""
         except BaseException as error:  # A handler's sys.exit() is only that call's failure.
             return worded(error)
-        if batch.calls > 1:
-            # In this order, so that what the worker reads after `start_by` is short by one at most.
-            os.write(progress, b".")
-            if time.monotonic() >= batch.start_by:
-                break
+        # In this order, so that what the worker reads after `start_by` is short by one at most.
+        if batch.calls == 1 or not progress.note(pipe, output):
+            return output
+        if time.monotonic() >= batch.start_by:
+            break
     return None
+
+
+def _output_of(value: object) -> bytes:
+    """The work is done by now, so no value is refused."""
+    if isinstance(value, str):
+        value = value[: limits.OUTPUT_BYTES].encode(errors="backslashreplace")
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bodies.start_of(bytes(value))
+    from pydantic_core import to_json
+
+    try:
+        return _output_of(to_json(value, inf_nan_mode="null", fallback=str))
+    except (ValueError, TypeError):
+        return _output_of(repr(value))
 
 
 def _flush_output() -> None:

@@ -29,11 +29,13 @@ def deliver_batch(
     on_slow: OnSlow | None = None,
 ) -> Outcome:
     """Call for each message until one fails or `start_by` has passed, in one round trip."""
-    batch = Batch(list(map(row_of, messages)), recipient.coalesced, start_by)
+    batch = Batch(
+        list(map(row_of, messages)), recipient.coalesced, start_by, recipient.auto_archive
+    )
     loaded_by = time.monotonic() + max(recipient.timeout, _LEAST_SECONDS_TO_LOAD)
     try:
         with processes.borrow(str(recipient.call), loaded_by) as process:
             deadline = max(time.monotonic(), start_by) + recipient.timeout
             return process.call(batch, deadline, on_slow)
     except Exception as error:  # No process was to be had.
-        return Outcome(0, worded(error))
+        return Outcome([], worded(error))

@@ -3,6 +3,7 @@
 import os
 
 from dingbus.errors import NotNow
+from dingbus.model import bodies
 from dingbus.runtime import commands
 from dingbus.workers.ding import Ding, Failed
 
@@ -23,4 +24,4 @@ def deliver(ding: Ding) -> bytes:
     if finished.status != 0:
         reason = ": ".join(filter(None, [finished.describe(), finished.error_tail[-300:]]))
         raise NotNow(reason) if finished.status == os.EX_TEMPFAIL else Failed(reason)
-    return finished.output
+    return bodies.start_of(finished.output)

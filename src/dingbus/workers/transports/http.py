@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 
 import urllib3
 
+from dingbus import logs
 from dingbus.errors import NotNow
+from dingbus.model import bodies
 from dingbus.model.standard_webhooks import key_of, sign
 from dingbus.model.text import decode
 from dingbus.store.maintenance.alerts import raise_alert
@@ -15,7 +17,8 @@ from dingbus.workers.ding import Ding, Failed
 from dingbus.workers.transports import http_connections
 
 
-def deliver(ding: Ding) -> None:
+def deliver(ding: Ding) -> bytes | None:
+    deadline = time.monotonic() + ding.recipient.timeout
     url = urlsplit(str(ding.recipient.http))
     message_id, timestamp = ding.message.id, str(int(time.time()))
     headers = {
@@ -44,25 +47,48 @@ def deliver(ding: Ding) -> None:
         raise Failed(f"the proxy failed: {error.original_error}") from None
     except urllib3.exceptions.HTTPError as error:
         raise Failed(str(error)) from None
-    answer = _start_of(response)
-    if not 200 <= response.status < 300:
+    is_accepted = 200 <= response.status < 300
+    try:
+        if is_accepted and ding.output_limit:
+            return _result_in(response, ding, deadline)
+        answer = _start_of(response)
+    finally:
+        # The status decides, so the rest of a long or slow answer is dropped with its connection.
+        if response.length_remaining != 0:
+            response.close()
+        response.release_conn()
+    if not is_accepted:
         raise Failed(
             f"HTTP {response.status} {answer}".strip(),
             retry_after=_retry_after(response),
             is_final=response.status == HTTPStatus.GONE,
         )
+    return None
 
 
 def _start_of(response: urllib3.BaseHTTPResponse) -> str:
-    """The status decides, so a long or slow answer is dropped with its connection."""
     try:
         return decode(response.read1(200))
     except urllib3.exceptions.HTTPError:
         return ""
-    finally:
-        if response.length_remaining != 0:
-            response.close()
-        response.release_conn()
+
+
+def _result_in(response: urllib3.BaseHTTPResponse, ding: Ding, deadline: float) -> bytes:
+    body = bytearray()
+    try:
+        while room := ding.output_limit - len(body):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError("timed out")
+            if socket := getattr(response.connection, "sock", None):
+                socket.settimeout(left)
+            if not (piece := response.read1(room)):
+                break
+            body += piece
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        logs.warning(
+            "An answer broke off, so its result is cut.", message=ding.message.id, error=str(error)
+        )
+    return bodies.start_of(bytes(body))
 
 
 def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:

@@ -1,0 +1,14 @@
+#!lua flags=allow-oom
+-- What someone who waits for a result needs to know.
+--
+-- ARGV: the id, the recipient that it must be to or from, or ''.
+-- Returns {record, the result's body or false, milliseconds until it expires or false}, or false
+-- for an unknown message.
+--include state
+
+local m, party = load(ARGV[1]), ARGV[2]
+if not m or not (party == '' or m.to == party or m.source:lower() == K.MAIL_PREFIX .. party) then
+  return false
+end
+local body = m.marks.result and (call('HGET', K.RESULTS, m.id) or '')
+return {record_of(m), body or false, is_waiting(m) and m.deadline and m.deadline - now}
