@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any, BinaryIO
 
 import click
@@ -104,4 +105,6 @@ def _placed(text: Text, error: DingbusError) -> DingbusError:
     cause = re.sub(r"at line (\d+) column (\d+)\.$", in_the_stream, error.message)
     place = {"line": text.line, **({"item": text.item} if text.item else {})}
     heading = ", ".join(f"{unit} {number}" for unit, number in place.items()).capitalize()
-    return DingbusError(error.code, f"{heading}: {cause}", **error.details, **place)
+    placed = copy(error)  # Of its own class, for the exit status.
+    placed.message, placed.details = f"{heading}: {cause}", {**error.details, **place}
+    return placed
