@@ -36,6 +36,12 @@ groups:
         annotations:
           summary: "Source {{ $labels.source }} makes no events. See `dingbus doctor`."
 
+      - alert: DingbusExpectationOverdue
+        expr: max by (expectation) (dingbus_expectation_state{state="overdue"})
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.expectation }} is overdue. `dingbus expect ls` says where it stopped."
+
       - alert: DingbusBacklogStuck
         expr: max by (host, kind) (dingbus_backlog) > 0
         for: 15m

@@ -11,6 +11,7 @@ __all__ = [
     "Conflict",
     "DingbusError",
     "Envelope",
+    "Expectation",
     "Fact",
     "Finding",
     "Forecast",
@@ -33,6 +34,7 @@ _HOMES = {
     "AsyncBus": "async_bus",
     "Bus": "bus",
     "Envelope": "model.envelope",
+    "Expectation": "model.expectation",
     "Fact": "model.message",
     "Finding": "model.status",
     "Forecast": "model.wake_forecast",
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from dingbus.async_bus import AsyncBus
     from dingbus.bus import Bus
     from dingbus.model.envelope import Envelope
+    from dingbus.model.expectation import Expectation
     from dingbus.model.message import Fact, Message, Trace
     from dingbus.model.receipt import Receipt
     from dingbus.model.result import Result

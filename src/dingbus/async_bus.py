@@ -83,4 +83,7 @@ class AsyncBus:
     retire = _awaited(Bus.retire)
     restore = _awaited(Bus.restore)
     add_source = _awaited(Bus.add_source)
+    add_expectation = _awaited(Bus.add_expectation)
+    expectations = _awaited(Bus.expectations)
+    remove_expectation = _awaited(Bus.remove_expectation)
     status = _awaited(Bus.status)

@@ -25,6 +25,7 @@ from dingbus.store.inbox import notices
 if TYPE_CHECKING:
     import redis
 
+    from dingbus.model.expectation import Expectation
     from dingbus.model.subscription import Subscription
 
 _Envelopes = Iterable[Envelope | Mapping[str, Any]]
@@ -344,6 +345,27 @@ class Bus:
         from dingbus.store.sources import declarations
 
         return self._store.run(discarded(declarations.add.steps(name, options)))
+
+    def add_expectation(self, /, name: str, **options: Any) -> None:
+        """Expect a message by each deadline. The options are those of `dingbus expect add`.
+
+        They are its whole declaration. Declaring the same again changes nothing.
+        """
+        from dingbus.store.expectations import declarations
+
+        return self._store.run(discarded(declarations.add.steps(name, options)))
+
+    def expectations(self) -> "list[Expectation]":
+        """All of them by name, each with its `state`: waiting, met or overdue."""
+        from dingbus.store.expectations import looks
+
+        return looks.judge_all(self._store)
+
+    def remove_expectation(self, name: str) -> None:
+        """Stop expecting it. Its alerts stay."""
+        from dingbus.store.expectations import declarations
+
+        return self._store.run(discarded(declarations.remove.steps(name)))
 
     def status(self) -> Status:
         """The hosts, recipients and sources, and what is wrong with them (`.findings`)."""

@@ -6,13 +6,14 @@ import subprocess
 import pytest
 import redis
 
-from dingbus import Bus
+from dingbus import Bus, Refused
 from dingbus.store import keys
 from dingbus.store.backend.private_server import DURABLE_SETTINGS
 from dingbus.store.delivery import delivery
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, START, ShippedRedis
 from tests.harness import json_lines, until
 from tests.ingress.helpers import Ingress
+from tests.store.expectations.helpers import alerts, expect, reach_deadline
 
 JOB = "rq:job:" + delivery.standing_job_id("here")
 
@@ -230,3 +231,14 @@ def test_redis_does_not_start_with_an_unfit_password(tmp_path, password, cause):
     )
     assert done.returncode == 2
     assert cause in done.stderr
+
+
+def test_a_client_judges_expectations_and_cannot_remove_one(shipped):
+    with Bus(shipped.url_of("admin")) as admin, Bus(shipped.url_of("client")) as client:
+        admin.add_recipient("ops")
+        expect(admin)
+        reach_deadline(admin)
+        assert alerts(client) == ["backup is overdue: never emitted"]
+        with pytest.raises(Refused, match="admin's URL"):
+            client.remove_expectation("backup")
+        assert [each.state for each in client.expectations()] == ["overdue"]

@@ -24,6 +24,7 @@ def test_the_figures_are_the_buss_own_from_any_host_and_none_while_redis_is_away
     bus.add_recipient("janitor", exec="x", host="far", max_attempts=1)
     bus.add_source(odd_name, to="janitor", cron="0 0 29 2 *", host="near")
     beat(bus, "worker", "near")
+    bus.add_expectation("nightly", recipient="janitor", source="cron", every="1d", grace="1h")
     for event_id in "12233":
         bus.emit("janitor", source="cron", event_id=event_id)
     ding(bus, "janitor")
@@ -42,6 +43,7 @@ def test_the_figures_are_the_buss_own_from_any_host_and_none_while_redis_is_away
         ("worker_missing", "far"): 1,
         ("processes", "near", "worker"): 1,
         ("source_state", odd_name, "scheduled"): 1,
+        ("expectation_state", "nightly", "met"): 1,
         ("faults", "scheduler"): 1,
     }
     for url in urls:

@@ -32,6 +32,7 @@ _SECTIONS = {
     "Declaring": {
         "recipient": "recipients",
         "source": "sources",
+        "expect": "expect",
         "route": "routes",
         "apply": "apply",
         "check": "apply",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dingbus.health import host_checks, mail_checks
+from dingbus.health import expectation_checks, host_checks, mail_checks
 from dingbus.health.snapshot import Snapshot, take
 from dingbus.model.status import Finding, Status
 from dingbus.store.backend.steps import Steps, operation
@@ -11,6 +11,7 @@ from dingbus.store.backend.steps import Steps, operation
 CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
     **host_checks.CHECKS,
     **mail_checks.CHECKS,
+    **expectation_checks.CHECKS,
 }
 _OF_A_SOURCE = (
     "name", "host", "state", "detail", "last_slot", "next_slot", "last_success", "last_outcome",
@@ -33,4 +34,5 @@ def status() -> Steps[Status]:
         [inbox.to_json() for inbox in taken.inboxes],
         [{key: source[key] for key in _OF_A_SOURCE} for source in sources],
         find(taken),
+        [each.to_json() for each in taken.standings()],
     )

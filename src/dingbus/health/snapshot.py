@@ -10,10 +10,13 @@ from dingbus.errors import Refused
 from dingbus.health import hosts, inboxes
 from dingbus.health.hosts import Host
 from dingbus.health.inboxes import Inbox
+from dingbus.model.expectation import Expectation
 from dingbus.model.times import from_millis
 from dingbus.store.backend import server
 from dingbus.store.backend.server import Server
 from dingbus.store.backend.steps import Steps, clock, locally, operation
+from dingbus.store.expectations import looks
+from dingbus.store.expectations.looks import Look
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
 from dingbus.store.stats import heartbeats
@@ -32,6 +35,7 @@ class Snapshot:
     inboxes: list[Inbox]
     sources: list[Status]
     routes: list[routes.KnownRoute]
+    expectations: list[Look]
 
     @property
     def is_empty(self) -> bool:
@@ -40,7 +44,12 @@ class Snapshot:
         counts = first.counts
         holds = first.waiting + counts.scheduled + counts.read + counts.archived + counts.gone
         has_backlog = any(any(host.backlog) for host in self.hosts.values())
-        return not (others or self.sources or holds or has_backlog)
+        return not (others or self.sources or self.expectations or holds or has_backlog)
+
+    def standings(self) -> list[Expectation]:
+        """The expectations, overdue ones first."""
+        reports = (look.watch.report() for look in self.expectations)
+        return sorted(reports, key=lambda each: each.state != "overdue")
 
     def count(self, role: str) -> int:
         return sum(host.count(role) for host in self.hosts.values())
@@ -54,6 +63,7 @@ def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
     """Without this host's own disk, it is the same from every host."""
     all_inboxes = yield from inboxes.gather.steps()
     statuses = yield from sources.statuses.steps()
+    expectations = yield from looks.glance.steps()
     everyone = yield from heartbeats.everyone.steps()
     now = yield from clock()
     known_hosts = hosts.gather(everyone, _dependents(all_inboxes, statuses), now)
@@ -70,6 +80,7 @@ def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
         sorted(all_inboxes, key=lambda inbox: -(inbox.oldest_age or 0)),
         sorted(statuses, key=lambda status: not status.is_faulty),
         list((yield from routes.known.steps()).values()),
+        expectations,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from dingbus.errors import InvalidInput
+from dingbus.model.expectation import ExpectationOptions
 from dingbus.model.names import check_name, check_source, nearest
 from dingbus.model.recipient import RecipientOptions
 from dingbus.model.route import Route, Token
@@ -22,6 +23,7 @@ _LARGEST_FILE_BYTES = 16 * 1024 * 1024
 _SECTIONS: dict[str, tuple[type[BaseModel], Callable[[str], str]]] = {
     "recipients": (RecipientOptions, check_name),
     "sources": (SourceOptions, check_source),
+    "expectations": (ExpectationOptions, check_name),
     "routes": (Route, check_name),
     "tokens": (Token, check_name),
 }
@@ -32,6 +34,7 @@ class Manifest:
     path: Path
     recipients: dict[str, RecipientOptions] = field(default_factory=dict)
     sources: dict[str, SourceOptions] = field(default_factory=dict)
+    expectations: dict[str, ExpectationOptions] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
     tokens: dict[str, Token] = field(default_factory=dict)
 
@@ -159,7 +162,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _references(key: str, table: dict[str, Any]) -> Iterator[Reference]:
     # From the table as typed, so that its other mistakes do not hide an unknown recipient.
-    for option in ("to", "recipients", "supervisor"):
+    for option in ("to", "recipient", "recipients", "supervisor"):
         names = listed(table.get(option))
         for name in names if isinstance(names, list) else []:
             if isinstance(name, str) and _is_name(name):

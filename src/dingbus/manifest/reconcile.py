@@ -11,17 +11,20 @@ from dingbus.errors import Refused
 from dingbus.manifest import runnable
 from dingbus.manifest.manifest import Reading
 from dingbus.manifest.references import check_against
-from dingbus.model.declaration import Differences, differences
+from dingbus.model.declaration import Declaration, Differences, differences
 from dingbus.model.names import POSTMASTER
 from dingbus.model.recipient import Recipient, RecipientOptions, transport_warnings
 from dingbus.model.source import Source
 from dingbus.store.backend import server
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import delivery
+from dingbus.store.expectations import declarations as expectations
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import host_name, recipients
 from dingbus.store.sources import declarations, sources
 from dingbus.store.subscriptions import routes
+
+Kind = Literal["recipient", "source", "expectation"]
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,11 @@ class Change:
     """`adopted`: it matches already, and is this file's to prune from now on."""
 
     outcome: Literal["created", "changed", "adopted", "retired", "removed"]
-    kind: Literal["recipient", "source"]
+    kind: Kind
     name: str
     make: Callable[[], object]
     differences: Differences = field(default_factory=dict)
-    after: Recipient | Source | None = None
+    after: Declaration | None = None
 
     def to_json(self) -> dict[str, Any]:
         identity = {"outcome": self.outcome, "kind": self.kind, "name": self.name}
@@ -51,6 +54,7 @@ class Plan:
         exists = not server.is_missing(store)
         self._recipients = {each.key: each for each in recipients.declared(store)} if exists else {}
         self._sources = {each.name: each for each in sources.declared(store)} if exists else {}
+        self._expected = {each.key: each for each in expectations.declared(store)} if exists else {}
 
         named = set(map(str.lower, reading.recipient_names))
         dropped = [
@@ -66,6 +70,7 @@ class Plan:
         named |= {each.name.lower() for each in reading.references if not each.is_supervisor}
         self.retired = [name for key, name in retired.items() if key in named]
         self.changes = [*self._recipient_changes(), *self._source_changes()]
+        self.changes += self._expectation_changes()
         self.warnings += self._not_runnable()
         removals = list(self._removals(dropped))
         if prune:
@@ -101,7 +106,7 @@ class Plan:
     def _not_runnable(self) -> Iterator[str]:
         """Only of what changes, since the worker may well run in another folder."""
         for change in self.changes:
-            if change.after:
+            if isinstance(change.after, Recipient | Source):
                 yield from runnable.warnings(f"{change.kind}s", change.name, change.after)
 
     def _recipient_changes(self) -> Iterator[Change]:
@@ -123,11 +128,18 @@ class Plan:
             make = partial(declarations.declare, self._store, name, options, declared_in=self._file)
             yield from self._change("source", before, after, make)
 
+    def _expectation_changes(self) -> Iterator[Change]:
+        for name, options in self.manifest.expectations.items():
+            before = self._expected.get(name.lower())
+            after = expectations.redeclared(before, name, options, self._file)
+            make = partial(expectations.declare, self._store, name, options, declared_in=self._file)
+            yield from self._change("expectation", before, after, make)
+
     def _change(
         self,
-        kind: Literal["recipient", "source"],
-        before: Recipient | Source | None,
-        after: Recipient | Source,
+        kind: Kind,
+        before: Declaration | None,
+        after: Declaration,
         make: Callable[[], object],
     ) -> Iterator[Change]:
         if not before:
@@ -138,11 +150,16 @@ class Plan:
             yield Change("adopted", kind, after.name, make)
 
     def _removals(self, dropped: list[str]) -> Iterator[Change]:
-        # Sources go first, or one could still fire at a retired recipient.
+        kept = set(map(str.lower, self.manifest.expectations))
+        for key, expected in self._expected.items():
+            if expected.declared_in == self._file and key not in kept:
+                remove = partial(expectations.remove, self._store, key)
+                yield Change("removed", "expectation", expected.name, remove)
+        # Sources go before recipients, or one could still fire at a retired recipient.
         for name, source in self._sources.items():
             if source.declared_in == self._file and name not in self.manifest.sources:
-                remove = partial(declarations.remove, self._store, name)
-                yield Change("removed", "source", name, remove)
+                forget = partial(declarations.remove, self._store, name)
+                yield Change("removed", "source", name, forget)
         for name in dropped:
             retire = partial(recipients.retire, self._store, name)
             yield Change("retired", "recipient", name, retire)

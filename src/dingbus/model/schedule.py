@@ -1,4 +1,4 @@
-"""When a recurring source's slots fall. An instant is milliseconds since the Unix epoch."""
+"""When the slots of a source or an expectation fall. An instant is Unix milliseconds."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from dingbus.model.names import nearest
-from dingbus.model.times import from_millis, to_millis
+from dingbus.model.times import from_millis, parse_duration, to_millis
 
 DAY = 86_400_000
 
@@ -117,6 +117,20 @@ class Cron(Schedule):
 
     def _simulation(self, start: datetime) -> CronSim:
         return CronSim(_NICKNAMES.get(self.expression, self.expression), start)
+
+
+def schedule_of(cron: str | None, every: float | None, zone: str) -> Schedule:
+    if cron:
+        return Cron(ZoneInfo(zone), cron)
+    assert every, "a long-running source has no schedule"
+    return Interval(ZoneInfo(zone), round(every * 1000))
+
+
+def check_period(value: object) -> float:
+    seconds = parse_duration(value)
+    if seconds < 1 or not seconds.is_integer():
+        raise ValueError("must be a whole number of seconds, 1s or longer")
+    return seconds
 
 
 def check_cron(expression: str) -> str:

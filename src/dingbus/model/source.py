@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Annotated, Any, Literal, Self, cast
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -25,7 +24,15 @@ from dingbus.model import limits
 from dingbus.model.envelope import Priority, ValidEnvelope, check_times
 from dingbus.model.names import check_identifier, check_source
 from dingbus.model.recipient import AnyCase, Host, Identifier, Name
-from dingbus.model.schedule import DAY, Cron, Interval, Schedule, check_cron, check_zone
+from dingbus.model.schedule import (
+    DAY,
+    Interval,
+    Schedule,
+    check_cron,
+    check_period,
+    check_zone,
+    schedule_of,
+)
 from dingbus.model.times import (
     format_duration,
     format_time,
@@ -44,13 +51,6 @@ _RECURRING_ONLY = (
 )  # fmt: skip
 _SLOTS_TO_COMPARE = 32
 _MESSAGE_OPTIONS = {"supersede", "priority", "delay", "at", "expires", "group", "no_wake"}
-
-
-def _whole_seconds(value: object) -> float:
-    seconds = parse_duration(value)
-    if seconds < 1 or not seconds.is_integer():
-        raise ValueError("must be a whole number of seconds, 1s or longer")
-    return seconds
 
 
 def _check_command(command: object) -> object:
@@ -86,7 +86,7 @@ class SourceOptions(BaseModel):
     to: Annotated[tuple[Name, ...], BeforeValidator(listed), AfterValidator(_distinct)]
     host: Host | None = None
     follow: bool = False
-    every: Annotated[float, BeforeValidator(_whole_seconds)] | None = None
+    every: Annotated[float, BeforeValidator(check_period)] | None = None
     cron: Annotated[str, AfterValidator(check_cron)] | None = Field(None, validate_default=True)
     tz: Annotated[str, AfterValidator(check_zone)] = "UTC"
     command: Annotated[str | tuple[str, ...], BeforeValidator(_check_command)] | None = Field(
@@ -161,7 +161,7 @@ class SourceOptions(BaseModel):
             return template
         if "{date}" not in template:
             raise ValueError(f"{template!r} gives every slot the same id: add {{slot}} or {{date}}")
-        if (cron or every) and _has_two_slots_a_day(_schedule(cron, every, zone or "UTC")):
+        if (cron or every) and _has_two_slots_a_day(schedule_of(cron, every, zone or "UTC")):
             raise ValueError(
                 f"{template!r} gives two slots of one day the same id, so the second would make "
                 "no event: use {slot}"
@@ -187,7 +187,7 @@ class Source(SourceOptions):
 
     @property
     def schedule(self) -> Schedule:
-        return _schedule(self.cron, self.every, self.tz)
+        return schedule_of(self.cron, self.every, self.tz)
 
     @property
     def timing(self) -> str:
@@ -242,13 +242,6 @@ def slot_text(slot: int) -> str:
 
 def manual_event_id(asked_at: int) -> str:
     return f"run:{format_time(from_millis(asked_at))}"
-
-
-def _schedule(cron: str | None, every: float | None, zone: str) -> Schedule:
-    if cron:
-        return Cron(ZoneInfo(zone), cron)
-    assert every, "a long-running source has no schedule"
-    return Interval(ZoneInfo(zone), round(every * 1000))
 
 
 @lru_cache(maxsize=1024)

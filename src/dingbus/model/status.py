@@ -29,13 +29,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class Status:
-    """The bus at one moment. Hosts, recipients and sources have the keys of `status --json`."""
+    """The bus at one moment. The dictionaries have the keys of `status --json`."""
 
     at: datetime
     hosts: list[dict[str, Any]]
     recipients: list[dict[str, Any]]
     sources: list[dict[str, Any]]
     findings: list[Finding]
+    expectations: list[dict[str, Any]]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -43,5 +44,6 @@ class Status:
             "hosts": self.hosts,
             "recipients": self.recipients,
             "sources": self.sources,
+            "expectations": self.expectations,
             "troubles": [finding.to_json() for finding in self.findings],
         }

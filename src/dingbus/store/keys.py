@@ -30,6 +30,10 @@ MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 GATHER_MILLIS = limits.GATHER_MILLIS
 
+# How far a message has come, for expectations, and how soon each is looked at again at the latest.
+STAGES = {"none": 0, "stored": 1, "undelivered": 2, "woken": 3, "read": 4, "failed": 5, "done": 6}
+LONGEST_GAP_BETWEEN_LOOKS = 600_000
+
 SIGNAL_STREAMS, SIGNALS_KEPT = 16, 256
 EVERY_INBOX = "*"  # The topic that is signalled with each recipient's own.
 
@@ -43,6 +47,7 @@ MIGRATION = DECLARED + "migration"  # hash, during a migration: its cursor
 MIGRATION_INBOXES = DECLARED + "migration-inboxes"  # set: those whose indexes are still to do
 SOURCES = DECLARED + "sources"  # hash: source -> JSON
 SOURCE_HOSTS = DECLARED + "source-hosts"  # set: hosts with sources; rebuilt if lost
+EXPECTATIONS = DECLARED + "expectations"  # hash: expectation -> JSON
 SECRETS = DECLARED + "secrets"  # set: variables that commands must not inherit
 
 # Everything else.
@@ -112,6 +117,11 @@ RECURRING = DATA + "recurring:"  # + host; sorted set: source -> when it is due;
 FOLLOWED = DATA + "followed:"  # + host; the same for long-running sources
 TICK_QUEUE_NAME = "dingbus-tick-"  # + host: the RQ queue, and the id of its alarm's job
 ALARMS = "rq:scheduler:scheduled_jobs:dingbus"  # rq-scheduler's sorted set: job -> second
+
+EXPECTATION_STATES = DATA + "expectation-states"  # hash: name -> JSON (expectations/state.py)
+EXPECTATIONS_DUE = DATA + "expectations-due"  # sorted set: name -> when to look; rebuilt if lost
+EXPECTED = DATA + "expected:"  # + recipient:source; set of the expectations that watch it
+EXPECTED_GONE = DATA + "expected-gone:"  # + recipient:source; hash: stage -> its newest deleted
 
 ROLES = DATA + "roles"  # hash: role:host:instance -> JSON of its last heartbeat
 ALIVE = DATA + "alive:"  # + role:host; sorted set: instance -> alive until

@@ -57,6 +57,7 @@ class _BusCollector(Collector):
             *counters,
             *_about_inboxes(taken),
             _source_states(taken),
+            *_about_expectations(taken),
             *_about_hosts(taken),
             _faults(taken),
         ]
@@ -84,6 +85,16 @@ def _source_states(taken: Snapshot) -> Metric:
     states = {(each.source.name, each.state): 1 for each in taken.sources}
     meaning = "1 for the state that a source is in."
     return _gauge("source_state", meaning, ["source", "state"], states)
+
+
+def _about_expectations(taken: Snapshot) -> Iterator[Metric]:
+    standings = taken.standings()
+    states = {(each.name, each.state): 1 for each in standings}
+    meaning = "1 for the state that an expectation is in."
+    yield _gauge("expectation_state", meaning, ["expectation", "state"], states)
+    met = {(each.name,): each.last_met.timestamp() for each in standings if each.last_met}
+    meaning = "When the latest message that met it was stored."
+    yield _gauge("expectation_last_met_timestamp_seconds", meaning, ["expectation"], met)
 
 
 def _about_hosts(taken: Snapshot) -> Iterator[Metric]:

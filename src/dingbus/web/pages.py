@@ -48,6 +48,7 @@ def overview(store: Store, request: Request) -> Response:
         findings=checks.find(taken),
         inboxes=_part(taken.inboxes, request.query_params.get("recipients", "")),
         sources=_part(taken.sources, request.query_params.get("sources", "")),
+        expectations=_part(taken.standings(), request.query_params.get("expectations", "")),
         plot=plot.last_day(stats.traffic(store), taken.at),
     )
 

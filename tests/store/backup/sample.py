@@ -41,6 +41,7 @@ def fill(bus):
         host = "here" if name == "Handler" else "elsewhere"
         bus.add_recipient(name, host=host, alert_after=NEVER, **options)
     recipients.set_status(bus._store, "resting", "paused")
+    _expectations(bus)
     for part in (_contents, _endings, _sources, _mail, _subscriptions, _dings, _unfinished_work):
         part(bus)
 
@@ -144,6 +145,12 @@ def _sources(bus):
     options |= {"at": "2999-01-01T00:00Z", "group": "polls"}
     poller = {"every": "5m", "each_line": True, "command": "true", "host": "elsewhere"}
     bus.add_source("poller", to="ops", **poller, **options)
+
+
+def _expectations(bus):
+    yearly = {"cron": "@yearly", "tz": "Asia/Tokyo", "grace": NEVER, "reach": "read"}
+    bus.add_expectation("Backup", recipient="ops", source="backup", **yearly)
+    bus.archive(emit(bus, "ops", "expected", source="backup"))
 
 
 def _mail(bus):

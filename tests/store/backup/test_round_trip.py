@@ -21,7 +21,7 @@ def test_a_bus_moves_to_a_new_home_through_a_pipe(user, bus, tmp_path):
         "recipients": len(sample.RECIPIENTS),
         "sources": 5,
         "messages": counts["message"],
-        "receipts": counts["message"] + 1,
+        "receipts": counts["message"] + 2,
     }
     assert "created a private Redis" in imported.err
     assert export.raw.isascii()

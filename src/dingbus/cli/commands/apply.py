@@ -62,7 +62,7 @@ def check(path: Path, as_json: bool) -> None:
     from dingbus.manifest import references
 
     manifest, warnings = references.check(path)
-    kinds = ("recipient", "source", "route", "token")
+    kinds = ("recipient", "source", "expectation", "route", "token")
     counts = {f"{kind}s": len(getattr(manifest, f"{kind}s")) for kind in kinds}
     found = ", ".join(counted(count, kind[:-1]) for kind, count in counts.items() if count)
     output.report(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _INBOXES_ON_A_SCREEN = 20
 _SOURCES_ON_A_SCREEN = 6
+_EXPECTATIONS_ON_A_SCREEN = 3
 _FINDINGS_ON_A_SCREEN = 6
 _FINDINGS_OF_A_KIND = 10
 
@@ -28,7 +29,7 @@ _FINDINGS_OF_A_KIND = 10
 @click.command()
 @options.json_flag
 def status(as_json: bool) -> None:
-    """Show the hosts, inboxes and sources, and any trouble."""
+    """Show the hosts, inboxes, sources and expectations, and any trouble."""
     from dingbus.health import checks, snapshot
 
     if as_json:
@@ -39,6 +40,7 @@ def status(as_json: bool) -> None:
     _show_hosts(taken)
     _show_inboxes(taken)
     _show_sources(taken)
+    _show_expectations(taken)
     for finding in found[:_FINDINGS_ON_A_SCREEN]:
         _labelled(finding.outcome, finding.message)
     output.line(f"{_summary(found)}: `dingbus doctor` has the fixes." if found else "No trouble.")
@@ -143,6 +145,18 @@ def _show_sources(taken: "Snapshot") -> None:
     if rest := Counter(status.state for status in taken.sources[_SOURCES_ON_A_SCREEN:]):
         states = ", ".join(f"{count:,} {state}" for state, count in rest.items())
         output.line(f"and {states}: `dingbus source ls`")
+    output.line()
+
+
+def _show_expectations(taken: "Snapshot") -> None:
+    from dingbus.cli.commands import expect
+
+    if not (standings := taken.standings()):
+        return
+    expect.show(standings[:_EXPECTATIONS_ON_A_SCREEN])
+    if rest := Counter(each.state for each in standings[_EXPECTATIONS_ON_A_SCREEN:]):
+        states = ", ".join(f"{count:,} {state}" for state, count in rest.items())
+        output.line(f"and {states}: `dingbus expect ls`")
     output.line()
 
 

@@ -13,6 +13,7 @@ from pydantic import (
 
 from dingbus.model import bodies, limits
 from dingbus.model.envelope import Priority
+from dingbus.model.expectation import Declared
 from dingbus.model.message import GONE, WAITING, Fact, Message
 from dingbus.model.names import check_source
 from dingbus.model.recipient import Identifier, Name, Recipient, Variable
@@ -20,6 +21,7 @@ from dingbus.model.result import Status
 from dingbus.model.source import Source
 from dingbus.model.templates import check_template
 from dingbus.store.backup.values import Id, Millis, Model, Time, Whole
+from dingbus.store.expectations.state import Stage, State
 from dingbus.store.records import Record
 from dingbus.store.sources.state import Outcome
 
@@ -107,6 +109,15 @@ class SourceEntry(Model):
     declaration: Annotated[Source, AfterValidator(_check_name)]
     state: SourceState
     history: list[SourceRecord]
+
+
+class ExpectationEntry(Model):
+    """`deleted`: for each stage, when the newest deleted message that came so far was stored."""
+
+    type: Literal["expectation"] = "expectation"
+    declaration: Declared
+    state: State
+    deleted: dict[Stage, Millis]
 
 
 class AgentEntry(Model):
@@ -297,6 +308,7 @@ class End(Model):
 Entry = (
     Header
     | SourceEntry
+    | ExpectationEntry
     | RecipientEntry
     | SecretEntry
     | AgentEntry

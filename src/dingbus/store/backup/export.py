@@ -23,6 +23,7 @@ from dingbus.store.backup import entries
 from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced
 from dingbus.store.backup.rewind import Cut, rewind
 from dingbus.store.delivery import delivery
+from dingbus.store.expectations import looks
 from dingbus.store.inbox import inbox
 from dingbus.store.recipients import recipients
 from dingbus.store.results import results
@@ -48,6 +49,7 @@ def export(store: Store) -> Iterator[Entry]:
             yield entry
 
     yield from counted(_sources(store))
+    yield from counted(_expectations(store))
     started_at = from_millis(store.now())
     troubles = list(_troubles(store))
     cut = Cut(started_at, store.run(script("backup/export_cut")).decode())
@@ -98,6 +100,18 @@ def _sources(store: Store) -> Iterator[Entry]:
                 declaration=parse_source(declaration),
                 state=SourceState(**{key: state[key] or None for key in SourceState.model_fields}),
                 history=[entries.SourceRecord(**vars(Record.parse(each))) for each in history],
+            )
+
+
+def _expectations(store: Store) -> Iterator[Entry]:
+    for name, _ in _pairs(store, keys.EXPECTATIONS):
+        for look in store.run(looks.read([name])):
+            declared, state = look.watch.declared, look.watch.state
+            deleted = _pairs(store, keys.EXPECTED_GONE + declared.pair)
+            yield entries.ExpectationEntry(
+                declaration=declared,
+                state=state,
+                deleted={int(stage): int(at) for stage, at in deleted},
             )
 
 

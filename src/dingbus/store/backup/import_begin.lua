@@ -10,7 +10,7 @@ local format = call('GET', K.FORMAT)
 local found = format == 'importing' and 'unfinished' or 'empty'
 if found == 'empty' then
   if format and format ~= K.FORMAT_VERSION then return 'not_empty' end
-  if call('EXISTS', K.LAST_ID, K.RECIPIENTS, K.SOURCES) > 0 then return 'not_empty' end
+  if call('EXISTS', K.LAST_ID, K.RECIPIENTS, K.SOURCES, K.EXPECTATIONS) > 0 then return 'not_empty' end
 end
 call('SET', K.FORMAT, 'importing')
 call('DEL', K.IMPORT)

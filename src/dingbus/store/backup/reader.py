@@ -107,7 +107,7 @@ class _Order:
         match entry:
             case Header():
                 return "A second export begins here, before the first has ended."
-            case entries.RecipientEntry():
+            case entries.RecipientEntry() | entries.ExpectationEntry():
                 return self._in_declaration(entry.type, entry.declaration.key)
             case entries.SourceEntry():
                 return self._in_declaration(entry.type, entry.declaration.name)

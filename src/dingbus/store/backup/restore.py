@@ -164,11 +164,22 @@ def _producer_commands(entry: Entry) -> Iterator[Words]:
     match entry:
         case entries.SourceEntry():
             yield from _source_commands(entry)
+        case entries.ExpectationEntry():
+            yield from _expectation_commands(entry)
         case entries.RouteEntry():
             route = KnownRoute(entry.name, entry.subscribers, entry.declared_in)
             yield "HSET", keys.ROUTES, entry.name.lower(), route.encode()
         case entries.SubscriptionEntry():
             yield from _subscription_commands(entry)
+
+
+def _expectation_commands(entry: entries.ExpectationEntry) -> Iterator[Words]:
+    declared = entry.declaration
+    yield "HSET", keys.EXPECTATIONS, declared.key, declared.model_dump_json()
+    yield "HSET", keys.EXPECTATION_STATES, declared.key, entry.state.encode()
+    yield "SADD", keys.EXPECTED + declared.pair, declared.key
+    for stage, at in entry.deleted.items():
+        yield "HSET", keys.EXPECTED_GONE + declared.pair, stage, at
 
 
 def _subscription_commands(entry: entries.SubscriptionEntry) -> Iterator[Words]:

@@ -10,6 +10,7 @@
 --
 -- Lua does not roll back, so whatever can refuse comes before the first write. There is no
 -- `#!lua` line: with one, a full Redis would refuse replays too.
+--without expectations/stages
 --include gate/accept
 --include guard
 --include gate/warnings

@@ -2,6 +2,7 @@
 -- string. A source with many gets a stream instead, and an empty string: a stream costs a few
 -- bytes for each id, but over 4 kB to begin with.
 --include message
+--include expectations/stages
 
 local MOST_PACKED = 64
 local ID = ('%x'):rep(K.ID_LENGTH)
@@ -25,6 +26,7 @@ local function index_by_source(m)
 end
 
 local function unindex_by_source(m)
+  remember_if_expected(m)
   local stream, packed = stream_of(m.to, m.source), ''
   if call('XDEL', stream, entry_of(m.id)) == 0 then
     packed = packed_ids(m.to, m.source):gsub(ID, {[m.id] = ''})

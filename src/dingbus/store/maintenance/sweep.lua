@@ -4,12 +4,13 @@
 -- there is none.
 --
 -- Returns {1 if more is due, {cause, record, ...} of some pending alerts, {retiring recipients},
--- {{recipient, question for its wake policy}}}.
+-- {{recipient, question for its wake policy}}, 1 if an expectation is due}.
 --include guard
 --include maintenance/appearances
 --include agents/reminders
 --include maintenance/stranded
 --include delivery/watermark
+--include expectations/due
 
 local HOURS_KEPT = 25
 local ALERTS_IN_A_STEP, SAMPLED = 25, 3
@@ -86,4 +87,5 @@ local more = let_all_appear()
   or catch_up_with_watermarks()
 
 local alerts = call('HRANDFIELD', K.PENDING_ALERTS, ALERTS_IN_A_STEP, 'WITHVALUES') or {}
-return {more and 1 or 0, alerts, call('SRANDMEMBER', K.RETIRING, SAMPLED), questions}
+return {more and 1 or 0, alerts, call('SRANDMEMBER', K.RETIRING, SAMPLED), questions,
+  is_an_expectation_due() and 1 or 0}

@@ -1,4 +1,4 @@
-"""Finishing what is due or was left half-done: expiry, reminders, retirements and alerts.
+"""Finishing what is due or was left half-done: expiry, expectations, retirements and alerts.
 
 Roles sweep every second until nothing is left. Every reader first takes one small step, so that an
 inbox works with no worker, and another inbox's backlog costs it next to nothing.
@@ -10,7 +10,11 @@ from dingbus.store.backend.steps import Steps, operation, pairs, script
 @operation
 def step(*, is_small: bool = True) -> Steps[bool]:
     """Says whether anything moved, or is still due."""
-    more, pending, retiring = yield from _sweep()
+    more, pending, retiring, is_expectation_due = yield from _sweep()
+    if is_expectation_due:
+        from dingbus.store.expectations import looks
+
+        more |= yield from looks.judge_some(is_small=is_small)
     if not (pending or retiring):
         return more
     # They need the gate, which most readers never load.
@@ -20,7 +24,7 @@ def step(*, is_small: bool = True) -> Steps[bool]:
     for key in retiring:
         moved |= yield from retirement.pass_on_some(key.decode(), is_small=is_small)
     if moved:
-        more, pending, _ = yield from _sweep()
+        more, pending, *_ = yield from _sweep()
     return (yield from alerts.raise_pending(pending)) or moved or more
 
 
@@ -37,11 +41,11 @@ def let_appear() -> Steps[None]:
         pass
 
 
-def _sweep(*, is_ruled: bool = False) -> Steps[tuple[bool, dict[bytes, bytes], list[bytes]]]:
-    more, pending, retiring, questions = yield from script("maintenance/sweep")
+def _sweep(*, is_ruled: bool = False) -> Steps[tuple[bool, dict[bytes, bytes], list[bytes], int]]:
+    more, pending, retiring, questions, is_expectation_due = yield from script("maintenance/sweep")
     if questions and not is_ruled:
         from dingbus.store.delivery import rulings
 
         yield from rulings.note(questions)
         return (yield from _sweep(is_ruled=True))
-    return bool(more), pairs(pending), retiring
+    return bool(more), pairs(pending), retiring, is_expectation_due

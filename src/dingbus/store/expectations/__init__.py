@@ -1,0 +1,1 @@
+"""Noticing that a message did not come, or did not come far enough."""
