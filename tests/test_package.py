@@ -39,6 +39,7 @@ def test_it_installs_outside_the_checkout_and_runs_the_main_job(tmp_path, form):
         user.env["PATH"] = f"{programs}:{user.env['PATH']}"
         where = user("-c", "import dingbus; print(dingbus.__file__)", program="python").out
         shown = user(ROOT / "scripts/demo.sh", program="sh").out
+        assert "export default" in user("connect", "pi", "--as", "ada", "--print").out
     assert where.startswith(str(tmp_path))
     assert shown.count('"outcome": "created"') == shown.count('"outcome": "deduplicated"') == 1
     assert shown.count('"body": "disk 91% full\\n"') == 1

@@ -14,7 +14,9 @@ from tests.harness import require
 def scratch(monkeypatch):
     """A home in place of the real one, with a path short enough for sockets."""
     folder = Path(tempfile.mkdtemp(prefix="agent-", dir="/tmp")).resolve()
-    for name in [name for name in os.environ if name.startswith(("CLAUDE", "CODEX", "TMUX"))]:
+    for name in [
+        name for name in os.environ if name.startswith(("CLAUDE", "CODEX", "PI_", "TMUX"))
+    ]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("TMUX_TMPDIR", str(folder))

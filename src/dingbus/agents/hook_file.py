@@ -44,11 +44,15 @@ def owners(hooks: Hooks) -> set[tuple[str, str | None]]:
 
 def mentions(path: Path, name: str) -> bool:
     """Whether the file has hooks of the recipient, even if an edit has since broken its JSON."""
+    return name.lower() in mentioned_in(path)
+
+
+def mentioned_in(path: Path) -> set[str]:
     try:
         text = path.read_text("utf-8", errors="replace")
     except OSError:
-        return False
-    return name.lower() in map(str.lower, re.findall(_OUR_CALL, text))
+        return set()
+    return set(map(str.lower, re.findall(_OUR_CALL, text)))
 
 
 def replace(path: Path, name: str, wanted: Hooks, *, keeps_places: bool = False) -> bool:

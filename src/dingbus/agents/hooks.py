@@ -20,7 +20,7 @@ from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import directory
 
 _SECONDS_OF_PATIENCE = 2.5
-# Both programs take about this much from a hook, and put anything longer into a file.
+# Claude Code and Codex take about this much from a hook, and put anything longer into a file.
 _CONTEXT_BYTES = 9_800
 _PREFACE_BYTES = 1_300
 _FRAME_BYTES = 180
@@ -39,7 +39,7 @@ def run(
         is_elsewhere = folder and Path(event["cwd"]).resolve() != Path(folder)
         if is_elsewhere or event.get("agent_id"):  # A subagent's events are not the recipient's.
             return 0
-        is_one_shot = program == "claude" and waiter.is_one_shot()
+        is_one_shot = waiter.is_one_shot() if program == "claude" else bool(event.get("one_shot"))
         assignments = bus_address.adopt(name, home)
         if not waits:
             signal.signal(signal.SIGALRM, _give_up)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dingbus import settings
-from dingbus.agents import bus_address, folders, hook_file, waiter
+from dingbus.agents import bus_address, folders, hook_file, pi_extension, waiter
 from dingbus.errors import Refused
 from dingbus.model.names import name_key
 from dingbus.model.recipient import Recipient
@@ -18,7 +18,12 @@ from dingbus.store.backend.store import Store
 from dingbus.store.recipients import host_name, recipients
 from dingbus.store.stats import heartbeats
 
-_TRANSPORTS: dict[str, dict[str, Any]] = {"claude": {"claude": True}, "codex": {"codex": "auto"}}
+_TRANSPORTS: dict[str, dict[str, Any]] = {
+    "claude": {"claude": True},
+    "codex": {"codex": "auto"},
+    "pi": {"pi": True},
+}
+_FILES_IN_FOLDER = {"claude": folders.SETTINGS, "pi": pi_extension.FILE}
 _EVENTS = {
     "claude": ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "SessionEnd"),
     "codex": ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"),
@@ -39,32 +44,34 @@ class Link:
 
     @property
     def file(self) -> Path:
-        if self.program == "claude":
-            return self.folder / folders.SETTINGS
+        if self.program in _FILES_IN_FOLDER:
+            return self.folder / _FILES_IN_FOLDER[self.program]
         return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex") / "hooks.json"
 
     def hooks(self) -> hook_file.Hooks:
         return {event: [{"hooks": self._hooks_on(event)}] for event in _EVENTS[self.program]}
 
+    def extension(self) -> str:
+        return pi_extension.text(self._command())
+
     def make(
         self, store: Store, given: Mapping[str, Any], warn: Callable[[str], None] = lambda _: None
     ) -> bool:
         """`given` are more options of the recipient. Says whether anything changed."""
-        hooks = self.hooks()
-        self._refuse_a_second_recipient(hooks)
+        self._refuse_a_second_recipient()
         bus_address.check()
         host_name.recall(store)
         options = {**_TRANSPORTS[self.program], "dir": str(self.folder), "host": settings.host()}
         outcome, before, after = declare(store, self.name, {**given, **options}, warn=warn)
         bus_address.remember(self.name)
-        has_new_hooks = self._install(hooks)
+        has_new_hooks = self._install()
         if other := self._other_folder(before):
             warn(f"{after.name} has hooks in {other} too, so a session there may get its mail.")
         return has_new_hooks or outcome != "unchanged"
 
     def remove(self, store: Store) -> bool:
         """Says whether anything changed. The hooks go first, even if Redis is away."""
-        had_hooks = self._install({})
+        had_hooks = self._uninstall()
         found = recipients.find(store, self.name)
         if not found or found.transport != self.program:
             return had_hooks
@@ -84,7 +91,9 @@ class Link:
 
     def next_steps(self, store: Store) -> list[str]:
         steps = [f"Start {self.program} in {self.folder}."]
-        if hook_file.read(self.file).get("disableAllHooks"):
+        if self.program == "pi":
+            steps.append("Trust the folder when it asks. If it is running, type /reload.")
+        elif hook_file.read(self.file).get("disableAllHooks"):
             steps.append(f"No hook runs while disableAllHooks is set in {self.file}.")
         if self.program == "codex":
             steps.append(
@@ -98,12 +107,23 @@ class Link:
 
     def _other_folder(self, recipient: Recipient | None) -> str | None:
         """The recipient's declared folder, if that is not this one and has hooks of its own."""
-        if self.program != "claude" or not recipient or recipient.dir in (None, str(self.folder)):
+        file = _FILES_IN_FOLDER.get(self.program)
+        if not file or not recipient or recipient.dir in (None, str(self.folder)):
             return None
-        has_hooks = hook_file.mentions(str(recipient.dir) / folders.SETTINGS, self.name)
+        has_hooks = hook_file.mentions(str(recipient.dir) / file, self.name)
         return recipient.dir if has_hooks else None
 
-    def _install(self, hooks: hook_file.Hooks) -> bool:
+    def _install(self) -> bool:
+        if self.program == "pi":
+            return pi_extension.install(self.file, self._command())
+        return self._replace_hooks(self.hooks())
+
+    def _uninstall(self) -> bool:
+        if self.program == "pi":
+            return pi_extension.remove(self.file, self.name)
+        return self._replace_hooks({})
+
+    def _replace_hooks(self, hooks: hook_file.Hooks) -> bool:
         is_codex = self.program == "codex"
         return hook_file.replace(self.file, name_key(self.name), hooks, keeps_places=is_codex)
 
@@ -128,15 +148,21 @@ class Link:
     def _command(self, *flags: str) -> str:
         words = [*bus_address.PROGRAM, "hook", self.program, "--as", name_key(self.name), *flags]
         words += ["--home", str(settings.home())]
-        if self.program == "codex":  # Its one file serves every folder.
+        if self.program != "claude":  # Codex's file serves every folder, and pi's may be copied.
             words += ["--dir", str(self.folder)]
         # With exec the hook is the agent's own child, and so can tell when the agent is gone.
         return "exec " + shlex.join(words)
 
-    def _refuse_a_second_recipient(self, hooks: hook_file.Hooks) -> None:
-        [(own_name, own_folder)] = hook_file.owners(hooks)
-        for name, folder in hook_file.owners(hook_file.read(self.file).get("hooks") or {}):
-            if folder == own_folder and name != own_name:
+    def _recipients_here(self) -> set[str]:
+        if self.program == "pi":
+            return pi_extension.owners(self.file)
+        [(_, own_folder)] = hook_file.owners(self.hooks())
+        owners = hook_file.owners(hook_file.read(self.file).get("hooks") or {})
+        return {name for name, folder in owners if folder == own_folder}
+
+    def _refuse_a_second_recipient(self) -> None:
+        for name in self._recipients_here():
+            if name != name_key(self.name):
                 raise Refused(
                     "already_connected",
                     f"{self.program} in {self.folder} is already {name}. Use another folder, or "

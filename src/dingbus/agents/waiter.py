@@ -1,4 +1,4 @@
-"""Claude Code's waiting hook. When it writes to standard error and exits 2, a turn starts."""
+"""The waiting hook of Claude Code and pi. A turn starts when it writes a DING and exits 2."""
 
 import os
 import sys
@@ -25,12 +25,13 @@ def wait(session: Session, *, opens: bool) -> int:
     """Returns the hook's exit status."""
     token = os.urandom(8).hex()
     step: Step = "opens" if opens else "takes_over"
-    agent_lives = _watch_agent()
+    is_claude = session.program == "claude"
+    agent_lives = _watch_agent(_agent_pid() if is_claude else os.getppid())
     began_at = time.monotonic()
     # Or `dingbus down` would last a second. The next message starts the server again.
     session.store.private = None
     while agent_lives():
-        if (age := time.monotonic() - began_at) > HOOK_SECONDS - 3_600:
+        if (age := time.monotonic() - began_at) > HOOK_SECONDS - 3_600 and is_claude:
             return _wake(_RENEWAL)
         try:
             look = session.listen(token, step, age=age)
@@ -69,9 +70,9 @@ def _agent_pid() -> int:
     return int(os.environ.get("CLAUDE_PID") or os.getppid())
 
 
-def _watch_agent() -> Callable[[], bool]:
+def _watch_agent(agent: int) -> Callable[[], bool]:
     """An orphan must not take a DING that nobody would hear."""
-    parent, agent = os.getppid(), _agent_pid()
+    parent = os.getppid()
 
     def lives() -> bool:
         try:

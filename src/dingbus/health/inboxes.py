@@ -7,7 +7,7 @@ from typing import Any
 from dingbus.model.message import Trace
 from dingbus.model.recipient import Recipient
 from dingbus.model.times import from_millis
-from dingbus.model.wake_policy import Wait, wait_to_json
+from dingbus.model.wake_policy import WAITING_TRANSPORTS, Wait, wait_to_json
 from dingbus.operations import recipients
 from dingbus.store.backend.steps import Steps, clock, operation
 from dingbus.store.delivery import rulings
@@ -46,7 +46,8 @@ class Inbox:
     def needs_worker(self) -> bool:
         # As `takes_dings` in lua/queue.lua.
         recipient = self.recipient
-        return recipient.status == "active" and recipient.transport not in (None, "claude")
+        is_woken_by_one = recipient.transport not in (None, *WAITING_TRANSPORTS)
+        return recipient.status == "active" and is_woken_by_one
 
     @property
     def lacks_worker(self) -> bool:

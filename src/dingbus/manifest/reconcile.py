@@ -178,7 +178,7 @@ def _remember_pane(change: Change) -> list[str]:
 def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[str]:
     """The options that keep their value, and not their default, when a file leaves them out."""
     kept = {"host"}
-    if current and current.connected_program:
+    if current and (program := current.connected_program):
         # `dingbus connect` set these, and the next `up` must not cut the agent off.
-        kept |= {"dir", "on_resume"} | (set() if declared.transport else {"claude", "codex"})
+        kept |= {"dir", "on_resume"} | (set() if declared.transport else {program})
     return kept - declared.model_fields_set

@@ -101,6 +101,7 @@ class RecipientOptions(BaseModel):
     tmux: Identifier | None = None
     codex: Identifier | None = None
     claude: bool = False
+    pi: bool = False
     secret_env: Variable | None = None
     mode: Annotated[Literal["each", "coalesced"], AnyCase] | None = None
     timeout: Timeout = 30
@@ -142,7 +143,7 @@ class RecipientOptions(BaseModel):
     @property
     def connected_program(self) -> str | None:
         """The agent program, if `dingbus connect` set the transport."""
-        return "claude" if self.claude else "codex" if self.codex == "auto" else None
+        return self.transport if self.claude or self.pi or self.codex == "auto" else None
 
     @field_validator("exec", "http", "dir")
     @classmethod

@@ -14,7 +14,9 @@ from dingbus.model.limits import GATHER_MILLIS
 from dingbus.model.times import format_duration, format_time, from_millis, parse_positive_duration
 
 OPTIONS = ("debounce", "max_delay", "max_wakes", "quiet", "tz")
-AGENT_TRANSPORTS = ("tmux", "codex", "claude")
+AGENT_TRANSPORTS = ("tmux", "codex", "claude", "pi")
+# These are woken by a hook of their own that waits, and need no worker.
+WAITING_TRANSPORTS = ("claude", "pi")
 MOST_WAKES = 10_000
 
 Reason = Literal["burst", "debounce", "max_delay", "max_wakes", "quiet"]
@@ -140,7 +142,7 @@ class WakePolicy:
             Rate.parse(max_wakes) if max_wakes else None,
             QuietHours.parse(quiet) if quiet else None,
             tz or "UTC",
-            bool(declaration.get("coalesced") or declaration.get("claude")),
+            any(map(declaration.get, ("coalesced", *WAITING_TRANSPORTS))),
             declaration.get("transport") in AGENT_TRANSPORTS,
         )
 

@@ -17,8 +17,8 @@ from dingbus.store.delivery import explanations
 from dingbus.store.inbox import changes, inbox, notices, waits
 from dingbus.store.maintenance import sweep
 
-# What Claude Code and Codex tell the commands that they run.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
+# What Claude Code, Codex and pi tell the commands that they run.
+_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")
 _LATEST_SESSION = ""
 
 

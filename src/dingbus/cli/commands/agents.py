@@ -19,7 +19,7 @@ _acting_as = click.option(
 
 
 @click.command()
-@click.argument("program", type=options.choice("claude", "codex"))
+@click.argument("program", type=options.choice("claude", "codex", "pi"))
 @_acting_as
 @click.option(
     "--dir",
@@ -47,10 +47,10 @@ def connect(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Make Claude Code or Codex a recipient that wakes on mail.
+    """Make Claude Code, Codex or pi a recipient that wakes on mail.
 
     The hooks go into .claude/settings.local.json in the folder, or into Codex's hooks.json.
-    Everything else in that file is kept.
+    Everything else in that file is kept. pi gets the extension .pi/extensions/dingbus.ts.
     """
     from dingbus.agents.links import Link
 
@@ -58,9 +58,11 @@ def connect(
         raise click.UsageError("Choose one of --print and --remove.")
     link = Link(program, name, folder)
     if prints:
-        hooks = {"hooks": link.hooks()}
-        print(json.dumps(hooks, indent=None if as_json else 2))
-        output.note(f"Nothing was changed. Without --print, these go into {link.file}.")
+        if program == "pi":
+            print(json.dumps({"extension": link.extension()}) if as_json else link.extension())
+        else:
+            print(json.dumps({"hooks": link.hooks()}, indent=None if as_json else 2))
+        output.note(f"Nothing was changed. Without --print, this goes into {link.file}.")
         return
     store = Store.open()
     warnings: list[str] = []

@@ -8,7 +8,7 @@ import click
 from dingbus.agents import hooks
 
 
-# To both programs, the exit status 2 of a usage error means "block the prompt" or "wake up".
+# To an agent, the exit status 2 of a usage error means "block the prompt" or "wake up".
 @click.command(
     hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
 )

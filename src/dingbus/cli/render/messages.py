@@ -9,7 +9,7 @@ from dingbus.model.frames import frame
 from dingbus.model.message import Message, Trace
 from dingbus.model.text import shorten
 from dingbus.model.times import format_age, from_millis
-from dingbus.model.wake_policy import Wait
+from dingbus.model.wake_policy import AGENT_TRANSPORTS, Wait
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import directory
 
@@ -39,7 +39,7 @@ def printer(store: Store) -> Callable[[Message], None]:
 
     @cache
     def is_agent(name: str) -> bool:
-        return (directory.find(store, name) or {}).get("transport") in ("claude", "codex", "tmux")
+        return (directory.find(store, name) or {}).get("transport") in AGENT_TRANSPORTS
 
     def show(message: Message) -> None:
         if message.sender or is_agent(message.recipient):

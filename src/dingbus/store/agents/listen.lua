@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- One look by Claude Code's waiting hook: its heartbeat, and the DING if one is due.
+-- One look by an agent's waiting hook: its heartbeat, and the DING if one is due.
 --
 -- ARGV: recipient, session, the waiter's token and its age in milliseconds, and 'opens' (the
 --       session has just begun), 'takes_over' (from the session's earlier waiter) or 'goes_on';
@@ -14,7 +14,7 @@
 local HEARTBEAT_MILLIS, LIFETIME_MILLIS = 4000, 12000
 
 local to, id, token, step = recipient(ARGV[1]), ARGV[2], ARGV[3], ARGV[5]
-if not (to and to.claude) then return {'leave'} end
+if not (to and has_waiter(to)) then return {'leave'} end
 local agent, session = agent_of(to), session_of(to, id)
 local unanswered = agent.unanswered
 

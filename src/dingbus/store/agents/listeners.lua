@@ -3,7 +3,7 @@
 --   sessions      by id: active_at, open_until (0: it cannot be woken), waiter (the token of its
 --                 waiting hook), staged_at, turn, offered and shown (that turn's message ids)
 --   rung_at       the time of the last DING
---   unanswered    the DING that no hook has seen yet: session, since; from Claude Code's
+--   unanswered    the DING that no hook has seen yet: session, since; from a
 --                 waiting hook also waiter and unread
 --include queue
 
@@ -15,7 +15,9 @@ local LONGEST_OPEN_MILLIS = 600000
 local function distrust_the_future(to, agent)
   for _, session in pairs(agent.sessions) do
     if session.active_at > now then session.active_at = 0 end
-    if to.claude and session.open_until > now + LONGEST_OPEN_MILLIS then session.open_until = now end
+    if has_waiter(to) and session.open_until > now + LONGEST_OPEN_MILLIS then
+      session.open_until = now
+    end
   end
   if agent.rung_at and agent.rung_at > now then agent.rung_at, agent.unanswered = 0, nil end
 end
@@ -47,7 +49,7 @@ local function listener_of(to)
   return best_id, best
 end
 
-local function has_hooks(to) return to.claude or to.codex == 'auto' end
+local function has_hooks(to) return has_waiter(to) or to.codex == 'auto' end
 
 -- Since when an agent with hooks has been away (0: it never came), or nil if it is there.
 local function away_since(to)

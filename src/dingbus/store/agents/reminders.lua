@@ -40,7 +40,7 @@ end
 
 -- Returns whether anything is left to watch.
 local function remind(to)
-  if to.status == 'retired' or not (to.claude or to.codex or to.tmux) then return false end
+  if to.status == 'retired' or not (has_waiter(to) or to.codex or to.tmux) then return false end
   local _, session = listener_of(to)
   if to.status == 'paused' or (has_hooks(to) and not (session and is_open(session))) then
     return call('EXISTS', folder_key('unread', to.key)) == 1

@@ -29,7 +29,7 @@ local function seen_alive()
     silent.open_until = math.min(silent.open_until, ding.since)
   end
   session.active_at, session.staged_at, agent.unanswered = now, nil, nil
-  if not to.claude then
+  if not has_waiter(to) then
     session.open_until = FOR_EVER
   elseif session.open_until > 0 then
     -- Its next waiter is still starting.
@@ -54,7 +54,9 @@ local reports = {}
 
 function reports.prompt()
   -- Once its DING is taken, a session is again only as alive as its next waiter.
-  if to.claude and report.is_ding then session.open_until = math.min(session.open_until, now) end
+  if has_waiter(to) and report.is_ding then
+    session.open_until = math.min(session.open_until, now)
+  end
   seen_alive()
   -- A prompt within a running turn has that turn's id.
   if report.turn == '' or report.turn ~= session.turn then drop_turn(to, session) end

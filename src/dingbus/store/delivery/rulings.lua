@@ -7,8 +7,8 @@
 
 local RULING_HOLDS_MILLIS = 4000
 
-local function is_agent(to) return to.claude or to.codex or to.tmux end
-local function is_summarised(to) return (to.coalesced or to.claude) and not has_lanes(to) end
+local function is_agent(to) return has_waiter(to) or to.codex or to.tmux end
+local function is_summarised(to) return (to.coalesced or has_waiter(to)) and not has_lanes(to) end
 
 -- The entry that a ruling is about: never one whose lane is busy or backing off.
 local function next_entry(to)

@@ -15,8 +15,12 @@ local function ring(host)
   end
 end
 
--- Claude Code is woken by its own waiting hook, not by a worker.
-local function takes_dings(to) return to.transport and not to.claude and to.status == 'active' end
+-- Claude Code and pi are woken by their own waiting hook, not by a worker.
+local function has_waiter(to) return to.claude or to.pi end
+
+local function takes_dings(to)
+  return to.transport and not has_waiter(to) and to.status == 'active'
+end
 
 -- Whether its DINGs go by the wake policy's rulings. For the others the rule is so simple that
 -- `mark_due` applies it, which spares each DING a round trip.
