@@ -26,6 +26,7 @@ RECIPIENTS = {
     "pane": {"tmux": "agents:1", "on_resume": "stage"},
     "codex": {"codex": "thread-1", "dir": "/srv/project"},
     "claude": {"claude": True},
+    "pi": {"pi": True},
     "careful": {"inbound": "ask", "allow": ["ci*", "ops"], "max_unread": 500},
     "closed": {"inbound": "refuse"},
     "resting": {"exec": "true", "mode": "coalesced", "timeout": "5s"},
