@@ -18,10 +18,15 @@ TOPICS = (
     *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
     "scheduled",
     "concurrency",
+    "results",
     *("scale", "memory", "streams", "migration", "sources", "webhooks", "subscriptions", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")
-PEER_LIBRARIES = {"peers": ("celery", "celery-batches", "dramatiq", "huey"), "cold": ("huey",)}
+PEER_LIBRARIES = {
+    "results": ("celery", "huey"),
+    "peers": ("celery", "celery-batches", "dramatiq", "huey"),
+    "cold": ("huey",),
+}
 
 
 def describe_machine(topic):

@@ -38,7 +38,7 @@ def workers(module):
 
 
 def publish(task, *arguments):
-    task.apply_async(arguments, producer=_producer, argsrepr="", kwargsrepr="")
+    return task.apply_async(arguments, producer=_producer, argsrepr="", kwargsrepr="")
 
 
 WORKERS = workers(__name__)
