@@ -31,7 +31,12 @@ def test_the_example_about_waking_runs(user):
     assert "changed ada" in user("-ec", "".join(examples("docs/waking.md", "sh")), program="sh").out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_example_about_results_runs(user):
+    user.start_worker()
+    assert "It is 20" in user("-ec", "".join(examples("docs/results.md", "sh")), program="sh").out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/results.md"])
 def test_the_python_examples_run(user, page):
     script = "\n".join(examples(page, "python"))
     assert "created" in user("-c", script, program=sys.executable).out

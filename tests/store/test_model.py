@@ -33,7 +33,7 @@ GATHERED = 1000  # Milliseconds: a time that is nearer than this is no back-off.
 RECIPIENTS = {
     "each": {},
     "coalesced": {"mode": "coalesced"},
-    "asking": {"inbound": "ask"},
+    "asking": {"inbound": "ask", "auto_archive": True},
     "wide": {"concurrency": 2},
 }
 MOVES = {
@@ -56,6 +56,7 @@ envelopes = st.fixed_dictionaries(
         "group": st.sampled_from([None, "a", "a", "b"]),
     }
 )
+results = st.tuples(st.sampled_from(["done", "failed"]), st.sampled_from(["", "x", "y"]))
 picks = st.integers(0, 1000)
 outcomes = st.sampled_from(["error", "delivered", "error", "not now"])
 
@@ -72,6 +73,7 @@ class Stored:
     state: str
     attempts: int = 0
     has_failed: bool = False
+    result: tuple | None = None
 
     @property
     def to(self):
@@ -213,6 +215,25 @@ class Model(RuleBasedStateMachine):
         if state := MOVES[action].get(message.state):
             self.end(message, state)
 
+    @precondition(lambda self: self.messages)
+    @rule(number=picks, results=st.lists(results, min_size=1, max_size=3))
+    def finish(self, number, results):
+        message = self.pick(number)
+        for status, body in results:
+            try:
+                (self.bus.done if status == "done" else self.bus.fail)(message.id, body)
+                is_taken = True
+            except Refused:
+                is_taken = False
+            self.give_result(message, status, body)
+            assert is_taken == (message.result == (status, body))
+            self.reached["second result"] += bool(message.result) and not is_taken
+
+    def give_result(self, message, status, body):
+        if not message.result and message.state in ("unread", "read", "archived"):
+            message.result = status, body
+            self.end(message, "archived")
+
     @rule(action=st.sampled_from(["read", "withdraw"]))
     def fail_and_take_away(self, action):
         self.dings_in_a_row([(0, "error")])
@@ -296,6 +317,11 @@ class Model(RuleBasedStateMachine):
         if outcome == "delivered":
             report = delivery.Report(lease, delivered=ids)
             self.queues[name] = [each for each in self.queues[name] if each not in stands_for]
+            if RECIPIENTS[name].get("auto_archive"):
+                report.outputs = {each: each.encode() for each in ids}
+                for message in filter(None, map(self.messages.get, ids)):
+                    self.give_result(message, "done", message.id)
+                    self.reached["handler's result"] += message.result == ("done", message.id)
             self.failures[name] = 0
             self.reached["watermark"] += bool(lease.watermark)
             if name in self.alerted:
@@ -352,6 +378,10 @@ class Model(RuleBasedStateMachine):
         assert {each.id: each.state for each in stored} == {
             key: each.state for key, each in self.messages.items()
         }
+        finished = {each.id: self.bus.result(each.id) for each in stored if each.result}
+        assert {key: (each.status, each.text) for key, each in finished.items()} == {
+            key: each.result for key, each in self.messages.items() if each.result
+        }
         for name, queue in self.queues.items():
             entries = self.client.xrange(keys.QUEUE + name)
             assert [fields[b"id"].decode() for _, fields in entries] == queue
@@ -405,4 +435,5 @@ def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
     if kind == "redis":
         wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
         wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
+        wanted |= {"second result", "handler's result"}
         assert wanted | {"held", "expired", "superseded", "unavailable"} <= set(+reached)

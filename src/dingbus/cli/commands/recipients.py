@@ -33,7 +33,7 @@ def recipient() -> None:
 @click.option("--timeout", type=options.WAIT, help="For one DING.  [default: 30s]")
 @click.option("--max-attempts", type=int, help="Before a DING counts as failed.  [default: 8]")
 @click.option("--concurrency", type=int, help="DINGs at once, one for each --group.  [default: 1]")
-@click.option("--auto-archive/--no-auto-archive", help="Archive a message once it is delivered.")
+@click.option("--auto-archive/--no-auto-archive", help="Delivered is done; output is the result.")
 @click.option("--supervisor", metavar="NAME", help="Who gets its alerts.  [default: postmaster]")
 @click.option("--dir", metavar="PATH", help="A folder by which `send` can address it.")
 @click.option("--allow", metavar="GLOB", multiple=True, help="Accept only such sources or senders.")
