@@ -50,7 +50,8 @@ def assert_holds(bus, lines):
         assert history == [record["at"] for record in line["history"]]
     for line in of_type(lines, "message"):
         shown = inbox.trace(store, line["id"]).to_json()
-        facts = [fact for fact in shown.pop("history")[1:] if fact["what"] != "replayed"]
+        derived = ("replayed", "result")  # From the marks.
+        facts = [fact for fact in shown.pop("history")[1:] if fact["what"] not in derived]
         assert facts == [{"detail": "", **fact} for fact in line["history"]]
         assert all(value == line[key] for key, value in shown.items() if key in line)
         body = line["body"].encode() if "body" in line else base64.b64decode(line["body_base64"])
