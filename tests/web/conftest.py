@@ -1,11 +1,20 @@
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from dingbus import Bus
 from harness.user import start_web
 from tests.harness import RedisServer, User
+from tests.web.browser import launch
 from tests.web.realistic import stage
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield launch(playwright)
 
 
 @pytest.fixture(scope="module")

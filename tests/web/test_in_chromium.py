@@ -5,13 +5,12 @@ import re
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dingbus.store import keys
 from dingbus.store.sources.state import Record
 from harness.user import start_web
 from tests.staging import ding
-from tests.web.browser import launch
 
 HOSTILE = (
     "</title></pre>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -35,13 +34,6 @@ WORST_CONTRAST = """() => {
     return (Math.max(...pair) + 0.05) / (Math.min(...pair) + 0.05);
   }));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield launch(playwright)
 
 
 @pytest.fixture

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from dingbus import logs, settings
-from dingbus.errors import InvalidInput, TryAgain
+from dingbus.errors import InvalidInput, Refused, TryAgain
 from dingbus.model.source import Source, manual_event_id
 from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
 from dingbus.scheduler.runner import Runner
@@ -17,13 +18,7 @@ from dingbus.store.stats import heartbeats
 
 def run_now(store: Store, name: str) -> Record:
     """The host's worker runs it, as it would a slot. With none on this host, this process does."""
-    source = sources.get(store, name).source
-    if source.follow:
-        raise InvalidInput(
-            "invalid_input",
-            f"{name} is long-running, so it has no single run. "
-            "`dingbus source resume` starts it if it is paused, parked or finished.",
-        )
+    source = _recurring(store, name)
     if source.host == settings.host() and not heartbeats.is_alive(store, "worker", source.host):
         logs.configure()
         logs.info("no worker is alive on this host; running it here")
@@ -39,6 +34,26 @@ def run_now(store: Store, name: str) -> Record:
 
     _require_worker(store, source)
     return _ask(store, name, ring)
+
+
+def ask_worker(store: Store, name: str) -> None:
+    """For a caller that neither waits for the run nor may run a command itself."""
+    source = _recurring(store, name)
+    _require_worker(store, source)
+    leases.ask(store, name)
+    with suppress(Refused):  # A client may not ring, and leaves that to the scheduler.
+        AlarmClock(store, only_host=source.host).make_pass()
+
+
+def _recurring(store: Store, name: str) -> Source:
+    source = sources.get(store, name).source
+    if source.follow:
+        raise InvalidInput(
+            "invalid_input",
+            f"{name} is long-running, so it has no single run. "
+            "`dingbus source resume` starts it if it is paused, parked or finished.",
+        )
+    return source
 
 
 def _ask(store: Store, name: str, nudge: Callable[[], None]) -> Record:

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from dingbus.errors import DingbusError, RedisAway
 from dingbus.store.backend.store import Store
-from dingbus.web import metrics, pages
+from dingbus.web import actions, metrics, pages
 from dingbus.web.guard import Guard
 from dingbus.web.rendering import render
 
@@ -32,17 +32,21 @@ _PAGES: dict[str, Page] = {
 _NOT_FOUND = ("unknown_recipient", "unknown_message", "unknown_source", "invalid_name")
 
 
-def create(store: Store, *, password: str = "", on_loopback: bool = True) -> ASGIApp:
+def create(
+    store: Store, *, password: str = "", on_loopback: bool = True, has_actions: bool = False
+) -> ASGIApp:
     def route(path: str, page: Page) -> Route:
         # A plain function, so that Starlette runs it in a thread while it waits for Redis.
         return Route(path, lambda request: page(store, request))
 
     routes = [
         *(route(path, page) for path, page in _PAGES.items()),
+        *actions.routes(store),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     handlers = {DingbusError: _refusal_page, HTTPException: _http_error_page}
     site = Starlette(routes=routes, exception_handlers=handlers)  # type: ignore[arg-type]
+    site.state.token = actions.new_token() if has_actions else None
     return Guard(site, password, on_loopback=on_loopback)
 
 
@@ -60,7 +64,9 @@ def _refusal_page(request: Request, error: DingbusError) -> Response:
 
 
 def _http_error_page(request: Request, error: HTTPException) -> Response:
-    text = "The dashboard only shows things." if error.status_code == 405 else "No such page."
+    text = "No such page."
+    if error.status_code == 405:
+        text = "Only a page's buttons change anything, and only under `dingbus web --actions`."
     response = render("error.html", error.status_code, title=error.detail, text=text)
     response.headers.update(error.headers or {})
     return response

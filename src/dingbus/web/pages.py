@@ -18,7 +18,7 @@ from dingbus.store.inbox import browse, inbox
 from dingbus.store.results import results
 from dingbus.store.sources import sources
 from dingbus.store.stats import stats
-from dingbus.web import bodies, explanation, plot
+from dingbus.web import actions, bodies, explanation, plot
 from dingbus.web.rendering import render
 
 _MESSAGES_ON_A_PAGE = 50
@@ -71,6 +71,7 @@ def recipient(store: Store, request: Request) -> Response:
             page = look(source=source)
     return render(
         "inbox.html",
+        offer=actions.offer(request),
         inbox=shown,
         states=_STATES,
         state=state,
@@ -102,8 +103,10 @@ def message(store: Store, request: Request) -> Response:
     thread, thread_length = browse.thread_around(store, shown, _NEIGHBOURS_IN_THREAD)
     return render(
         "message.html",
+        offer=actions.offer(request),
         message=shown,
         history=trace.history,
+        is_woken=bool(owner.recipient.transport),
         explanation=explanation.about(trace, owner),
         body=None if start is None else bodies.show(start, shown.size),
         result=shown.result and result and bodies.show(result, shown.result.size),
@@ -139,7 +142,9 @@ def source(store: Store, request: Request) -> Response:
     history = sources.history(store, name, _SLOTS_IN_STRIP)
     if not (found := sources.statuses(store, name)):
         raise sources.unknown(store, name)
-    return render("source.html", is_live=True, status=found[0], history=history)
+    return render(
+        "source.html", is_live=True, status=found[0], history=history, offer=actions.offer(request)
+    )
 
 
 def _typed(request: Request, name: str) -> str:

@@ -26,7 +26,7 @@ def _displayable(value: object) -> object:
     return safe_block(value) if type(value) is str else value
 
 
-def _link(path: str, **query: object) -> str:
+def link(path: str, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
 
@@ -59,7 +59,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(from_now=_from_now, link=_link)
+_templates.globals.update(from_now=_from_now, link=link)
 _templates.filters.update(
     age=format_age,
     counted=counted,

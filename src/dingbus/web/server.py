@@ -12,7 +12,9 @@ from dingbus.store.backend.store import Store
 from dingbus.web import app
 
 
-def serve(store: Store, bind: str, port: int, *, on_ready: Callable[[str], None]) -> None:
+def serve(
+    store: Store, bind: str, port: int, *, has_actions: bool, on_ready: Callable[[str], None]
+) -> None:
     password = os.environ.get(WEB_PASSWORD_VARIABLE, "").strip()
 
     def require_password() -> None:
@@ -25,7 +27,9 @@ def serve(store: Store, bind: str, port: int, *, on_ready: Callable[[str], None]
 
     with http_server.listen(bind, port, check_exposure=require_password) as listener:
         on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-        dashboard = app.create(store, password=password, on_loopback=on_loopback)
+        dashboard = app.create(
+            store, password=password, on_loopback=on_loopback, has_actions=has_actions
+        )
         signals.watch_for_stop()
         # By itself it writes nothing, and may have a user who cannot.
         beats = heartbeat.announce(store, "web", host()) if signals.is_supervised() else None

@@ -12,14 +12,22 @@ from dingbus.store.backend.store import Store
 
 @click.command()
 @address_options(port=8788)
+@click.option("--actions", is_flag=True, help="Add buttons: approve, retry, pause, run now …")
 @log_format
 @options.json_flag
-def web(bind: str, port: int, log_format: str | None, as_json: bool) -> None:
-    """Serve the read-only dashboard, and /metrics.
+def web(bind: str, port: int, actions: bool, log_format: str | None, as_json: bool) -> None:
+    """Serve the dashboard, and /metrics.
 
-    Beyond loopback it needs a password, in DINGBUS_WEB_PASSWORD.
+    Without --actions it is read-only. Beyond loopback it needs a password, in
+    DINGBUS_WEB_PASSWORD.
     """
     from dingbus.web import server
 
     start_logging(log_format, as_json)
-    server.serve(Store.open(timeout=5), bind, port, on_ready=partial(report_ready, as_json=as_json))
+    server.serve(
+        Store.open(timeout=5),
+        bind,
+        port,
+        has_actions=actions,
+        on_ready=partial(report_ready, as_json=as_json),
+    )

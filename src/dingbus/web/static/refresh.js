@@ -15,14 +15,15 @@ async function refresh() {
   if (!getSelection().isCollapsed && main.contains(getSelection().anchorNode)) return;
 
   const focused = document.activeElement;
-  const place = linksLike(focused).indexOf(focused);
+  const place = controlsLike(focused).indexOf(focused);
   main.replaceChildren(...fresh.childNodes);
-  linksLike(focused)[place]?.focus({ preventScroll: true });
+  controlsLike(focused)[place]?.focus({ preventScroll: true });
   document.title = page.title;
 }
 
-function linksLike(element) {
-  return [...main.querySelectorAll("a")].filter((link) => link.href === element.href);
+function controlsLike(element) {
+  const target = (control) => control.href ?? control.formAction;
+  return [...main.querySelectorAll("a, button")].filter((each) => target(each) === target(element));
 }
 
 async function keepFresh() {
