@@ -1,6 +1,7 @@
 """Whether the commands and handlers that a file names are there. None is run or imported."""
 
 import ast
+import os
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
@@ -22,11 +23,20 @@ def warnings(section: str, name: str, options: RecipientOptions | SourceOptions)
         "exec": programs.cannot_start,
         "command": programs.cannot_start,
         "call": missing_handler,
+        "notify_env": _cannot_notify,
         "codex": lambda _: programs.cannot_start(["codex"]),
     }
     for option, check in checks.items():
         if (value := getattr(options, option, None)) and (cause := check(value)):
             yield str(Mistake(f"{section}.{name}.{option}", cause))
+
+
+def _cannot_notify(variable: str) -> str | None:
+    if not find_spec("apprise"):
+        return "needs Apprise: pip install 'dingbus[notify]'"
+    if not os.environ.get(variable, "").strip():
+        return f"{variable} is not set here; the worker needs it, with one or more Apprise URLs"
+    return None
 
 
 def missing_handler(path: str) -> str | None:

@@ -24,7 +24,7 @@ from dingbus.model.times import parse_positive_duration, parse_timeout, parse_wa
 from dingbus.model.validation import invalid, listed, lowered
 from dingbus.model.wake_policy import AGENT_TRANSPORTS, QuietHours, Rate
 
-TRANSPORTS = ("exec", "http", "call", *AGENT_TRANSPORTS)
+TRANSPORTS = ("exec", "http", "call", "notify_env", *AGENT_TRANSPORTS)
 
 
 def _check_url(url: str) -> str:
@@ -98,6 +98,7 @@ class RecipientOptions(BaseModel):
     exec: Annotated[str, AfterValidator(_check_command)] | None = None
     http: Annotated[str, AfterValidator(_check_url)] | None = None
     call: Annotated[str, AfterValidator(_check_function)] | None = None
+    notify_env: Variable | None = None
     tmux: Identifier | None = None
     codex: Identifier | None = None
     claude: bool = False
@@ -129,7 +130,8 @@ class RecipientOptions(BaseModel):
 
     @property
     def transport(self) -> str | None:
-        return next((name for name in TRANSPORTS if getattr(self, name)), None)
+        given = next((name for name in TRANSPORTS if getattr(self, name)), None)
+        return given and given.removesuffix("_env")
 
     @property
     def coalesced(self) -> bool:

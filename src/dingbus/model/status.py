@@ -1,6 +1,6 @@
 """How the whole bus is doing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -36,7 +36,7 @@ class Status:
     recipients: list[dict[str, Any]]
     sources: list[dict[str, Any]]
     findings: list[Finding]
-    expectations: list[dict[str, Any]]
+    expectations: list[dict[str, Any]] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -24,6 +24,7 @@ def recipient() -> None:
 @click.option("--http", metavar="URL", help="DING by posting JSON to URL.")
 @click.option("--secret-env", metavar="VAR", help="Sign those posts with the worker's $VAR.")
 @click.option("--call", metavar="MODULE:FUNCTION", help="DING by calling this Python function.")
+@click.option("--notify-env", metavar="VAR", help="Tell a person, at the Apprise URLs in $VAR.")
 @click.option("--tmux", metavar="PANE", help="DING by typing a fixed sentence into a tmux pane.")
 @click.option("--codex", metavar="THREAD", help="DING by starting a turn in this Codex thread.")
 @click.option("--host", help="The host whose worker DINGs it.  [default: this one]")
@@ -73,7 +74,7 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
         from dingbus.workers.terminal import pane_address
 
         warnings += pane_address.declare(after)
-    if settings.keys() & {"exec", "call"}:
+    if settings.keys() & {"exec", "call", "notify_env"}:
         from dingbus.manifest import runnable
 
         warnings += runnable.warnings("recipients", after.name, after)

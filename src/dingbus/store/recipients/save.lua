@@ -23,6 +23,7 @@ call('SET', K.FORMAT, K.FORMAT_VERSION)
 call('HSET', K.RECIPIENTS, key, json)
 call('ZADD', K.WATCH, 0, key) -- Its alert_after may have changed.
 if to.secret_env then call('SADD', K.SECRETS, to.secret_env) end
+if to.notify_env then call('SADD', K.SECRETS, to.notify_env) end
 if stored == '' then redis.pcall('XGROUP', 'CREATE', K.QUEUE .. key, K.GROUP, '0', 'MKSTREAM') end
 call(to.status == 'retired' and 'SADD' or 'SREM', K.RETIRING, key)
 if to.status == 'retired' then end_subscriptions(call('SMEMBERS', K.SUBSCRIPTIONS_OF .. key)) end

@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 import urllib3
 
 from dingbus import logs
-from dingbus.errors import NotNow
 from dingbus.model import bodies
 from dingbus.model.standard_webhooks import key_of, sign
 from dingbus.model.text import decode
-from dingbus.store.maintenance.alerts import raise_alert
 from dingbus.workers.ding import Ding, Failed
 from dingbus.workers.transports import http_connections
+from dingbus.workers.transports.missing import wait_for
 
 
 def deliver(ding: Ding) -> bytes | None:
@@ -106,25 +105,11 @@ def _keys(ding: Ding, variable: str) -> list[bytes]:
     """
     secret = os.fsencode(os.environ.get(variable, ""))
     if not secret:
-        raise _wait_for_secret(ding, f"{variable} is not set")
+        raise wait_for(ding, variable, f"{variable} is not set")
     keys = [] if secret.startswith(b"whsec_") else [secret]
     try:
         keys.append(key_of(secret))
     except ValueError as error:
         if not keys:
-            raise _wait_for_secret(ding, f"{variable} {error}") from None
+            raise wait_for(ding, variable, f"{variable} {error}") from None
     return keys
-
-
-def _wait_for_secret(ding: Ding, cause: str) -> NotNow:
-    recipient = ding.recipient
-    if ding.message.kind != "alert":
-        raise_alert(
-            ding.store,
-            about=recipient.name,
-            kind="secret",
-            cause=f"{recipient.key}:{recipient.secret_env}:{ding.message.id}",
-            subject=f"DINGs for {recipient.name} wait: {cause}",
-            body=f"{cause} on the worker of {recipient.host}. Set it there and restart it.\n",
-        )
-    return NotNow(f"{cause} on {recipient.host}")
