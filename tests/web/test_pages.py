@@ -149,6 +149,21 @@ def test_a_body_that_was_not_approved_stays_withheld(site):
     assert "the secret" in text_of(site, f"/messages/{held}")
 
 
+def test_a_result_is_shown_as_text_and_can_be_downloaded(site):
+    failed, done, waiting = emit_all(site.bus, "worked", "sss")
+    body = b"<script>no</script>".ljust(2 * bodies.BYTES_SHOWN, b"x")
+    site.bus.fail(failed, body)
+    site.bus.done(done)
+
+    shown = text_of(site, f"/messages/{failed}")
+    for words in ("The work failed", "result: failed", "<script>no</script>", "only its start"):
+        assert words in shown
+    assert fetch(f"{site.url}/messages/{failed}/result").data == body
+    assert "Done" in text_of(site, f"/messages/{done}")
+    assert "has no result" in text_of(site, f"/messages/{waiting}/result", 404)
+    assert re.search("done .* failed ", text_of(site, "/recipients/worked?state=archived"))
+
+
 def test_of_the_largest_body_only_the_start_leaves_redis_until_it_is_downloaded(site):
     body = b"<html>\xff".ljust(limits.BODY_BYTES, b"x")
     site.bus.add_recipient("big")

@@ -56,6 +56,9 @@ def assert_holds(bus, lines):
         assert all(value == line[key] for key, value in shown.items() if key in line)
         body = line["body"].encode() if "body" in line else base64.b64decode(line["body_base64"])
         assert inbox.body(store, line["id"]) == body
+        if shown["result"]:
+            exact = base64.b64decode(line.get("result_body_base64", ""))
+            assert bus.result(line["id"]).body == (exact or line.get("result_body", "").encode())
 
 
 def assert_carries_on(bus, lines):
