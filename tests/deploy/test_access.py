@@ -79,11 +79,12 @@ def test_a_client_can_do_all_else_that_an_inbox_needs(bus, shipped):
         client.approve(asked)
         client.decline(declined)
         assert [each.id for each in client.next("ann", invocation="1")] == [asked]
+        assert client.retry(asked).state == "unread"
         answer = client.reply(asked, "c", sender="ann").message_id
+        assert client.done(asked, "c").result.at == client.result(asked).at
         assert {each.kind for each in client.wait("bob")} == {"mail", "alert"}
         assert [each.id for each in client.thread(asked)] == [asked, answer]
         assert client.withdraw(answer).state == client.trace(answer).message.state == "withdrawn"
-        assert client.retry(asked).state == "unread"
         for event_id in "12":
             client.emit("bob", source="s", event_id=event_id, supersede="k", expires="1h")
         assert client.ls("bob", all=True, event_id="1")[0].state == "superseded"

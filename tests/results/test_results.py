@@ -81,6 +81,15 @@ def test_a_waiter_outlasts_archiving(bus, server):
     assert not server.client.exists(keys.RESULTS)
 
 
+def test_a_waiter_outlasts_a_restart_of_redis(user, bus, server):
+    waiter = user.start("await", message_id := emit(bus))
+    until_awaited(server, message_id)
+    server.kill()
+    server.start()
+    until(lambda: bus.done(message_id, "late"))
+    assert (waiter.wait(60), waiter.log.read_text()) == (0, "late")
+
+
 def assert_told(bus, server, message_id, change, expected):
     def wait():
         try:

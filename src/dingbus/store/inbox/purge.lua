@@ -19,7 +19,7 @@ for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', K.PAGE)) do
   if m.thread ~= '' then call('ZREM', K.THREAD .. m.thread, id) end
   unindex_by_source(m)
   purged = purged + 1
-  spend(m.size / 16384) -- Freeing is quicker than copying.
+  spend((m.size + (m.marks.result and m.marks.result.size or 0)) / 16384) -- Freeing is quicker than copying.
   if not has_budget() then break end
 end
 return purged
