@@ -73,6 +73,8 @@ class AsyncBus:
     purge = _awaited(Bus.purge)
     wait = _awaited(Bus.wait)
     next = _awaited(Bus.next)
+    extend = _awaited(Bus.extend)
+    release = _awaited(Bus.release)
     subscribe = _awaited(Bus.subscribe)
     subscriptions = _awaited(Bus.subscriptions)
     unsubscribe = _awaited(Bus.unsubscribe)

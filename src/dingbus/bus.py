@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from dingbus.errors import DingbusError
+from dingbus.model import limits
 from dingbus.model.envelope import Body, Envelope, OnConflict, Priority
 from dingbus.model.message import Message, Trace
 from dingbus.model.receipt import Receipt
@@ -15,7 +16,7 @@ from dingbus.model.result import Result
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
-from dingbus.operations import events, finding, mail, messages, purging, results
+from dingbus.operations import events, finding, leases, mail, messages, purging, results
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.steps import discarded
@@ -255,12 +256,31 @@ class Bus:
         started_at: datetime | str | None = None,
         limit: int = notices.DEFAULT_LIMIT,
         max_chars: int = notices.DEFAULT_MAX_CHARS,
+        lease: Duration = limits.LEASE_SECONDS,
+        wait: Duration | None = None,
     ) -> list[Message]:
-        """Hand waiting messages to one turn of an agent. The same invocation gets the same set."""
-        return messages.take(
+        """Hand waiting messages to one turn of an agent. The same invocation gets the same set.
+
+        No other gets them during the `lease`. With `wait`, it waits that long for one.
+        """
+        return leases.take(
             self._store, recipient, invocation, started_at=started_at, limit=limit,
-            max_chars=max_chars,
+            max_chars=max_chars, lease=lease, wait=wait,
         )  # fmt: skip
+
+    def extend(
+        self,
+        message_id: str,
+        *,
+        lease: Duration = limits.LEASE_SECONDS,
+        invocation: str | None = None,
+    ) -> Message:
+        """Keep a taken message that long from now; with `invocation`, only if it is its taker."""
+        return leases.extend(self._store, message_id, lease, invocation=invocation)
+
+    def release(self, message_id: str, *, invocation: str | None = None) -> Message:
+        """Give back a taken or a read message. It is unread and free again, and gets a DING."""
+        return leases.release(self._store, message_id, invocation=invocation)
 
     # The rest load pydantic's models or CEL, which a producer should not have to wait for.
 

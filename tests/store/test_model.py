@@ -52,8 +52,8 @@ envelopes = st.fixed_dictionaries(
         "body": st.sampled_from("xxxy"),
         "supersede": st.sampled_from([None, None, "key"]),
         "expires": st.sampled_from([None, None, "1h"]),
-        "no_wake": st.sampled_from([False, False, False, True]),
         "group": st.sampled_from([None, "a", "a", "b"]),
+        "no_wake": st.sampled_from([False, False, False, True]),
     }
 )
 results = st.tuples(st.sampled_from(["done", "failed"]), st.sampled_from(["", "x", "y"]))
@@ -74,6 +74,8 @@ class Stored:
     attempts: int = 0
     has_failed: bool = False
     result: tuple | None = None
+    taker: str | None = None
+    is_leased: bool = False
 
     @property
     def to(self):
@@ -264,6 +266,47 @@ class Model(RuleBasedStateMachine):
             self.queues[to].append(message.id)
             self.end_back_offs_of(to)
 
+    @rule(to=st.sampled_from(sorted(RECIPIENTS)), limit=st.integers(1, 3))
+    def take(self, to, limit):
+        unread = [m for m in self.messages.values() if m.to == to and m.state == "unread"]
+        first = {}
+        for message in sorted(unread, key=lambda each: not each.taker):
+            first.setdefault(message.envelope.get("group") or message.id, message)
+        free = sorted(each.id for each in first.values() if not each.is_leased)
+        self.reached["behind in a group"] += len(first) < len(unread)
+        invocation = str(self.reached["invocations"])
+        self.reached["invocations"] += 1
+        taken = self.bus.next(to, invocation=invocation, limit=limit, lease="1h")
+        assert [each.id for each in taken] == free[:limit]
+        for message in map(self.messages.get, free[:limit]):
+            message.taker, message.is_leased = invocation, True
+
+    def taken(self):
+        return [each for each in self.messages.values() if each.taker and each.state == "unread"]
+
+    @precondition(taken)
+    @rule(number=picks, action=st.sampled_from(["release", "extend", "lapse", "read and release"]))
+    def give_back_or_keep(self, number, action):
+        message = self.taken()[number % len(self.taken())]
+        with pytest.raises(Refused, match="another taker"):
+            self.bus.release(message.id, invocation="stale")
+        self.reached[action] += 1
+        message.is_leased = action == "extend"
+        if action == "extend":
+            self.bus.extend(message.id, lease="2h", invocation=message.taker)
+        elif action == "lapse" or any(lane[0] == message.to for lane in self.leases):
+            self.client.hset(keys.TAKEN + message.to, message.id, 1)
+        else:
+            if action == "release":
+                self.backing_off.discard(self.lane_of(message))
+            else:
+                self.change(list(self.messages).index(message.id), "read")
+            self.bus.release(message.id, invocation=message.taker)
+            message.state, message.taker, message.has_failed = "unread", None, False
+            if message.id not in self.queues[message.to]:
+                self.queues[message.to].append(message.id)
+                message.attempts = 0
+
     @precondition(lambda self: self.backing_off)
     @rule()
     def back_offs_end(self):
@@ -406,7 +449,7 @@ class Model(RuleBasedStateMachine):
         self.client.zadd(keys.DUE + "here", dict.fromkeys(RECIPIENTS, 0), xx=True)
         delivery.cycle(self.store, "here", room=9)
         left = {key.decode(errors="replace") for key in self.client.keys("dingbus:*")}
-        for_ever = (keys.GATE, keys.QUEUE, keys.BURST)
+        for_ever = (keys.GATE, keys.QUEUE, keys.BURST, keys.INVOCATION)
         assert {key for key in left if not key.startswith(for_ever)} <= {
             keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.FAILING,
         }  # fmt: skip
@@ -436,4 +479,5 @@ def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
         wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
         wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
         wanted |= {"second result", "handler's result"}
+        wanted |= {"behind in a group", "release", "extend", "lapse", "read and release"}
         assert wanted | {"held", "expired", "superseded", "unavailable"} <= set(+reached)

@@ -24,7 +24,7 @@ _SECTIONS = {
         **dict.fromkeys(["read", "archive", "thread", "trace", "wait"], "inbox"),
         **dict.fromkeys(["withdraw", "retry"], "inbox"),
         "purge": "purge",
-        "next": "mail",
+        **dict.fromkeys(["next", "extend", "release"], "leases"),
         **dict.fromkeys(["approve", "decline"], "inbox"),
     },
     "Results": dict.fromkeys(["done", "fail", "await"], "results"),

@@ -7,6 +7,9 @@ IDENTIFIER_BYTES = 512
 CONCURRENCY = 256  # Half of the DINGs that one worker can have under way.
 SCHEDULED_MESSAGES = 1_000_000  # For one recipient.
 
+LEASE_SECONDS = 600  # How long `next` keeps a message from other takers, unless it is told.
+LONGEST_LEASE_DAYS = 7
+
 EXPRESSION_CHARACTERS = 1_000
 NESTED_LOOPS = 3
 # The processor time that one expression gets for one event.

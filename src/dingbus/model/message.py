@@ -29,6 +29,8 @@ _FACTS = {
     "failed": "no attempts left; `dingbus retry` starts again",
     "replayed": "the event came again and made no new message; replays so far: {}",
     "admitted": "admitted to invocation {}",
+    "extended": "its taker keeps it for another {}",
+    "released": "given back, so it is unread and free again",
     "reminded": "still unread, so a reminder is due",
     "ignored": "unread after every reminder, so an alert was raised",
     "stranded": "waited longer than alert_after, so an alert was raised",

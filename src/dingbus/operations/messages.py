@@ -4,17 +4,15 @@ A caller that acts as one recipient gives it as `owner`, and is refused every ot
 """
 
 import os
-from datetime import datetime
-from typing import Any
 
 from dingbus.errors import Refused
 from dingbus.model.message import Message, Trace
-from dingbus.model.times import Duration, parse_time, parse_wait
+from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.agents import sessions
 from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
 from dingbus.store.delivery import explanations
-from dingbus.store.inbox import changes, inbox, notices, waits
+from dingbus.store.inbox import changes, inbox, waits
 from dingbus.store.maintenance import sweep
 
 # What Claude Code, Codex and pi tell the commands that they run.
@@ -88,16 +86,6 @@ def trace(message_id: str) -> Steps[Trace]:
 def wait(name: str, timeout: Duration | None, *, is_bounded: bool = False) -> Pages[Message]:
     seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
     return waits.wait_for_unread.pages(name, seconds, is_bounded=is_bounded)
-
-
-@operation
-def take(
-    name: str, invocation: str, *, started_at: datetime | str | None, **bounds: Any
-) -> Steps[list[Message]]:
-    """`next`."""
-    latest = None if started_at is None else checked("started_at", parse_time, started_at)
-    yield from sweep.step.steps()
-    return (yield from notices.take.steps(name, invocation, started_at=latest, **bounds))
 
 
 def owned(message_id: str, owner: str) -> Steps[Message]:

@@ -29,6 +29,7 @@ MOST_IN_A_CYCLE = 1024
 MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 GATHER_MILLIS = limits.GATHER_MILLIS
+LEASE_MILLIS = limits.LEASE_SECONDS * 1000
 
 # How far a message has come, for expectations, and how soon each is looked at again at the latest.
 STAGES = {"none": 0, "stored": 1, "undelivered": 2, "woken": 3, "read": 4, "failed": 5, "done": 6}
@@ -99,7 +100,9 @@ MAIL_RECENT = DATA + "mail-recent:"  # + recipient:source; sorted set: id -> tim
 MAIL_TEXT = DATA + "mail-text:"  # + recipient:source:digest; string; expires
 THREAD_RUN = DATA + "thread-run:"  # + first id; string: replies since the last pause; expires
 INVOCATION = DATA + "invocation:"  # + recipient:invocation; string: admitted ids; expires
-TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> when `next` last admitted it
+TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> its lease (inbox/leases.lua)
+GROUP_ORDER = DATA + "group-order:"  # + recipient; sorted set (inbox/group_order.lua)
+BEHIND = DATA + "behind:"  # + recipient; sorted set of the unread that are not first in their group
 AGENTS = DATA + "agents"  # hash: recipient -> JSON of its sessions (agents/listeners.lua)
 REMINDERS = DATA + "reminders"  # sorted set: agent -> when to look for mail that it ignores
 EPISODE = DATA + "episode:"  # + hash of source and alert; string: its resolutions; expires

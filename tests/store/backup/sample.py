@@ -89,6 +89,9 @@ def _contents(bus):
     emit(bus, "ops", "text", "größer\r\n\x1b[31m😀", subject="a\x1fb\n€", priority="high")
     emit(bus, "ops", "deadline", expires=NEVER, no_wake=True)
     emit(bus, "ops", "later", at="2999-01-01T00:00Z", group="far", supersede="later")
+    for event_id in ("taken", "behind-it"):
+        emit(bus, "function", event_id, group="pair", priority="high")
+    bus.next("function", invocation="turn-1", limit=1, lease="7d")
     emit(bus, "resting", "while-paused")
     emit(bus, "hook", "other-host")
     emit(bus, "claude", "admitted")

@@ -66,7 +66,10 @@ decline = _command_for("decline", "Turn held messages away, and tell their sende
 @click.option("--failed", "name", metavar="NAME", help="All of NAME's whose DING failed.")
 @options.json_flag
 def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
-    """Put unread messages back in the queue for another DING."""
+    """Put unread messages back in the queue for another DING.
+
+    One that is named by its id is also freed from whoever has taken it.
+    """
     if bool(ids) == (name is not None):
         raise click.UsageError("Give the messages' ids, or --failed NAME.")
     if name is None:
@@ -126,11 +129,21 @@ def print_json(listed: Iterable[Message]) -> None:
 
 
 def _change_each(action: changes.Action, ids: Sequence[str], as_json: bool) -> int:
-    def show(message: Message) -> None:
-        what = "queued" if action == "retry" else message.state
-        output.report(message.to_json(), f"{what} {message.id}", as_json=as_json)
+    what = "queued" if action == "retry" else None
+    return change_each(
+        lambda store, each: operations.change(store, action, each), ids, as_json, what
+    )
 
-    return _each(lambda store, each: operations.change(store, action, each), ids, as_json, show)
+
+def change_each(
+    act: Callable[[Store, str], Message], ids: Sequence[str], as_json: bool, what: str | None = None
+) -> int:
+    """Say of each `what` was done, or else its state."""
+
+    def show(message: Message) -> None:
+        output.report(message.to_json(), f"{what or message.state} {message.id}", as_json=as_json)
+
+    return _each(act, ids, as_json, show)
 
 
 def _each(

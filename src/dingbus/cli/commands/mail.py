@@ -1,4 +1,4 @@
-"""Mail between recipients, and an agent's notices."""
+"""Mail between recipients."""
 
 from collections.abc import Callable
 from typing import Any, BinaryIO
@@ -7,11 +7,9 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.render import output, results
-from dingbus.model.frames import frame
 from dingbus.model.receipt import Receipt
-from dingbus.operations import mail, messages
+from dingbus.operations import mail
 from dingbus.store.backend.store import Store
-from dingbus.store.inbox import notices
 from dingbus.store.mail.mail import summary_of
 
 _mail_options = options.together(
@@ -53,41 +51,6 @@ def reply(message_id: str, **given: Any) -> int:
     An event has no sender, so an answer to it is only its result.
     """
     return _post(mail.reply, message_id, **given)
-
-
-@click.command("next")
-@options.inbox_name
-@click.option("--invocation", metavar="ID", required=True, help="What names this turn.")
-@click.option("--started-at", type=options.TIME, help="Take nothing created after this.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1),
-    metavar="N",
-    default=notices.DEFAULT_LIMIT,
-    show_default=True,
-    help="At most N messages.",
-)
-@click.option(
-    "--max-chars",
-    type=click.IntRange(1),
-    metavar="N",
-    default=notices.DEFAULT_MAX_CHARS,
-    show_default=True,
-    help="At most N characters of subjects and bodies.",
-)
-@options.json_flag
-def next_(name: str, invocation: str, as_json: bool, **bounds: Any) -> None:
-    """Hand what is waiting to one turn of an agent.
-
-    High priority comes first. The same invocation gets the same messages again; any other gets
-    them after ten minutes, unless they have been read or archived by then.
-    """
-    for message in messages.take(Store.open(), name, invocation, **bounds):
-        if as_json:
-            is_cut = len(message.body or b"") < message.size
-            output.json_line({**message.to_json(), "truncated": is_cut})
-        else:
-            output.block(frame(message))
 
 
 def _post(

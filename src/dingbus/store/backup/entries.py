@@ -173,6 +173,9 @@ class Marks(Model):
     approved: Literal[True] | None = None
     no_wake: Literal[True] | None = None
     taken: Literal[True] | None = None
+    taker: Identifier | None = None
+    lease: Whole | None = None
+    leads: Literal[True] | None = None
     ignored: Literal[True] | None = None
     stranded: Literal[True] | None = None
     reminders: Whole | None = None

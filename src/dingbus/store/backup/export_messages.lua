@@ -18,7 +18,7 @@ for _, id in ipairs(ids_in(ARGV[1], FOLDERS, ARGV[2], K.PAGE)) do
     record_of(m),
     small_body_of(m),
     m.supersede ~= '' and is_waiting(m) and born_of(m),
-    m.marks.taken and tonumber(call('HGET', K.TAKEN .. m.to, id)) or false,
+    m.marks.taken and tonumber((call('HGET', K.TAKEN .. m.to, id) or ''):match('%d*')) or false,
   }
   if not has_budget() then break end
 end

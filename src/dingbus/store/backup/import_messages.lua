@@ -19,7 +19,8 @@ for index = 3, #ARGV, 9 do
   if is_waiting(m) then
     if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end
     if m.delivery == 'failed' then call('ZADD', K.FAILED .. m.to, 0, id) end
-    if taken ~= '' then call('HSET', K.TAKEN .. m.to, id, taken) end
+    local span = m.marks.lease and string.format(' %d', m.marks.lease) or ''
+    if taken ~= '' then call('HSET', K.TAKEN .. m.to, id, taken .. span) end
     if place ~= '' then call('ZADD', K.IMPORT_QUEUE, place, id) end
   end
 end

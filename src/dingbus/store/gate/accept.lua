@@ -29,6 +29,7 @@ local function file_message(m)
   if m.thread ~= '' then call('ZADD', K.THREAD .. m.thread, 0, m.id) end
   if not is_waiting(m) then return end
   if m.state == 'scheduled' then add_to_schedule(m) end
+  if m.state == 'unread' then group_order.join(m) end
   if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
   if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
 end

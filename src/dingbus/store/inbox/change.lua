@@ -1,19 +1,22 @@
 #!lua flags=allow-oom
 -- What a person or an agent does to one message. Doing it again changes nothing.
 --
--- ARGV: the action, the id.
--- Returns {'done' | 'wrong_state' | 'withheld', record, the body for 'read' and 'review'},
--- or {'unknown_message'}.
---include state
+-- ARGV: the action, the id, terms as JSON: owner (to whom another's message is unknown),
+--       invocation (which must be the one that took it), lease and lease_in_words for 'extend'.
+-- Returns {'done' or why not, record, the body for 'read' and 'review'}, or {'unknown_message'}.
+--include inbox/leases
 
+local action, terms = ARGV[1], cjson.decode(ARGV[3])
 local m = load(ARGV[2])
-if not m then return {'unknown_message'} end
+if not m or (terms.owner or m.to) ~= m.to then return {'unknown_message'} end
 local to = recipient(m.to)
 
 -- Each returns nothing when it is done, else why not.
 local actions = {}
 
-function actions.review() end
+function actions.review()
+  if terms.owner and m.marks.withheld then return 'withheld' end
+end
 
 function actions.read()
   if m.marks.withheld then return 'withheld' end
@@ -30,10 +33,51 @@ function actions.withdraw()
   if m.state ~= 'withdrawn' then return 'wrong_state' end
 end
 
+local function offer_again(fact)
+  local was_taken = m.marks.taken
+  if was_taken then end_lease(m) end
+  if m.entry == '' then
+    retry(m, to, fact)
+  elseif was_taken then
+    if m.attempts == 0 then m.delivery = 'queued' end
+    note(m, fact)
+    save(m)
+  end
+  hurry(to, m)
+end
+
 function actions.retry()
   if m.state ~= 'unread' then return 'wrong_state' end
-  if m.entry == '' then retry(m, to) end
-  hurry(to, m)
+  offer_again('retried')
+end
+
+local function is_anothers() return terms.invocation and terms.invocation ~= m.marks.taker end
+
+function actions.extend()
+  if m.state ~= 'unread' then return 'wrong_state' end
+  if not m.marks.taken then return 'not_taken' end
+  if is_anothers() then return 'lease_lost' end
+  start_lease(m, terms.lease)
+  if last_fact(m) == 'extended' then m.history = m.history:match('^(.*)\30') or '' end
+  note(m, 'extended', terms.lease_in_words)
+  save(m)
+  signal(m.to) -- It may end sooner than it did.
+end
+
+function actions.release()
+  if m.state == 'unread' and not m.marks.taken then return end
+  if m.state ~= 'unread' and m.state ~= 'read' then return 'wrong_state' end
+  if is_anothers() then return 'lease_lost' end
+  m.marks.reminders, m.marks.ignored = nil, nil
+  if m.state == 'unread' then return offer_again('released') end
+  if to.status == 'retired' then return 'recipient_retired' end
+  if m.deadline and m.deadline <= now then return 'past_deadline' end
+  if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
+  if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
+  m.marks.taker, m.marks.no_wake, m.marks.stranded, m.marks.waited = nil, nil, nil, nil
+  m.marks.waiting_since, m.delivery, m.attempts = now, 'queued', 0
+  make_unread(m, 'released')
+  if m.supersede ~= '' then supersede(m, m.at) end
 end
 
 function actions.approve()
@@ -49,7 +93,6 @@ function actions.decline()
   if not (m.state == 'unavailable' and m.marks.withheld) then return 'wrong_state' end
 end
 
-local action = ARGV[1]
 local refusal = actions[action]()
 local gives_body = not refusal and (action == 'read' or action == 'review')
 return {refusal or 'done', record_of(m), gives_body and body_of(m)}

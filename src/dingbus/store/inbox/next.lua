@@ -1,22 +1,22 @@
 #!lua flags=allow-oom
 -- Admit waiting messages to one invocation of their recipient, in as many steps as it takes.
 --
--- ARGV: recipient, invocation, latest time of creation ('' for any), most messages in all,
---       characters still free, how many the earlier steps gave.
--- Returns {all of the invocation's ids as one string, characters still free, 1 if more may follow},
--- or 'again' while messages are appearing.
+-- ARGV: recipient; the turn as JSON: invocation, limit, room (characters still free), lease,
+--       remembered, and optionally started_at; the cursor; how many the earlier steps gave.
+-- Returns {all of the invocation's ids as one string, characters still free, the next cursor or '',
+-- milliseconds until the first lease that it passed over ends, or false},
+-- 'again' while messages are appearing, or false if the recipient is unknown or retired.
 --include inbox/notices
 
-local REMEMBERED_MILLIS = 7 * 86400000
-
-local to, invocation, given = recipient(ARGV[1]), ARGV[2], tonumber(ARGV[6])
-local memory = K.INVOCATION .. to.key .. ':' .. invocation
+local to, turn, given = recipient(ARGV[1]), cjson.decode(ARGV[2]), tonumber(ARGV[4])
+if not to or to.status == 'retired' then return false end
+local memory = K.INVOCATION .. to.key .. ':' .. turn.invocation
 
 if let_appear(to.key) then return 'again' end
 budget = BUDGET
 
 local earlier = call('GET', memory)
-if earlier and select(2, earlier:gsub('%x+', '')) ~= given then return {earlier, 0, 0} end
+if earlier and select(2, earlier:gsub('%x+', '')) ~= given then return {earlier, 0, '', false} end
 
 local function characters(text)
   spend(#text / 64)
@@ -31,13 +31,13 @@ local function length_of(m, room)
   return characters(subject) + (m.size > 262144 and m.size or characters(body_of(m)))
 end
 
-local turn = {
-  invocation = invocation, started_at = tonumber(ARGV[3]) or now, limit = ARGV[4] - given,
-  room = tonumber(ARGV[5]), length_of = length_of, has_some = given > 0,
-}
+turn.started_at, turn.limit, turn.has_some = turn.started_at or now, turn.limit - given, given > 0
+turn.cursor, turn.length_of = ARGV[3], length_of
 local taken, is_cut_short = take_notices(to, turn)
-if #taken == 0 then return {earlier or '', 0, 0} end
 
-local ids = (given > 0 and earlier .. ' ' or '') .. ids_and_records(taken)
-call('SET', memory, ids, 'PX', REMEMBERED_MILLIS)
-return {ids, is_cut_short and turn.room or 0, is_cut_short and 1 or 0}
+local ids = earlier or ''
+if #taken > 0 then
+  ids = (earlier and earlier .. ' ' or '') .. ids_and_records(taken)
+  call('SET', memory, ids, 'PX', turn.remembered)
+end
+return {ids, turn.room, is_cut_short and turn.cursor or '', turn.first_lease_end or false}

@@ -1,49 +1,80 @@
 -- Choosing the waiting messages that one turn of an agent gets, high priority first.
---include state
+--include inbox/leases
 
-local TAKEN_MILLIS = 600000
 local MOST_EXAMINED, MOST_TOO_LONG = 5000, 50
 
-local function take(m, invocation)
-  call('HSET', K.TAKEN .. m.to, m.id, now)
-  m.marks.taken = true
+-- `lease` is given by `next`, whose takers share the inbox. An agent's hooks serve one session.
+local function take(m, invocation, lease)
+  start_lease(m, lease)
+  m.marks.taker = lease and invocation or nil
+  local place = lease and group_order.place(m)
+  if place then
+    m.marks.leads = true
+    call('ZREM', K.GROUP_ORDER .. m.to, place)
+    call('ZADD', K.GROUP_ORDER .. m.to, 0, (group_order.place(m)))
+  end
   if m.delivery == 'queued' then m.delivery = 'attempted' end
   note(m, 'admitted', invocation)
   save(m)
 end
 
--- One page of the unread ids that no turn has taken, and the cursor after it, or nil at the end.
-local function free_ids(to, cursor, started_at)
-  local unread, free = folder_key('unread', to.key), {}
-  local ids = call('ZRANGEBYLEX', unread, cursor, '+', 'LIMIT', 0, K.PAGE)
-  if #ids == 0 then return nil end
-  cursor = '(' .. ids[#ids]
-  for index, member in ipairs(ids) do ids[index] = member:sub(2) end
-  for index, taken_at in ipairs(call('HMGET', K.TAKEN .. to.key, unpack(ids))) do
-    local is_taken = taken_at and is_recent(tonumber(taken_at), TAKEN_MILLIS)
-    if not is_taken and not is_recent(time_in(ids[index]), now - started_at) then
-      free[#free + 1] = ids[index]
+-- The last of an unbroken run of messages that are behind others of their groups. Both sets are
+-- in one order, so they agree for just as long as the run lasts, and halving finds its end.
+local function end_of_run(to, member)
+  local unread, behind = folder_key('unread', to.key), K.BEHIND .. to.key
+  local low = call('ZRANK', behind, member)
+  if not low then return member end
+  local offset, high = call('ZRANK', unread, member) - low, call('ZCARD', behind) - 1
+  while low < high do
+    local middle = math.ceil((low + high) / 2)
+    local there = call('ZRANGE', behind, middle, middle)[1]
+    if call('ZRANK', unread, there) == middle + offset then low, member = middle, there else high = middle - 1 end
+  end
+  return member
+end
+
+-- The next page of unread messages that no turn has taken, or nil at the end. It moves turn.cursor.
+local function free_page(to, turn)
+  local members = call('ZRANGEBYLEX', folder_key('unread', to.key), turn.cursor, '+', 'LIMIT', 0, K.PAGE)
+  if #members == 0 then return nil end
+  local ids, free, last = {}, {}, members[#members]
+  for index, member in ipairs(members) do ids[index] = member:sub(2) end
+  local function is_late(id) return is_recent(time_in(id), now - turn.started_at) end
+  for index, held in ipairs(call('HMGET', K.TAKEN .. to.key, unpack(ids))) do
+    local left = lease_left(held)
+    if left then
+      turn.first_lease_end = math.min(turn.first_lease_end or left, left)
+    elseif not is_late(ids[index]) then
+      free[#free + 1] = members[index]
     end
   end
   spend(#ids / 4)
-  return free, cursor
+  turn.cursor = '(' .. (is_late(ids[#ids]) and last:sub(1, 1) .. 'g' or last)
+  return free, last
 end
 
--- `turn`: invocation, started_at, limit, room, and length_of(message, room left). It takes the
--- lengths off turn.room. Returns the messages, and whether it stopped for lack of budget.
+-- `turn`: invocation, started_at, limit, room, length_of(message, room left), and for `next` lease
+-- and cursor. It takes the lengths off turn.room. Returns the messages, and whether it stopped for
+-- lack of budget, to go on at turn.cursor.
 local function take_notices(to, turn)
-  local taken, too_long, cursor, ids = {}, 0, '-', nil
-  for _ = 1, to.status == 'active' and MOST_EXAMINED / K.PAGE or 0 do
-    ids, cursor = free_ids(to, cursor, turn.started_at)
-    if not ids then break end
-    for _, id in ipairs(ids) do
-      if not has_budget() then return taken, true end
-      local m = load(id)
-      if not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
+  local taken, too_long = {}, 0
+  if to.status ~= 'active' then return taken end
+  turn.cursor = turn.cursor or '-'
+  local behind = turn.lease and call('EXISTS', K.BEHIND .. to.key) == 1 and K.BEHIND .. to.key
+  for _ = 1, MOST_EXAMINED / K.PAGE do
+    local free, last = free_page(to, turn)
+    if not free then return taken end
+    for _, member in ipairs(free) do
+      if not has_budget() then
+        turn.cursor = '[' .. member
+        return taken, #taken > 0 or too_long == 0
+      end
+      local m = not (behind and call('ZSCORE', behind, member)) and load(member:sub(2))
+      if m and not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
         local length = turn.length_of(m, turn.room)
         -- The first is admitted whatever its length, or a long message would never come.
         if length <= turn.room or (#taken == 0 and not turn.has_some) then
-          take(m, turn.invocation)
+          take(m, turn.invocation, turn.lease)
           taken[#taken + 1], turn.room = m, turn.room - length
         else
           too_long = too_long + 1
@@ -51,8 +82,9 @@ local function take_notices(to, turn)
         if #taken == turn.limit or turn.room < 0 or too_long == MOST_TOO_LONG then return taken end
       end
     end
+    if behind and turn.cursor == '(' .. last then turn.cursor = '(' .. end_of_run(to, last) end
   end
-  return taken
+  return taken, true
 end
 
 -- Their ids as one string, and the record of each.

@@ -1,6 +1,7 @@
 -- Changes of state, with all the bookkeeping that follows from them.
 --include delivery/failing
 --include folders
+--include inbox/group_order
 --include queue
 --include schedule
 --include signals
@@ -11,7 +12,7 @@ local function stop_waiting(m)
   if m.deadline then call('ZREM', K.EXPIRY, m.id) end
   if m.delivery == 'failed' then call('ZREM', K.FAILED .. m.to, m.id) end
   if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
-  m.marks.taken = nil
+  m.marks.taken, m.marks.lease = nil, nil
   if is_mail(m.source) and call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, -1) <= 0 then
     call('HDEL', K.MAIL_UNREAD .. m.to, m.source)
   end
@@ -21,6 +22,8 @@ end
 local function move(m, state, detail, fact)
   local keeps_key = m.state == 'scheduled' and state == 'unread'
   if is_waiting(m) and m.supersede ~= '' and not keeps_key then drop_key(m) end
+  if m.state == 'unread' then group_order.leave(m) end
+  if state ~= 'read' then m.marks.taker = nil end -- Its taker may still give back a read one.
   if is_waiting(m) and not WAITING[state] then stop_waiting(m) end
   if m.state == 'scheduled' then remove_from_schedule(m) end
   if state == 'scheduled' then add_to_schedule(m) end
@@ -28,6 +31,7 @@ local function move(m, state, detail, fact)
   m.state = state
   local folder, member = place_of(m)
   call('ZADD', folder, 0, member)
+  if state == 'unread' then group_order.join(m) end
   note(m, fact or state, detail)
   save(m)
   if not is_anybody_waiting() then return end
@@ -112,9 +116,9 @@ local function requeue(m, to)
   mark_due(to)
 end
 
-local function retry(m, to)
+local function retry(m, to, fact)
   call('ZREM', K.FAILED .. m.to, m.id)
   m.delivery, m.marks.no_wake = 'queued', nil
-  note(m, 'retried')
+  note(m, fact or 'retried')
   requeue(m, to)
 end
