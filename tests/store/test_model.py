@@ -58,6 +58,10 @@ envelopes = st.fixed_dictionaries(
 )
 results = st.tuples(st.sampled_from(["done", "failed"]), st.sampled_from(["", "x", "y"]))
 picks = st.integers(0, 1000)
+takers_moves = st.lists(
+    st.tuples(picks, st.sampled_from(["release", "extend", "lapse", "read and release"])),
+    max_size=4,
+)
 outcomes = st.sampled_from(["error", "delivered", "error", "not now"])
 
 
@@ -266,7 +270,14 @@ class Model(RuleBasedStateMachine):
             self.queues[to].append(message.id)
             self.end_back_offs_of(to)
 
-    @rule(to=st.sampled_from(sorted(RECIPIENTS)), limit=st.integers(1, 3))
+    @rule(to=st.sampled_from(sorted(RECIPIENTS)), limit=st.integers(1, 3), then=takers_moves)
+    def take_and_go_on(self, to, limit, then):
+        self.take(to, limit)
+        for number, action in then:
+            if self.taken():
+                self.give_back_or_keep(number, action)
+        self.take(to, 1)
+
     def take(self, to, limit):
         unread = [m for m in self.messages.values() if m.to == to and m.state == "unread"]
         first = {}
@@ -284,8 +295,6 @@ class Model(RuleBasedStateMachine):
     def taken(self):
         return [each for each in self.messages.values() if each.taker and each.state == "unread"]
 
-    @precondition(taken)
-    @rule(number=picks, action=st.sampled_from(["release", "extend", "lapse", "read and release"]))
     def give_back_or_keep(self, number, action):
         message = self.taken()[number % len(self.taken())]
         with pytest.raises(Refused, match="another taker"):

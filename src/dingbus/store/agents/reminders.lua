@@ -1,6 +1,7 @@
 -- Reminding an agent of what it was woken for and left unread, and giving up on that.
 --include state
 --include agents/listeners
+--export first_gap, plan_reminder, owed_attention, in_running_turns, remind
 
 local MOST_REMINDERS = 3
 -- One message in the queue is enough for a DING, and the newest are the last to be given up on.

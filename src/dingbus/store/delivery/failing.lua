@@ -7,6 +7,7 @@
 --   deferred_since, deferred_at   the first "not now" of a run, and the last
 --include alerts
 --include queue
+--export episode_of, note_deferral, note_failure, begins_alarm, raise_alarm, end_episode_if_calm, note_success
 
 -- Good and bad messages may take turns, and that is one episode. One that follows soon after
 -- another must be calm for longer.

@@ -1,5 +1,6 @@
 -- Choosing the waiting messages that one turn of an agent gets, high priority first.
 --include inbox/leases
+--export take, take_notices, ids_and_records, load_all
 
 local MOST_EXAMINED, MOST_TOO_LONG = 5000, 50
 

@@ -1,5 +1,6 @@
 -- Keeping an error with the recipient whose work met it.
 --include base
+--export RETRY_MILLIS, text_of, guarded
 
 -- Its work is tried again sooner than the fault is forgotten, so the fault shows while it lasts.
 local RETRY_MILLIS, SHOWN_MILLIS = 5000, 15000

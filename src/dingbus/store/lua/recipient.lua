@@ -1,5 +1,6 @@
 -- Declarations, and the rules about who may write to a recipient.
 --include base
+--export recipients, recipient, is_alert, is_mail, matches, allows
 
 local recipients = {}
 
