@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import fakeredis
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -475,18 +475,23 @@ def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
     seeded = settings(
         max_examples=histories,
         stateful_step_count=20,
-        derandomize=True,
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
+    wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
+    wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
+    wanted |= {"second result", "handler's result"}
+    wanted |= {"behind in a group", "release", "extend", "lapse", "read and release"}
+    wanted |= {"held", "expired", "superseded", "unavailable"}
     reached = Counter()
     with RedisServer(appendonly="no") as server:
         connect = partial(Bus, server.url) if kind == "redis" else fake_bus
-        run_state_machine_as_test(partial(Model, connect, reached), settings=seeded)
-    if kind == "redis":
-        wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
-        wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
-        wanted |= {"second result", "handler's result"}
-        wanted |= {"behind in a group", "release", "extend", "lapse", "read and release"}
-        assert wanted | {"held", "expired", "superseded", "unavailable"} <= set(+reached)
+        # Any new rule changes what a seed reaches, so it goes on until it has seen everything.
+        for number in range(6):
+            run_state_machine_as_test(
+                seed(number)(partial(Model, connect, reached)), settings=seeded
+            )
+            if kind == "fakeredis" or wanted <= set(+reached):
+                return
+    pytest.fail(f"No history reached {wanted - set(+reached)}")
