@@ -81,7 +81,7 @@ def unwatched(snapshot: Snapshot) -> Iterator[Finding]:
             "deadlines",
             "warning",
             f"No worker or scheduler watches {counted(len(snapshot.expectations), 'expectation')}, "
-            "so an alert waits for the next `ls`, `status` or `doctor`.",
+            "so an alert waits for the next ls, status or doctor.",
             *start,
         )
 

@@ -140,6 +140,7 @@ def test_a_thousand_overdue_expectations_make_one_alert_each(bus):
     client.hset(keys.EXPECTATIONS, mapping={n: json.dumps({**declared, "name": n}) for n in names})
     state = client.hget(keys.EXPECTATION_STATES, "backup")
     client.hset(keys.EXPECTATION_STATES, mapping=dict.fromkeys(names, state))
+    client.zadd(keys.EXPECTATIONS_DUE, dict.fromkeys(names[:900], 0))  # The rest were lost.
     assert len(alerts(bus)) == 5
     sweep.finish(bus._store)
     assert {each.state for each in bus.expectations()} == {"overdue"}

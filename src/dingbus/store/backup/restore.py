@@ -177,6 +177,7 @@ def _expectation_commands(entry: entries.ExpectationEntry) -> Iterator[Words]:
     declared = entry.declaration
     yield "HSET", keys.EXPECTATIONS, declared.key, declared.model_dump_json()
     yield "HSET", keys.EXPECTATION_STATES, declared.key, entry.state.encode()
+    yield "ZADD", keys.EXPECTATIONS_DUE, 0, declared.key
     yield "SADD", keys.EXPECTED + declared.pair, declared.key
     for stage, at in entry.deleted.items():
         yield "HSET", keys.EXPECTED_GONE + declared.pair, stage, at

@@ -42,11 +42,11 @@ def parse(declaration: bytes) -> Declared:
 
 
 def judge_some(*, is_small: bool) -> Steps[bool]:
-    """One step for those that are due. Says whether there were any."""
-    names = yield from script("expectations/pick", _SMALL_STEP if is_small else _FULL_STEP)
-    looks = yield from _look_at(names, _SEARCHED)
+    """One step for those that are due. Says whether more may be."""
+    most = _SMALL_STEP if is_small else _FULL_STEP
+    looks = yield from _look_at((yield from script("expectations/pick", most)), _SEARCHED)
     yield from _keep(looks)
-    return bool(looks)
+    return len(looks) == most or not all(look.watch.is_settled for look in looks)
 
 
 @operation
