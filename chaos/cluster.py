@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chaos import docker
-from chaos.docker import Project, spare_port
+from chaos.docker import Project
+from harness import spare_port
 
 ROLES = {
     "a": ("ingress", "scheduler", "worker"),

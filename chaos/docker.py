@@ -2,13 +2,10 @@
 
 import json
 import os
-import random
 import shlex
 import shutil
-import socket
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -52,14 +49,6 @@ def inspect(name: str) -> Any:
 def logs(container: str) -> str:
     command = ["docker", "logs", container]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout.decode()
-
-
-def spare_port() -> int:
-    """Below the ephemeral ports, so that nothing takes it while its container is down."""
-    while True:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(10_000, 32_000)))
-            return port
 
 
 @cache

@@ -1,6 +1,7 @@
 """Watching and ending processes, and the one way to wait for them."""
 
 import json
+import random
 import socket
 import time
 from contextlib import suppress
@@ -26,6 +27,14 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def spare_port():
+    """Below the ephemeral ports, so that nothing takes it while its server is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(10_000, 32_000)))
+            return port
 
 
 def json_lines(path):

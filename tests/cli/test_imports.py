@@ -39,6 +39,7 @@ def imports(user, program, *arguments, **options):
     assert "dingbus hook:" not in traced.err  # A hook that fails also exits with 0.
     found = {line.rpartition("|")[2].strip() for line in traced.err.splitlines()}
     assert "click" in found
+    assert not [module for module in found if module.startswith("dingbus") and "replica" in module]
     return found
 
 

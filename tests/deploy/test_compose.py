@@ -9,8 +9,9 @@ import pytest
 import urllib3
 
 from chaos import images
-from chaos.docker import CommandFailed, Project, docker, inspect, logs, spare_port
+from chaos.docker import CommandFailed, Project, docker, inspect, logs
 from dingbus import Bus
+from harness import spare_port
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, require_docker
 from tests.harness import ROOT, json_lines, until
 

@@ -1,6 +1,6 @@
 """Every check: the server and the clocks here, and the rest from `checks`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dingbus import settings
 from dingbus.errors import DingbusError, InvalidInput, RedisAway
@@ -21,7 +21,9 @@ def examine(store: Store) -> Iterator[Finding]:
     try:
         yield from _examine(store)
     except RedisAway as error:
-        if error.code != failures.SERVER_FAULT:
+        if replicated := server.replicas(store):  # It may show why.
+            yield from _each_or_ok(checks.of_replicas(replicated))
+        elif error.code != failures.SERVER_FAULT:
             raise
         yield _fault("server", error)
 
@@ -40,8 +42,19 @@ def _examine(store: Store) -> Iterator[Finding]:
     taken = snapshot.take(store)
     yield Finding("server", "ok", "Redis is a primary, and refuses no script.")
     yield from list(_clocks(store, taken)) or [Finding("clock", "ok", "The clocks agree.")]
-    for name, (check, all_is_well) in checks.CHECKS.items():
-        yield from list(check(taken)) or [Finding(name, "ok", all_is_well)]
+    if found.has_replicas and not store.replication:
+        yield Finding(
+            "failover",
+            "warning",
+            "This Redis has replicas, and promoting one can lose events that have their receipts.",
+            "Name the sentinels in DINGBUS_URL, as redis+sentinel://…, and receipts wait for them.",
+        )
+    yield from _each_or_ok(checks.outcomes(taken))
+
+
+def _each_or_ok(outcomes: Iterable[checks.Outcome]) -> Iterator[Finding]:
+    for name, findings, all_is_well in outcomes:
+        yield from findings or [Finding(name, "ok", all_is_well)]
 
 
 def _fault(check: str, error: DingbusError) -> Finding:

@@ -101,9 +101,9 @@ class Inbox:
 
 
 @operation
-def gather(name: str | None = None) -> Steps[list[Inbox]]:
+def gather(name: str | None = None, *, sweeps: bool = True) -> Steps[list[Inbox]]:
     """The one that is named, or all."""
-    found = yield from recipients.find.steps(name, with_postmaster=True)
+    found = yield from recipients.find.steps(name, with_postmaster=True, sweeps=sweeps)
     names = [recipient.name for recipient in found]
     all_counts = yield from stats.counts.steps(names)
     failing = [name for name, counts in zip(names, all_counts, strict=True) if counts.failed]

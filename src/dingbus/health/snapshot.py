@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from dingbus.errors import Refused
 from dingbus.health import hosts, inboxes
@@ -22,6 +23,9 @@ from dingbus.store.sources.sources import Status
 from dingbus.store.stats import heartbeats
 from dingbus.store.subscriptions import routes
 
+if TYPE_CHECKING:
+    from dingbus.model.replicas import ReplicatedBus
+
 _AT_REST = ("paused", "stopped", "parked", "finished")
 
 
@@ -36,6 +40,7 @@ class Snapshot:
     sources: list[Status]
     routes: list[routes.KnownRoute]
     expectations: list[Look]
+    replicated: "ReplicatedBus | None"
 
     @property
     def is_empty(self) -> bool:
@@ -61,7 +66,12 @@ class Snapshot:
 @operation
 def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
     """Without this host's own disk, it is the same from every host."""
-    all_inboxes = yield from inboxes.gather.steps()
+    return server.glance(_take(with_own_disk))
+
+
+def _take(with_own_disk: bool) -> Steps[Snapshot]:
+    replicated = yield from server.replicas.steps()
+    all_inboxes = yield from inboxes.gather.steps(sweeps=not replicated or replicated.takes_writes)
     statuses = yield from sources.statuses.steps()
     expectations = yield from looks.glance.steps()
     everyone = yield from heartbeats.everyone.steps()
@@ -81,6 +91,7 @@ def take(*, with_own_disk: bool = True) -> Steps[Snapshot]:
         sorted(statuses, key=lambda status: not status.is_faulty),
         list((yield from routes.known.steps()).values()),
         expectations,
+        replicated,
     )
 
 

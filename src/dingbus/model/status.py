@@ -37,6 +37,7 @@ class Status:
     sources: list[dict[str, Any]]
     findings: list[Finding]
     expectations: list[dict[str, Any]] = field(default_factory=list)
+    replication: dict[str, Any] | None = None  # Only behind Sentinel.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -46,4 +47,5 @@ class Status:
             "sources": self.sources,
             "expectations": self.expectations,
             "troubles": [finding.to_json() for finding in self.findings],
+            **({"replication": self.replication} if self.replication else {}),
         }

@@ -44,9 +44,12 @@ def retire(name: str, successor: str | None, *, warn: Warn = logs.warning) -> St
 
 
 @operation
-def find(name: str | None = None, *, with_postmaster: bool = False) -> Steps[list[Recipient]]:
+def find(
+    name: str | None = None, *, with_postmaster: bool = False, sweeps: bool = True
+) -> Steps[list[Recipient]]:
     """The one that is named, or all. The postmaster exists even if nobody has declared it."""
-    yield from sweep.step.steps()
+    if sweeps:
+        yield from sweep.step.steps()
     if name is not None:
         return [(yield from recipients.get.steps(name))]
     found = yield from recipients.declared.steps()

@@ -42,16 +42,21 @@ def not_started(error: OSError) -> Finished:
 def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
     """This process's environment without the admin's URL and the declared secrets."""
     hidden = secret_variables(store) | {"DINGBUS_URL", CLIENT_URL_VARIABLE, WEB_PASSWORD_VARIABLE}
-    password = unquote(urlsplit(store.url or "").password or "")
+    passwords = _passwords_of(store)
     kept = {
         name: value
         for name, value in os.environ.items()
         if name not in hidden
-        and not (password and (value == password or f":{password}@" in unquote(value)))
+        and not any(value == each or f":{each}@" in unquote(value) for each in passwords)
     }
     if client_url := os.environ.get(CLIENT_URL_VARIABLE):
         kept["DINGBUS_URL"] = client_url
     return {**kept, **extra}
+
+
+def _passwords_of(store: Store) -> list[str]:
+    urls = store.replication.url.with_each_login if store.replication else [store.url or ""]
+    return [unquote(password) for url in urls if (password := urlsplit(url).password)]
 
 
 def run(

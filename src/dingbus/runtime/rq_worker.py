@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, ClassVar
 
-from redis import Redis, RedisError
+from redis import RedisError
 from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
 from rq.job import Job
@@ -18,7 +18,7 @@ from dingbus.errors import DingbusError, TryAgain
 from dingbus.runtime import signals
 from dingbus.runtime.progress import Activity
 from dingbus.store.backend import failures
-from dingbus.store.backend.redis_py import connect, failure_of
+from dingbus.store.backend.redis_py import failure_of
 from dingbus.store.backend.store import Store
 
 _SECONDS_BETWEEN_HEARTBEATS = 15
@@ -160,7 +160,7 @@ def _new_worker(
     worker = Worker(
         [queue_name],
         name=f"dingbus-{os.getpid()}-{os.urandom(4).hex()}",
-        connection=connect(str(store.url), Worker.connection_timeout, Redis),
+        connection=store.new_client(Worker.connection_timeout),
         job_class=OwnJob,
         serializer=JSONSerializer,
         worker_ttl=60,

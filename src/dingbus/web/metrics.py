@@ -15,6 +15,7 @@ from dingbus.errors import DingbusError
 from dingbus.health import checks, snapshot
 from dingbus.health.hosts import ROLES
 from dingbus.health.snapshot import Snapshot
+from dingbus.store.backend import server
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import inbox
 from dingbus.store.stats import stats
@@ -24,6 +25,10 @@ _COUNTERS = {
     "deduplicated": ("dingbus_events_deduplicated", "Replays of an event that was known."),
     "delivered": ("dingbus_dings_delivered", "Messages whose DING was sent."),
     "failed": ("dingbus_dings_failed", "Messages whose DING ran out of attempts."),
+}
+_LAGS = {
+    "lag_bytes": "What a replica has yet to confirm.",
+    "lag_seconds": "Since the primary last heard from a replica.",
 }
 _ON_DISK = ("spooled", "refused", "dropped")
 _PER_RECIPIENT = (
@@ -44,7 +49,7 @@ class _BusCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         try:
             taken = snapshot.take(self.store, with_own_disk=False)
-            totals = stats.traffic(self.store).totals
+            totals = self.store.run(server.glance(stats.traffic.steps())).totals
         except DingbusError:
             # Nothing else is known, and a zero would read as "no mail waits".
             return [_up(False)]
@@ -59,6 +64,7 @@ class _BusCollector(Collector):
             _source_states(taken),
             *_about_expectations(taken),
             *_about_hosts(taken),
+            *_about_replicas(taken),
             _faults(taken),
         ]
 
@@ -109,9 +115,28 @@ def _about_hosts(taken: Snapshot) -> Iterator[Metric]:
     yield _gauge("backlog", "Envelopes and files on a host's disk.", ["host", "kind"], on_disk)
 
 
+def _about_replicas(taken: Snapshot) -> Iterator[Metric]:
+    if not (bus := taken.replicated):
+        return
+    states = {(each.address, each.state): 1 for each in bus.servers}
+    yield _gauge("server_state", "1 for the state of a Redis server.", ["server", "state"], states)
+    for name, meaning in _LAGS.items():
+        lags = {(each.address,): getattr(each, name) for each in bus.servers}
+        known = {address: lag for address, lag in lags.items() if lag is not None}
+        yield _gauge(f"replica_{name}", meaning, ["server"], known)
+    for name, meaning, figure in (
+        ("replicas_in_step", "Replicas that confirm writes.", bus.replicas_in_step),
+        ("sentinels_up", "Sentinels that answer.", bus.sentinels_up),
+        ("sentinels_quorum", "Sentinels that a failover needs.", bus.quorum),
+    ):
+        yield _gauge(name, meaning, [], {(): figure})
+
+
 def _faults(taken: Snapshot) -> Metric:
-    found = [each.check for each in checks.find(taken) if each.outcome == "fault"]
-    counts = {(check,): found.count(check) for check in checks.CHECKS}
+    counts = {
+        (check,): sum(each.outcome == "fault" for each in findings)
+        for check, findings, _ in checks.outcomes(taken)
+    }
     return _gauge("faults", "Faults that the overview shows.", ["check"], counts)
 
 

@@ -13,6 +13,7 @@ from dingbus.health import checks, inboxes, snapshot
 from dingbus.model.names import check_identifier
 from dingbus.model.validation import checked
 from dingbus.operations import messages, recipients
+from dingbus.store.backend import server
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import browse, inbox
 from dingbus.store.results import results
@@ -39,7 +40,7 @@ class _Part:
 
 def overview(store: Store, request: Request) -> Response:
     taken = snapshot.take(store)
-    if taken.is_empty:
+    if taken.is_empty and not taken.replicated:
         return render("welcome.html", is_live=True)
     return render(
         "overview.html",
@@ -49,7 +50,7 @@ def overview(store: Store, request: Request) -> Response:
         inboxes=_part(taken.inboxes, request.query_params.get("recipients", "")),
         sources=_part(taken.sources, request.query_params.get("sources", "")),
         expectations=_part(taken.standings(), request.query_params.get("expectations", "")),
-        plot=plot.last_day(stats.traffic(store), taken.at),
+        plot=plot.last_day(store.run(server.glance(stats.traffic.steps())), taken.at),
     )
 
 

@@ -69,7 +69,7 @@ class Traffic:
 def export_amid(server, change):
     """Export through a connection that calls `change` before each of its reads."""
     with Bus(server.url) as reader:
-        connections = reader._store._connections
+        connections = reader._store._connections[None]
         exchange = connections.exchange
         connections.exchange = lambda *request: (change(), exchange(*request))[1]
         return checks.exported(reader)

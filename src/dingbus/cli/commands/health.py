@@ -37,6 +37,7 @@ def status(as_json: bool) -> None:
         return
     taken = snapshot.take(Store.open())
     found = checks.find(taken)
+    _show_servers(taken)
     _show_hosts(taken)
     _show_inboxes(taken)
     _show_sources(taken)
@@ -66,6 +67,14 @@ def doctor(as_json: bool) -> int:
         output.line()
         output.line(f"{_summary(findings) or 'No trouble'}.")
     return int(any(finding.outcome == "fault" for finding in findings))
+
+
+def _show_servers(taken: "Snapshot") -> None:
+    if bus := taken.replicated:
+        rows = [[each.address, each.state, each.lag_in_words or "-"] for each in bus.servers]
+        tables.show(["SERVER", "STATE", "LAG"], rows, wrap=["SERVER"])
+        output.line(bus.sentinels_in_words)
+        output.line()
 
 
 def _show_hosts(taken: "Snapshot") -> None:

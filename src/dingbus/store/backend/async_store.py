@@ -10,7 +10,7 @@ from dingbus.errors import InvalidInput
 from dingbus.store.backend import exchanges, redis_py
 from dingbus.store.backend.async_connections import AsyncConnections
 from dingbus.store.backend.async_listeners import AsyncListeners
-from dingbus.store.backend.exchanges import Exchange
+from dingbus.store.backend.exchanges import Exchange, Peer
 from dingbus.store.backend.failures import Failure, TimedOut
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.backend.steps import Listen, Local, Pause, Request
@@ -32,22 +32,23 @@ class AsyncStore:
         timeout: float = SECONDS_TO_ANSWER,
         private: PrivateServer | None = None,
     ) -> None:
-        if isinstance(target, str):
-            # With a time-out, redis-py uses `wait_for`, which can swallow a cancellation.
-            target = redis_py.connect(target, None, redis.asyncio.Redis)
-        elif not isinstance(target, redis.asyncio.Redis):
+        if not isinstance(target, str | redis.asyncio.Redis):
             raise InvalidInput(
                 "invalid_input",
                 "AsyncBus takes a URL or a client of redis.asyncio, such as "
                 "fakeredis.FakeAsyncRedis(). A client that blocks is for Bus.",
             )
         self.private = private
-        self._connections = AsyncConnections(target, timeout)
-        self.address, self.is_fake = self._connections.address, self._connections.is_fake
+        self.replication = exchanges.replication_for(target, timeout)
+        self._lanes: dict[Peer | None, _Lane] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._time_out: TimedOut | None = None
-        own_timeout = target.connection_pool.connection_kwargs.get("socket_timeout")
-        self._longest_block = min(timeout, own_timeout or timeout) / 2
+        self._longest_block = timeout / 2
+        if self.replication:
+            self.address, self.is_fake = self.replication.url.address, False
+        else:
+            self._lanes[None] = only = _Lane(target, timeout)
+            self.address, self.is_fake = only.connections.address, only.connections.is_fake
+            self._longest_block = only.shortest_timeout / 2
 
     @classmethod
     def beside(cls, store: Store, *, timeout: float = SECONDS_TO_ANSWER) -> Self:
@@ -71,7 +72,8 @@ class AsyncStore:
     async def close(self) -> None:
         self._join_loop()
         await self._listeners.close()
-        await self._connections.hang_up()
+        for lane in list(self._lanes.values()):
+            await lane.connections.hang_up()
 
     async def _perform(self, request: Request | Exchange) -> Any:
         if isinstance(request, Exchange):
@@ -90,25 +92,49 @@ class AsyncStore:
 
     async def _exchange(self, request: Exchange) -> list[Any]:
         self._join_loop()
+        if (peer := request.peer) and peer not in self._lanes:
+            self._lanes[peer] = _Lane(*peer)
+        return await self._lanes[peer].exchange(request)
+
+    def _join_loop(self) -> None:
+        """A bus at a module's top level outlives each `asyncio.run`."""
+        if (loop := asyncio.get_running_loop()) is not self._loop:
+            self._loop = loop
+            self._listeners = AsyncListeners(self.run, self._longest_block)
+            for lane in self._lanes.values():
+                lane.start_afresh()
+
+
+class _Lane:
+    """The way to one server."""
+
+    def __init__(self, target: str | redis.asyncio.Redis, timeout: float) -> None:
+        if isinstance(target, str):
+            # With a time-out, redis-py uses `wait_for`, which can swallow a cancellation.
+            target = redis_py.connect(target, None, redis.asyncio.Redis)
+        self.connections = AsyncConnections(target, timeout)
+        own_timeout = target.connection_pool.connection_kwargs.get("socket_timeout")
+        self.shortest_timeout: float = min(timeout, own_timeout or timeout)
+        self._time_out: TimedOut | None = None
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._turns = asyncio.Semaphore(_EXCHANGES_AT_ONCE)
+        self.connections.forget()
+
+    async def exchange(self, request: Exchange) -> list[Any]:
         earlier = self._time_out
         async with self._turns:
             if self._time_out is not earlier:  # Else each that waited would pay one of its own.
                 raise TimedOut(str(self._time_out))
             try:
-                return await self._connections.exchange(*request)
+                return await self.connections.exchange(request.commands, request.meanwhile)
             except Failure as failure:
                 if isinstance(failure, TimedOut):
                     self._time_out = failure
                 if failure.spoils_connections:
-                    await self._connections.hang_up()
+                    await self.connections.hang_up()
                 raise
-
-    def _join_loop(self) -> None:
-        """A bus at a module's top level outlives each `asyncio.run`."""
-        if (loop := asyncio.get_running_loop()) is not self._loop:
-            self._loop, self._turns = loop, asyncio.Semaphore(_EXCHANGES_AT_ONCE)
-            self._listeners = AsyncListeners(self.run, self._longest_block)
-            self._connections.forget()
 
 
 class _ForLocalWork:
@@ -116,6 +142,7 @@ class _ForLocalWork:
 
     def __init__(self, store: AsyncStore) -> None:
         self.address, self.private, self.is_fake = store.address, store.private, store.is_fake
+        self.replication = store.replication
         self._store, self._loop = store, asyncio.get_running_loop()
 
     def run(self, steps: Generator[Request | Exchange, Any, T]) -> T:

@@ -7,6 +7,7 @@ SECONDS_TO_CONNECT = 3
 
 # Redis runs, and refuses. The first sentence of such an error is the cause, and the rest the fix.
 SERVER_FAULT = "redis_error"
+NOT_REPLICATED = "not_replicated"
 
 _PROMOTE = "Point DINGBUS_URL at the primary, or make this one the primary with `REPLICAOF NO ONE`."
 REPLICA = f"is a replica, so it keeps no writes. {_PROMOTE}"
@@ -37,6 +38,10 @@ class Failure(Exception):
     @property
     def cause(self) -> str:
         return str(self).removeprefix("ERR ").split(" script: ")[0].rstrip(".")
+
+    @property
+    def is_login_refused(self) -> bool:
+        return self.word in ("WRONGPASS", "NOAUTH") or self.cause.startswith("AUTH ")
 
     @property
     def is_gone(self) -> bool:
@@ -71,7 +76,7 @@ class TimedOut(Failure):
 
 def explain(failure: Failure, address: str) -> DingbusError:
     word, cause = failure.word, failure.cause
-    if word in ("WRONGPASS", "NOAUTH") or cause.startswith("AUTH "):
+    if failure.is_login_refused:
         return InvalidInput(
             "redis_login_refused",
             f"Redis at {address} refused the login. Check the user and password in DINGBUS_URL.",

@@ -102,7 +102,7 @@ def connect(url: str, timeout: float | None, kind: type[Client]) -> Client:
             driver_info=None,
             max_connections=10_000,
             socket_timeout=timeout,
-            socket_connect_timeout=SECONDS_TO_CONNECT,
+            socket_connect_timeout=min(timeout or SECONDS_TO_CONNECT, SECONDS_TO_CONNECT),
         )
         # An unknown option in the URL shows only when a connection is built. This opens none.
         options = client.connection_pool.connection_kwargs
@@ -113,7 +113,7 @@ def connect(url: str, timeout: float | None, kind: type[Client]) -> Client:
         raise InvalidInput(
             "invalid_url",
             "The Redis URL is not valid. Write it like redis://user:password@host:6379, "
-            "rediss://… or unix:///path, and percent-encode the password.",
+            "rediss://…, redis+sentinel://… or unix:///path, and percent-encode the password.",
         ) from None
 
 

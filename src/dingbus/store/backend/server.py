@@ -3,14 +3,27 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput, RedisAway, Refused
-from dingbus.model.text import decode
 from dingbus.store import keys
 from dingbus.store.backend.failures import REPLICA, SERVER_FAULT, cluster_refused
-from dingbus.store.backend.steps import Steps, command, locally, operation, pairs, script
+from dingbus.store.backend.steps import (
+    Steps,
+    command,
+    fields_of_info,
+    locally,
+    operation,
+    pairs,
+    script,
+)
 from dingbus.store.backend.store import Store
+
+if TYPE_CHECKING:
+    from dingbus.model.replicas import ReplicatedBus
+
+T = TypeVar("T")
 
 # It changes neither the user's password nor whether it is on.
 REPLAY_FIX = "ACL SETUSER default allkeys allcommands"
@@ -31,6 +44,7 @@ class Server:
     fsync: str | None  # None where CONFIG is forbidden, as on hosted servers.
     is_replica: bool = False
     rewrite_has_failed: bool = False
+    has_replicas: bool = False
 
     @property
     def may_evict(self) -> bool:
@@ -62,12 +76,12 @@ def describe() -> Steps[Server]:
         fsync=fsync,
         is_replica=info.get("role") in ("slave", "replica"),
         rewrite_has_failed=info.get("aof_last_bgrewrite_status") == "err",
+        has_replicas=info.get("connected_slaves", "0") != "0",
     )
 
 
 def information() -> Steps[dict[str, str]]:
-    lines = decode((yield from command("INFO"))).splitlines()
-    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+    return fields_of_info((yield from command("INFO")))
 
 
 def _settings(*names: str) -> Steps[dict[str, str]]:
@@ -80,7 +94,7 @@ def _settings(*names: str) -> Steps[dict[str, str]]:
 
 def local_folder(store: Store) -> Path | None:
     """Where the server keeps its data, if it is on this machine and may be asked."""
-    if not store.address.startswith(("/", "localhost:", "127.", "::1:")):
+    if store.replication or not store.address.startswith(("/", "localhost:", "127.", "::1:")):
         return None
     if not (found := store.run(_settings("dir", "appenddirname"))):
         return None
@@ -114,6 +128,26 @@ def require_writable(store: Store, server: Server) -> None:
     if server.is_replica:
         raise RedisAway(f"Redis at {store.address} {REPLICA}", code=SERVER_FAULT)
     store.run(script("backend/probe"))
+
+
+def glance(steps: Steps[T]) -> Steps[T]:
+    """For a report on health, which must get its answers even when no replica confirms them."""
+    store = yield from locally(lambda store: store)
+    if not store.replication:
+        return (yield from steps)
+    from dingbus.store.backend.replicated import survey
+
+    return (yield from cast("Steps[T]", survey.glance(steps, store)))
+
+
+@operation
+def replicas() -> "Steps[ReplicatedBus | None]":
+    """None for a single Redis."""
+    if not (replication := (yield from locally(lambda store: store.replication))):
+        return None
+    from dingbus.store.backend.replicated import survey
+
+    return (yield from cast("Steps[ReplicatedBus]", survey.take(replication.sentinels)))
 
 
 @operation

@@ -78,7 +78,8 @@ class Sockets:
         if not self._path:
             # Given text, Python would import its IDNA codec for any name.
             host: Any = self._host.encode("ascii" if self._host.isascii() else "idna")
-            opened = socket.create_connection((host, self._port), SECONDS_TO_CONNECT)
+            seconds = min(self.timeout, SECONDS_TO_CONNECT)
+            opened = socket.create_connection((host, self._port), seconds)
             opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             return opened

@@ -145,6 +145,11 @@ def whole_hash(key: str) -> Steps[dict[bytes, bytes]]:
             return found
 
 
+def fields_of_info(reply: bytes) -> dict[str, str]:
+    lines = reply.decode(errors="backslashreplace").splitlines()
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+
+
 def pairs(flat: Sequence[T]) -> dict[T, T]:
     """A hash as Redis sends it."""
     return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from dingbus import settings
 from dingbus.errors import InvalidInput
 from dingbus.store.backend import exchanges, listen
-from dingbus.store.backend.exchanges import Exchange
+from dingbus.store.backend.exchanges import Exchange, Peer
 from dingbus.store.backend.failures import Failure
 from dingbus.store.backend.private_server import PrivateServer
 from dingbus.store.backend.sockets import Sockets
@@ -40,9 +40,14 @@ class Store:
         self._timeout = timeout
         if not isinstance(target, str):
             self.client = target
-        self._connections = self._choose_connections()
-        self.address = self._connections.address  # Without credentials.
-        self.is_fake = self._connections.is_fake
+        self.replication = exchanges.replication_for(target, timeout)
+        self._connections: dict[Peer | None, Sockets | ClientPool] = {}
+        if self.replication:
+            self.address, self.is_fake = self.replication.url.address, False
+        else:
+            only = self._connections_to(None)
+            self.address, self.is_fake = only.address, only.is_fake  # Without credentials.
+            self._timeout = only.timeout or timeout
 
     @classmethod
     def open(cls, url: str | None = None, *, timeout: float = SECONDS_TO_ANSWER) -> Self:
@@ -64,12 +69,17 @@ class Store:
 
     @cached_property
     def client(self) -> "redis.Redis":
+        return self.new_client(self._timeout)
+
+    def new_client(self, timeout: float) -> "redis.Redis":
         """For RQ, which needs redis-py."""
-        import redis
+        if replication := self.replication:
+            from dingbus.store.backend.replicated import rq_client
 
-        from dingbus.store.backend.redis_py import connect
-
-        return connect(str(self.url), self._timeout, redis.Redis)
+            return rq_client.connect(
+                replication.url, lambda: self.run(replication.primary()), timeout
+            )
+        return _client_for(str(self.url), timeout)
 
     def run(self, steps: "Generator[Request | Exchange, Any, T]") -> T:
         try:
@@ -89,30 +99,45 @@ class Store:
         return self.run(clock())
 
     def close(self) -> None:
-        self._connections.hang_up()
+        for connections in list(self._connections.values()):
+            connections.hang_up()
         if "client" in vars(self):
             self.client.close()
 
     def _perform(self, request: Request | Exchange) -> Any:
         if isinstance(request, Exchange):
+            connections = self._connections_to(request.peer)
             try:
-                return self._connections.exchange(*request)
+                return connections.exchange(request.commands, request.meanwhile)
             except Failure as failure:
                 if failure.spoils_connections:
-                    self._connections.hang_up()
+                    connections.hang_up()
                 raise
         if isinstance(request, Pause):
             return time.sleep(request.seconds)
         if isinstance(request, Listen):
-            return self.run(listen.alone(request, (self._connections.timeout or self._timeout) / 2))
+            return self.run(listen.alone(request, self._timeout / 2))
         if isinstance(request, Local):
             return request.work(self)
         return self.run(exchanges.carry_out(request, self))
 
-    def _choose_connections(self) -> "Sockets | ClientPool":
+    def _connections_to(self, peer: Peer | None) -> "Sockets | ClientPool":
+        """None stands for the only server of a bus that is not replicated."""
+        known = self._connections.get(peer)
+        return known or self._connections.setdefault(peer, self._choose_connections(peer))
+
+    def _choose_connections(self, peer: Peer | None) -> "Sockets | ClientPool":
         try:
-            return Sockets(self.url or "", self._timeout)
+            return Sockets(*peer or (self.url or "", self._timeout))
         except ValueError:
             from dingbus.store.backend.redis_py import ClientPool
 
-            return ClientPool(self.client)
+            return ClientPool(_client_for(*peer) if peer else self.client)
+
+
+def _client_for(url: str, timeout: float) -> "redis.Redis":
+    import redis
+
+    from dingbus.store.backend.redis_py import connect
+
+    return connect(url, timeout, redis.Redis)
