@@ -49,8 +49,6 @@ local function listener_of(to)
   return best_id, best
 end
 
-local function has_hooks(to) return has_waiter(to) or to.codex == 'auto' end
-
 -- Since when an agent with hooks has been away (0: it never came), or nil if it is there.
 local function away_since(to)
   local _, session = listener_of(to)
@@ -63,18 +61,10 @@ local function away_since(to)
   end
 end
 
-local workers_until = {}
-
 -- Why a DING would have to wait, as "kind since detail", or nil.
 local function warning_about(to)
   if to.status == 'paused' then return 'paused' end
-  if takes_dings(to) then
-    workers_until[to.host] = workers_until[to.host]
-      or tonumber(call('ZRANGE', K.ALIVE .. 'worker:' .. to.host, -1, -1, 'WITHSCORES')[2] or 0)
-    if workers_until[to.host] < now then
-      return string.format('no_worker %d %s', workers_until[to.host], to.host)
-    end
-  end
+  if worker_warning(to) then return worker_warning(to) end
   local since = to.status == 'active' and has_hooks(to) and away_since(to)
   return since and string.format('no_listener %d %s', since, to.transport) or nil
 end

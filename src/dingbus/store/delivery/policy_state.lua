@@ -7,10 +7,8 @@
 --   wait_until          the end of the wait that it then ruled
 --   waited              how long it had made DINGs wait in all by then
 --   passed              for each priority, a place in the unread folder: none before it is queued
+--include due
 --include message
---include recipient
-
-local function has_policy(to) return to.debounce or to.max_wakes or to.quiet end
 
 local function wake_state(to)
   if not to.wake_state then

@@ -1,27 +1,15 @@
 -- The gate's writes, for an envelope that has passed every check.
 --include by_source
+--include gate/new_ids
 --include state
 --include mail/limits
 
 local BURST_OF_HELD_MILLIS = 600000
 
-local last_number
-
--- Microseconds on Redis's clock, forced upwards: unique on the bus, and in order of arrival.
-local function new_id()
-  last_number = last_number or tonumber(call('GET', K.LAST_ID) or 0)
-  last_number = math.max(last_number + 1, now_micros)
-  return string.format('%013x', last_number)
-end
-
-local function keep_last_id()
-  if last_number then redis.pcall('SET', K.LAST_ID, string.format('%d', last_number)) end
-end
-
 -- Write a message that is new to this store, and enter it in the indexes. Import does this too.
 -- The record comes last, so that an index which fails leaves no half of a message to be found.
 local function file_message(m)
-  index_by_source(m)
+  index_by_source(m.to, m.source, {m.id})
   local folder, member = place_of(m)
   call('ZADD', folder, 0, member)
   call('HSET', K.CONTENTS, m.id, m.content)
@@ -50,7 +38,7 @@ end
 
 -- Returns the new message's id and lag, or nil if Redis is full.
 local function accept(e)
-  local to, options, id = e.to, e.options, new_id()
+  local to, options, id, lag = e.to, e.options, new_id()
   -- Redis refuses only a script's first write for lack of memory, so this is all or nothing.
   local written = redis.pcall('HSET', K.BODIES, id, e.body)
   if type(written) == 'table' then
@@ -59,8 +47,6 @@ local function accept(e)
   end
   e.id = id
 
-  local lag = math.floor(last_number / 1000) - now
-  if lag == 0 then lag = '' end
   local born = math.min(options.born or now, now)
   local start = start_of(e)
   local deadline = options.expires_at or options.expires and start + options.expires

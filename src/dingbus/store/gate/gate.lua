@@ -10,7 +10,12 @@
 --
 -- Lua does not roll back, so whatever can refuse comes before the first write. There is no
 -- `#!lua` line: with one, a full Redis would refuse replays too.
---without expectations/stages
+--include gate/plain
+
+local mode = ARGV[1]
+local replies = mode == 'each' and pass_plain() or {}
+if 6 * #replies == #ARGV - 1 or (#replies > 0 and not has_budget()) then return replies end
+
 --include gate/accept
 --include guard
 --include gate/warnings
@@ -140,10 +145,8 @@ local function reply_of(work, e)
   return is_done and reply or {'recipient_broken', reply}
 end
 
-local mode, replies = ARGV[1], {}
-
 if mode == 'each' then
-  for index = 2, #ARGV, 6 do
+  for index = 2 + 6 * #replies, #ARGV, 6 do
     replies[#replies + 1] = reply_of(pass, envelope_at(index))
     if not has_budget() then break end
   end

@@ -4,6 +4,7 @@
 -- ARGV: recipient, least age in milliseconds.
 -- Returns how many it deleted, or false for an unknown recipient.
 --include by_source
+--include expectations/stages
 --include state
 
 local to, age = recipient(ARGV[1]), tonumber(ARGV[2])
@@ -17,6 +18,7 @@ for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', K.PAGE)) do
   for _, key in ipairs({K.STATES, K.CONTENTS, K.BODIES}) do call('HDEL', key, id) end
   if m.marks.result then call('HDEL', K.RESULTS, id) else signal(id) end
   if m.thread ~= '' then call('ZREM', K.THREAD .. m.thread, id) end
+  remember_if_expected(m)
   unindex_by_source(m)
   purged = purged + 1
   spend((m.size + (m.marks.result and m.marks.result.size or 0)) / 16384) -- Freeing is quicker than copying.

@@ -1,8 +1,8 @@
 -- The index of a recipient's messages by their source. K.SOURCES_OF holds each source's ids as one
 -- string. A source with many gets a stream instead, and an empty string: a stream costs a few
 -- bytes for each id, but over 4 kB to begin with.
---include message
---include expectations/stages
+--include base
+--include ids
 
 local MOST_PACKED = 64
 local ID = ('%x'):rep(K.ID_LENGTH)
@@ -14,19 +14,20 @@ local function id_of(entry) return string.format('%013x', tonumber(entry:match('
 local function stream_of(to, source) return K.FROM_SOURCE .. to .. ':' .. source end
 local function packed_ids(to, source) return call('HGET', K.SOURCES_OF .. to, source) or '' end
 
-local function index_by_source(m)
-  local stream = stream_of(m.to, m.source)
-  if call('XADD', stream, 'NOMKSTREAM', entry_of(m.id), '', '') then return end
-  local packed = packed_ids(m.to, m.source) .. m.id
-  if #packed > MOST_PACKED * #m.id then
+local function index_by_source(to, source, ids)
+  local stream = stream_of(to, source)
+  if not call('XADD', stream, 'NOMKSTREAM', entry_of(ids[1]), '', '') then
+    local packed = packed_ids(to, source) .. ids[1]
+    if #packed / K.ID_LENGTH + #ids - 1 <= MOST_PACKED then
+      return call('HSET', K.SOURCES_OF .. to, source, packed .. table.concat(ids, '', 2))
+    end
     for id in packed:gmatch(ID) do call('XADD', stream, entry_of(id), '', '') end
-    packed = ''
+    call('HSET', K.SOURCES_OF .. to, source, '')
   end
-  call('HSET', K.SOURCES_OF .. m.to, m.source, packed)
+  for index = 2, #ids do redis.call('XADD', stream, entry_of(ids[index]), '', '') end
 end
 
 local function unindex_by_source(m)
-  remember_if_expected(m)
   local stream, packed = stream_of(m.to, m.source), ''
   if call('XDEL', stream, entry_of(m.id)) == 0 then
     packed = packed_ids(m.to, m.source):gsub(ID, {[m.id] = ''})

@@ -1,7 +1,7 @@
 -- Each message is in one folder of its recipient: scheduled, held, unread, read, archived or gone.
 -- A folder is a sorted set with equal scores, so ids sort as text, which is by age.
 -- In the unread folder the priority's rank comes before the id, for `next`.
---include message
+--include base
 
 local OWN_FOLDER = {scheduled = true, held = true, unread = true, read = true, archived = true}
 

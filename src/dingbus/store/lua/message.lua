@@ -9,22 +9,15 @@
 -- The id holds the time of storing. The lag is how far the id was ahead of the clock: empty,
 -- unless the clock had been set back.
 --include base
+--include ids
 
 local STATE = '^(.)(.)(%d+)\31([^\31]*)\31([^\31]*)\31(.*)$'
 local CONTENT = '^(%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31[^\31]*\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)'
 local LONGEST_HISTORY = 16000
 
-local CODE = K.CODES
 local WORD = {}
 for word, code in pairs(CODE) do WORD[code] = word end
 local SHORT_FACT = K.SHORT_FACTS
-
--- In two halves, because Lua's strtoul may be 32 bits wide.
-local function number_in(id)
-  return tonumber(id:sub(1, 7), 16) * 0x1000000 + tonumber(id:sub(8), 16)
-end
-
-local function time_in(id) return math.floor(number_in(id) / 1000) end
 
 local function parse(id, changing, content)
   spend(2 + (#changing + #content) / 256)

@@ -1,38 +1,12 @@
--- A recipient's queue of messages that await a DING, and the host's doorbell.
+-- A recipient's queue of messages that await a DING.
 --include delivery/policy_state
 
 -- A policy is asked again at least this often, so a later time shows that the clock was set back.
 local LONGEST_POSTPONEMENT_MILLIS = 60000
 
-local rung = {}
-
--- pcall: a denial must not fail a finished write. The worker's parent rings again anyway.
-local function ring(host)
-  if rung[host] then return end
-  rung[host] = true
-  if redis.pcall('LLEN', K.DOORBELL .. host) == 0 then
-    redis.pcall('RPUSH', K.DOORBELL .. host, K.DELIVERY_QUEUE_NAME .. host:gsub('%.', '_'))
-  end
-end
-
--- Claude Code and pi are woken by their own waiting hook, not by a worker.
-local function has_waiter(to) return to.claude or to.pi end
-
-local function takes_dings(to)
-  return to.transport and not has_waiter(to) and to.status == 'active'
-end
-
 -- Whether its DINGs go by the wake policy's rulings. For the others the rule is so simple that
 -- `mark_due` applies it, which spares each DING a round trip.
 local function needs_ruling(to) return has_policy(to) or (to.coalesced and (to.codex or to.tmux)) end
-
-local function starts_agent(to) return to.acp or to.when_away == 'start' end
-
--- Whether its DINGs go side by side, one at a time in each lane (delivery/lane_index.lua).
-local function has_lanes(to)
-  if to.has_lanes == nil then to.has_lanes = (to.concurrency or 1) > 1 or starts_agent(to) end
-  return to.has_lanes
-end
 
 -- A lane is a group. A message without one is alone in its own, unless they share a conversation.
 local function lane_of(m, to)
@@ -46,19 +20,6 @@ local function is_in_lane_lease(m, to)
 end
 
 local function forget_lanes(key) call('UNLINK', K.LANES .. key, K.SORTED .. key, K.READY .. key, K.BACKING_OFF .. key) end
-
--- NX leaves a lease or a back-off as it is. Those of a lane do not bind the others.
-local function mark_due(to)
-  if to.marked or not takes_dings(to) then return end
-  -- Nothing but high priority makes a wait shorter.
-  if has_policy(to) and not to.has_urgent_arrival and call('ZSCORE', K.POSTPONED .. to.host, to.key) then
-    return
-  end
-  to.marked = true
-  local at = to.coalesced and not has_policy(to) and now + K.GATHER_MILLIS or now
-  local rule = has_lanes(to) and call('HEXISTS', K.LEASES, to.key) == 0 and 'LT' or 'NX'
-  if call('ZADD', K.DUE .. to.host, rule, 'CH', at, to.key) == 1 then ring(to.host) end
-end
 
 -- End a back-off now, unless a DING is under way: that of the lane of `m`, or without it, of all.
 local function hurry(to, m)
