@@ -3,8 +3,9 @@
 import json
 import time
 
-from dingbus.store import keys
+from dingbus.store import keys, records
 from dingbus.store.delivery import delivery
+from dingbus.store.inbox import inbox
 from dingbus.store.recipients import recipients
 from dingbus.store.stats import heartbeats
 from tests.harness import until
@@ -53,3 +54,10 @@ def ding(bus, name, *, error=None, not_now=None, wait=0):
         report = delivery.Report(lease, [], ids, error or not_now, bool(not_now), wait=wait)
     delivery.cycle(store, recipient.host, room=0, reports=[report])
     return lease
+
+
+def rewrite(bus, record):
+    """Change what is fixed of a stored message, such as its times."""
+    client, message_id = bus._store.client, record.message.id
+    client.hset(keys.BODIES, message_id, inbox.body(bus._store, message_id))
+    client.hset(keys.CONTENTS, message_id, records.halves_of(record)[1])

@@ -13,13 +13,13 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from dingbus import Bus
-from dingbus.store import keys, records
+from dingbus.store import keys
 from dingbus.store.inbox import inbox
 from dingbus.store.sources.state import Record
 from dingbus.store.stats.stats import MILLIS_IN_HOUR
 from harness.user import start_web
 from tests.harness import RedisServer, User
-from tests.staging import beat, ding
+from tests.staging import beat, ding, rewrite
 from tests.web.browser import launch
 
 HOURLY = "disk-check"
@@ -80,7 +80,7 @@ def _backdate(bus, name, age):
         record = inbox.record(bus._store, listed.id)
         # The times of its history are stored as offsets, and so move with it.
         record.message.created_at -= age
-        bus._store.client.hset(keys.CONTENTS, listed.id, records.halves_of(record)[1])
+        rewrite(bus, record)
     bus._store.client.delete(keys.WATCH)
 
 

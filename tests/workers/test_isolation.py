@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from dingbus.store import keys, records
+from dingbus.store import keys
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
 from dingbus.store.inbox import inbox
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import recipients
 from tests.harness import json_lines, until
-from tests.staging import beat, ding, fill, let_failures_age
+from tests.staging import beat, ding, fill, let_failures_age, rewrite
 
 HOUR = 3_600_000
 
@@ -74,7 +74,7 @@ def test_failures_raise_an_alert_though_no_message_runs_out_of_attempts(user, se
     if "expires" in ending:
         record = inbox.record(bus._store, message_id)
         record.message.expires_at = record.message.created_at
-        server.client.hset(keys.CONTENTS, message_id, records.halves_of(record)[1])
+        rewrite(bus, record)
         assert bus.trace(message_id).message.state == "expired"
     [alert] = alerts(bus, "failed")
     assert "exit 9" in alert.text
@@ -179,7 +179,7 @@ def test_a_scripts_error_is_one_recipients_fault(user, server, bus, damage):
         assert (refusal.code, stored.outcome) == ("recipient_broken", "created")
         refused = user("emit", "bob", "ann", "--source=s", "--event-id=3", "--json", status=75)
         assert (refused.json["recipient"], len(bus.ls("bob"))) == ("ann", 2)
-        assert server.client.hlen(keys.BODIES) == server.client.hlen(keys.STATES)
+        assert server.client.hlen(keys.CONTENTS) == server.client.hlen(keys.STATES)
 
     assert leased(bus) == [healthy]
     [fault] = findings(user, "inboxes")
@@ -341,7 +341,7 @@ class TestAfterTheClockWasSetBack:
         [old] = fill(bus, "ann", 1, supersede="key")
         record = inbox.record(bus._store, old)
         record.message.created_at += timedelta(hours=1)
-        server.client.hset(keys.CONTENTS, old, records.halves_of(record)[1])
+        rewrite(bus, record)
         [field] = server.client.hkeys(keys.SUPERSEDE + "ann")
         server.client.hset(keys.SUPERSEDE + "ann", field, f"{old}{bus._store.now() + HOUR}")
 

@@ -13,6 +13,8 @@ BUILT_IN_POSTMASTER = f'{{"name": "{POSTMASTER}", "status": "active"}}'
 
 # A gate key's value is a message's id, the content's digest, a call's nonce and the id's lag.
 ID_LENGTH, DIGEST_BYTES, NONCE_BYTES = 13, 8, 7
+# Up to this size, a body lies behind its record's content, which spares it an entry in a hash.
+ATTACHED_BODY_BYTES = 1024
 
 # Words that are in every record are stored as one character.
 CODES = {
@@ -61,7 +63,7 @@ LAST_ID = DATA + "last-id"  # string: the newest message id
 CONTENTS = DATA + "contents"  # hash: id -> what is fixed of its record (lua/message.lua)
 STATES = DATA + "states"  # hash: id -> what changes of its record
 FORMAT_1_MESSAGES = DATA + "messages"  # hash: id -> record, until it is migrated
-BODIES = DATA + "bodies"  # hash: id -> bytes
+BODIES = DATA + "bodies"  # hash: id -> bytes, unless they are attached to its content
 RESULTS = DATA + "results"  # hash: id -> the body of its result, unless that is empty
 FOLDER = DATA + "folder:"  # + folder:recipient; sorted set of ids (lua/folders.lua)
 SOURCES_OF = DATA + "sources-of:"  # + recipient; hash: source -> ids (lua/by_source.lua)

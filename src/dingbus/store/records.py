@@ -82,6 +82,13 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
     )
 
 
+def attached_body(content: bytes) -> bytes | None:
+    """From a value of `keys.CONTENTS`."""
+    if not content.startswith(b"+"):
+        return None
+    return content[len(content) - int(content.split(b"\x1f", 7)[6]) :]
+
+
 def _result_in(marks: str) -> Result | None:
     found = json.loads(marks).get("result")
     return found and Result(found["status"], from_millis(found["at"]), found.get("size", 0))

@@ -13,9 +13,8 @@ for index = 3, #ARGV, 9 do
     unpack(ARGV, index, index + 8)
   local m = parse(id, state, content)
   if lacks_marks == '1' then m.marks = marks_from_history(m) end
-  call('HSET', K.BODIES, id, body)
   if result ~= '' then call('HSET', K.RESULTS, id, result) end
-  file_message(m)
+  file_message(m, body)
   if is_waiting(m) then
     if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end
     if m.delivery == 'failed' then call('ZADD', K.FAILED .. m.to, 0, id) end

@@ -6,13 +6,17 @@
 
 local BURST_OF_HELD_MILLIS = 600000
 
+local has_written = false
+
 -- Write a message that is new to this store, and enter it in the indexes. Import does this too.
 -- The record comes last, so that an index which fails leaves no half of a message to be found.
-local function file_message(m)
+local function file_message(m, body)
   index_by_source(m.to, m.source, {m.id})
   local folder, member = place_of(m)
   call('ZADD', folder, 0, member)
-  call('HSET', K.CONTENTS, m.id, m.content)
+  local is_attached = #body <= K.ATTACHED_BODY_BYTES
+  if not is_attached then call('HSET', K.BODIES, m.id, body) end
+  call('HSET', K.CONTENTS, m.id, is_attached and '+' .. m.content .. body or m.content)
   save(m)
   if m.thread ~= '' then call('ZADD', K.THREAD .. m.thread, 0, m.id) end
   if not is_waiting(m) then return end
@@ -40,12 +44,9 @@ end
 local function accept(e)
   local to, options, id, lag = e.to, e.options, new_id()
   -- Redis refuses only a script's first write for lack of memory, so this is all or nothing.
-  local written = redis.pcall('HSET', K.BODIES, id, e.body)
-  if type(written) == 'table' then
-    if written.err:find('OOM') then return nil end
-    error(written)
-  end
-  e.id = id
+  local failure = not has_written and keep_last_id().err
+  if failure and failure:find('OOM') then return nil end
+  has_written = true
 
   local born = math.min(options.born or now, now)
   local start = start_of(e)
@@ -74,9 +75,8 @@ local function accept(e)
   elseif m.state == 'unread' then
     enqueue(m)
   end
-  file_message(m)
+  file_message(m, e.body)
   call('SET', e.key, id .. e.stamp .. lag, 'NX')
-  e.id = nil
 
   if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
   if to.waiting and m.state ~= 'scheduled' then to.waiting = to.waiting + 1 end

@@ -5,6 +5,7 @@
 -- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' stores nothing.
 -- Returns a reply for each envelope, or in mode 'each' for as many as the budget allows:
 --   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
+--   an id alone: created, and otherwise as the reply before it
 --   {'new'}: it would be accepted, but nothing was written
 --   {the code of a refusal, detail}
 --
@@ -13,7 +14,7 @@
 --include gate/plain
 
 local mode = ARGV[1]
-local replies = mode == 'each' and pass_plain() or {}
+local replies = (mode == 'each' or (mode == 'all' and #ARGV == 7)) and pass_plain() or {}
 if 6 * #replies == #ARGV - 1 or (#replies > 0 and not has_budget()) then return replies end
 
 --include gate/accept
@@ -141,7 +142,6 @@ end
 
 local function reply_of(work, e)
   local is_done, reply = guarded(e.to_key, work, e)
-  if not is_done and e.id and not look_up(e.id) then call('HDEL', K.BODIES, e.id) end
   return is_done and reply or {'recipient_broken', reply}
 end
 

@@ -111,7 +111,10 @@ def _run(mode: _Mode, envelopes: Sequence[ValidEnvelope]) -> Steps[list[Any]]:
 def _gate(
     mode: _Mode, arguments: Sequence[Word], meanwhile: Callable[[], object] | None = None
 ) -> Steps[list[list[Any]]]:
-    answered: list[list[Any]] = yield Script("gate/gate", (mode, *arguments), meanwhile=meanwhile)
+    answered: list[Any] = yield Script("gate/gate", (mode, *arguments), meanwhile=meanwhile)
+    for index, reply in enumerate(answered):
+        if isinstance(reply, bytes):
+            answered[index] = [b"created", reply, *answered[index - 1][2:]]
     return answered
 
 

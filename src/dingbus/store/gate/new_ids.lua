@@ -12,5 +12,5 @@ local function new_id()
 end
 
 local function keep_last_id()
-  if last_number then redis.pcall('SET', K.LAST_ID, string.format('%d', last_number)) end
+  return last_number and redis.pcall('SET', K.LAST_ID, string.format('%d', last_number))
 end

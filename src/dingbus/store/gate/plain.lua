@@ -8,8 +8,8 @@
 --include signals
 --export pass_plain
 
--- It matters only to a repeat, and a repeat is not plain.
-local KEEP_FIRST = '{"keep_first": true}'
+-- That option matters only to a repeat, which takes the long way.
+local function is_plain(index) return ARGV[index + 5] == '' or ARGV[index + 5] == '{"keep_first": true}' end
 
 -- How many messages it has room for, if nothing else about it needs a closer look.
 local function room_of(to)
@@ -26,47 +26,54 @@ local function run_from(first, is_taken, rooms)
   local key = ARGV[first + 2]
   local to = recipient(key)
   local rank, source = ARGV[first + 3]:match('^(.)\31%d+\31([^\31]+)\31\31')
-  if not (to and source) or is_mail(source) or is_alert(source) or not allows(to, source) then return first end
-  local room, index = rooms[key] or room_of(to), first
-  local same = '^' .. rank .. '\31%d+\31' .. source:gsub('%p', '%%%0') .. '\31\31'
+  if not is_plain(first) or not (to and source) or is_mail(source) or is_alert(source) or not allows(to, source) then return first end
+  local room, index, same = rooms[key] or room_of(to), first, nil
   while room > 0 and ARGV[index + 2] == key and not is_taken[ARGV[index]] do
-    local options = ARGV[index + 5]
-    if (options ~= '' and options ~= KEEP_FIRST) or not ARGV[index + 3]:find(same) then break end
+    if index > first then
+      same = same or '^' .. rank .. '\31%d+\31' .. source:gsub('%p', '%%%0') .. '\31\31'
+      if not (is_plain(index) and ARGV[index + 3]:find(same)) then break end
+    end
     is_taken[ARGV[index]], room, index = true, room - 1, index + 6
   end
   rooms[key] = room
   return index, to, rank, source
 end
 
-local replies, bodies, contents, states, receipts, filled = {}, {}, {}, {}, {}, 0
+-- Pairs for the last writes. Only the first `filled` messages are whole.
+local replies, contents, states, receipts, filled = {}, {}, {}, {}, 0
 
 -- Only the indexes are written here, so an error leaves no half of a message to be found.
 local function index_run(first, after, to, rank, source)
-  local queue, ids, members = K.QUEUE .. to.key, {}, {}
+  local queue, ids, members, large = K.QUEUE .. to.key, {}, {}, {}
   local warning = worker_warning(to)
   local last_lag, head
   for index = first, after - 1, 6 do
     local id, lag = new_id()
-    if lag ~= last_lag then last_lag, head = lag, lag .. '\31' .. to.name .. '\31\31\31\31' end
-    local entry = redis.call('XADD', queue, '*', 'id', id)
-    local number = #ids + 1
+    local number, body = #ids + 1, ARGV[index + 4]
     local slot = 2 * (filled + number)
+    replies[filled + number] = lag == last_lag and id or {'created', id, lag, to.name, warning}
+    if lag ~= last_lag then last_lag, head = lag, lag .. '\31' .. to.name .. '\31\31\31\31' end
     ids[number], members[2 * number - 1], members[2 * number] = id, '0', rank .. id
-    bodies[slot - 1], bodies[slot] = id, ARGV[index + 4]
-    contents[slot - 1], contents[slot] = id, head .. ARGV[index + 3]
-    states[slot - 1], states[slot] = id, 'uQ0\31' .. entry .. '\31\31'
+    if #body <= K.ATTACHED_BODY_BYTES then
+      contents[slot - 1], contents[slot] = id, '+' .. head .. ARGV[index + 3] .. body
+    else
+      contents[slot - 1], contents[slot] = id, head .. ARGV[index + 3]
+      large[id] = body
+    end
+    states[slot - 1], states[slot] = id, 'uQ0\31' .. redis.call('XADD', queue, '*', 'id', id) .. '\31\31'
     receipts[slot - 1], receipts[slot] = ARGV[index], id .. ARGV[index + 1] .. lag
-    replies[filled + number] = {'created', id, lag, to.name, warning}
   end
   index_by_source(to.key, source, ids)
-  call('ZADD', folder_key('unread', to.key), unpack(members))
   mark_due(to)
+  call('ZADD', folder_key('unread', to.key), unpack(members))
+  for id, body in pairs(large) do call('HSET', K.BODIES, id, body) end
   signal_inbox(to.key)
-  spend(3 * #ids)
+  spend(4 * #ids)
   filled = filled + #ids
 end
 
 local function index_runs()
+  if not is_plain(2) then return end
   local keys, is_taken, rooms, index = {}, {}, {}, 2
   for place = 2, #ARGV, 6 do keys[#keys + 1] = ARGV[place] end
   for place, known in ipairs(call('MGET', unpack(keys))) do is_taken[keys[place]] = known end
@@ -83,7 +90,6 @@ local function pass_plain()
   pcall(index_runs) -- The long way meets the same error, and knows whose it is.
   for number = #replies, filled + 1, -1 do replies[number] = nil end
   if filled == 0 then return replies end
-  call('HSET', K.BODIES, unpack(bodies, 1, 2 * filled))
   call('HSET', K.CONTENTS, unpack(contents, 1, 2 * filled))
   call('HSET', K.STATES, unpack(states, 1, 2 * filled))
   call('MSETNX', unpack(receipts, 1, 2 * filled))

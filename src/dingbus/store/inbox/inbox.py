@@ -124,13 +124,26 @@ def records_of(ids: Sequence[str | bytes]) -> Steps[list[Record]]:
 @operation
 def body(message_id: str) -> Steps[bytes | None]:
     """None once the message is purged."""
-    return command("HGET", keys.BODIES, message_id)
+    return (yield from bodies_of([message_id]))[0]
+
+
+def bodies_of(ids: Sequence[str]) -> Steps[list[bytes | None]]:
+    """Each large body is a command, so that Redis can serve others in between."""
+    if not ids:
+        return []
+    contents, *apart = yield Commands(
+        [("HMGET", keys.CONTENTS, *ids), *(("HGET", keys.BODIES, each) for each in ids)]
+    )
+    return [
+        records.attached_body(content) if content and body is None else body
+        for content, body in zip(contents, apart, strict=True)
+    ]
 
 
 @operation
 def with_bodies(listed: Sequence[Message]) -> Steps[list[Message]]:
-    """Those that have not been purged. Each body is a command, so that Redis can serve others."""
-    bodies = yield Commands([("HGET", keys.BODIES, each.id) for each in listed])
+    """Those that have not been purged."""
+    bodies = yield from bodies_of([each.id for each in listed])
     for message, found in zip(listed, bodies, strict=True):
         message.body = found
     return [each for each in listed if each.body is not None]

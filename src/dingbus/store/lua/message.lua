@@ -3,6 +3,7 @@
 --                   marks; history
 --   in K.CONTENTS:  lag, recipient, thread, deadline, options, priority, size, source,
 --                   supersede key, event id, subject
+-- A small body is attached: the content then begins with '+', and the body's bytes follow it.
 -- Marks and options are JSON objects, or empty. A key that this version does not know is kept.
 -- Marks hold what the rules must remember. The history is only for people, and is trimmed: facts
 -- joined by \30, each "what milliseconds-since-stored detail".
@@ -12,7 +13,7 @@
 --include ids
 
 local STATE = '^(.)(.)(%d+)\31([^\31]*)\31([^\31]*)\31(.*)$'
-local CONTENT = '^(%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31[^\31]*\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)'
+local CONTENT = '^(%+?)(%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31[^\31]*\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)'
 local LONGEST_HISTORY = 16000
 
 local WORD = {}
@@ -22,13 +23,15 @@ local SHORT_FACT = K.SHORT_FACTS
 local function parse(id, changing, content)
   spend(2 + (#changing + #content) / 256)
   local state, delivery, attempts, entry, marks, history = changing:match(STATE)
-  local lag, to, thread, deadline, priority, size, source, supersede = content:match(CONTENT)
+  local plus, lag, to, thread, deadline, priority, size, source, supersede = content:match(CONTENT)
+  local body = plus == '+' and content:sub(#content - size + 1)
+  if body then content = content:sub(2, #content - size) end
   return {
     id = id, state = WORD[state], delivery = WORD[delivery], attempts = tonumber(attempts),
     entry = entry, marks = marks == '' and {} or cjson.decode(marks), history = history,
     content = content, at = time_in(id) - (lag == '' and 0 or lag), to = to:lower(),
     thread = thread, deadline = deadline ~= '' and tonumber(deadline), priority = WORD[priority],
-    size = tonumber(size), source = source, supersede = supersede,
+    size = tonumber(size), source = source, supersede = supersede, body = body,
   }
 end
 
@@ -68,7 +71,7 @@ local function save(m) call('HSET', K.STATES, m.id, state_of(m)) end
 
 local function body_of(m)
   spend(m.size / 1024)
-  return call('HGET', K.BODIES, m.id)
+  return m.body or call('HGET', K.BODIES, m.id)
 end
 
 -- False for a large one, which the caller fetches by itself.

@@ -5,9 +5,10 @@ from itertools import accumulate, chain
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.times import to_millis
-from dingbus.store import keys, records
-from dingbus.store.backend.steps import Steps, command, script
+from dingbus.store import records
+from dingbus.store.backend.steps import Steps, script
 from dingbus.store.gate import gate
+from dingbus.store.inbox import inbox
 from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
@@ -54,7 +55,7 @@ def _may_pass_later(outcome: gate.Outcome) -> bool:
 
 def _forward(found: list[Record], successor: str) -> Steps[dict[str, gate.Outcome]]:
     ids = [record.message.id for record in found]
-    bodies = yield from command("HMGET", keys.BODIES, *ids)
+    bodies = yield from inbox.bodies_of(ids)
     # A message with no body was forwarded and purged by another process.
     copies = [
         _copy(*each, successor) for each in zip(found, bodies, strict=True) if each[1] is not None
