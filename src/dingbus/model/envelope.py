@@ -57,7 +57,7 @@ class ValidEnvelope(TypedDict, total=False):
 
 
 def validate(envelope: Mapping[str, Any]) -> ValidEnvelope:
-    if isinstance(body := envelope.get("body"), dict | list):
+    if isinstance(envelope, Mapping) and isinstance(body := envelope.get("body"), dict | list):
         envelope = {**envelope, "body": checked("body", bodies.from_value, body)}
     valid = _field_check()(envelope)
     if len(valid["body"]) > limits.BODY_BYTES:
