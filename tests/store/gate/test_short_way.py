@@ -1,7 +1,7 @@
 """The gate's short way for plain events stores just what its long way does."""
 
 import random
-import re
+from collections import Counter
 
 import pytest
 
@@ -21,8 +21,6 @@ RECIPIENTS = {
     "wide": {"exec": "true", "concurrency": 4},
 }
 SIZES = [0, 7, keys.ATTACHED_BODY_BYTES, keys.ATTACHED_BODY_BYTES + 1]
-# An id, a queue's entry, or a time.
-VOLATILE = re.compile(rb"\d{13}(?:-\d+)?|[0-9a-f]{13}")
 
 
 def batches(chance):
@@ -61,11 +59,10 @@ def what_is_stored(seed, **more):
         bodies = [(m.event_id, m.body) for m in bus.wait("ann")]
         client = server.client
         size_of = {b"hash": client.hlen, b"zset": client.zcard, b"stream": client.xlen}
-        sizes = {
-            VOLATILE.sub(b"", key): size_of.get(client.type(key), client.exists)(key)
-            for key in client.scan_iter()
-            if key != keys.COUNTS.encode()
-        }
+        sizes = Counter()
+        for key in set(client.scan_iter()) - {keys.COUNTS.encode()}:
+            name = keys.GATE if key.startswith(keys.GATE.encode()) else key
+            sizes[name] += size_of.get(client.type(key), client.exists)(key)
         was_short = "cmdstat_msetnx" in client.info("commandstats")
         return was_short, answers, listed, bodies, sizes
 
