@@ -86,6 +86,7 @@ def _contents(bus):
     for number in range(65):  # One more than the index of a source holds without a stream.
         emit(bus, "function", f"many-{number}", source="many")
     emit(bus, "ops", "binary", bytes(range(256)), priority="low")
+    emit(bus, "ops", "large", "longer than what is attached. " * 40)
     emit(bus, "ops", "text", "größer\r\n\x1b[31m😀", subject="a\x1fb\n€", priority="high")
     emit(bus, "ops", "deadline", expires=NEVER, no_wake=True)
     emit(bus, "ops", "later", at="2999-01-01T00:00Z", group="far", supersede="later")
