@@ -21,6 +21,7 @@ __all__ = [
     "NotNow",
     "Receipt",
     "Refused",
+    "Replayed",
     "Result",
     "Spooled",
     "Status",
@@ -41,6 +42,7 @@ _HOMES = {
     "Message": "model.message",
     "Receipt": "model.receipt",
     "Result": "model.result",
+    "Replayed": "model.replay",
     "Spooled": "spool.outcome",
     "Status": "model.status",
     "Subscription": "model.subscription",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from dingbus.model.expectation import Expectation
     from dingbus.model.message import Fact, Message, Trace
     from dingbus.model.receipt import Receipt
+    from dingbus.model.replay import Replayed
     from dingbus.model.result import Result
     from dingbus.model.status import Finding, Status
     from dingbus.model.subscription import Subscription

@@ -1,12 +1,18 @@
 """`Bus` for asyncio."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from datetime import datetime
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from dingbus.bus import Bus
+from dingbus.model.message import Message
+from dingbus.model.selection import Filters
+from dingbus.model.times import Duration
+from dingbus.operations import finding
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.async_store import AsyncStore
+from dingbus.store.backend.steps import next_page
 from dingbus.store.backend.store import Store
 
 if TYPE_CHECKING:
@@ -53,11 +59,29 @@ class AsyncBus:
     async def close(self) -> None:
         await self._store.close()
 
+    async def tail(
+        self,
+        recipient: str | None = None,
+        *,
+        since: Duration | datetime | None = None,
+        source: str | None = None,
+        group: str | None = None,
+        grep: str | None = None,
+    ) -> AsyncIterator[Message]:
+        """Each message that comes once the loop has begun, without its body, for ever."""
+        pages = finding.tail.pages(
+            recipient, Filters(since=since, source=source, group=group, grep=grep)
+        )
+        while (page := await self._store.run(next_page(pages))) is not None:
+            for message in page:
+                yield message
+
     emit = _awaited(Bus.emit)
     emit_many = _awaited(Bus.emit_many)
     send = _awaited(Bus.send)
     reply = _awaited(Bus.reply)
     ls = _awaited(Bus.ls)
+    replay = _awaited(Bus.replay)
     read = _awaited(Bus.read)
     archive = _awaited(Bus.archive)
     done = _awaited(Bus.done)

@@ -3,7 +3,7 @@
 Each method returns one run of one operation, and nothing else, so that `AsyncBus` can borrow it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
@@ -12,14 +12,16 @@ from dingbus.model import limits
 from dingbus.model.envelope import Body, Envelope, OnConflict, Priority
 from dingbus.model.message import Message, Trace
 from dingbus.model.receipt import Receipt
+from dingbus.model.replay import Replayed
 from dingbus.model.result import Result
+from dingbus.model.selection import Filters
 from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
 from dingbus.operations import events, finding, leases, mail, messages, purging, results
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
-from dingbus.store.backend.steps import discarded
+from dingbus.store.backend.steps import discarded, items_of, next_page
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import notices
 
@@ -171,21 +173,60 @@ class Bus:
 
     def ls(
         self,
-        recipient: str,
+        recipient: str | None = None,
         *,
         unread: bool = False,
         scheduled: bool = False,
         archive: bool = False,
         all: bool = False,
+        failed: bool = False,
         source: str | None = None,
         event_id: str | None = None,
+        group: str | None = None,
+        since: Duration | datetime | None = None,
+        until: Duration | datetime | None = None,
+        grep: str | None = None,
         limit: int | None = None,
     ) -> list[Message]:
-        """What is neither archived nor gone, oldest first and without bodies."""
-        return self._store.run(finding.ls.steps(
-            recipient, unread=unread, scheduled=scheduled, archive=archive, everything=all,
-            source=source, event_id=event_id, limit=limit,
-        ))  # fmt: skip
+        """What is neither archived nor gone, oldest first and without bodies.
+
+        With no recipient, in all inboxes. `failed` includes what is archived.
+        """
+        return self._store.run(finding.ls.steps(recipient, Filters(
+            unread=unread, scheduled=scheduled, archive=archive, all=all, failed=failed,
+            source=source, event_id=event_id, group=group, since=since, until=until, grep=grep,
+            limit=limit,
+        )))  # fmt: skip
+
+    def tail(
+        self,
+        recipient: str | None = None,
+        *,
+        since: Duration | datetime | None = None,
+        source: str | None = None,
+        group: str | None = None,
+        grep: str | None = None,
+    ) -> Iterator[Message]:
+        """Each message that comes from now on, without its body, for ever. It marks nothing."""
+        pages = finding.tail.pages(
+            recipient, Filters(since=since, source=source, group=group, grep=grep)
+        )
+        self._store.run(next_page(pages))  # So that "now" is this call, not the first iteration.
+        return items_of(self._store, pages)
+
+    def replay(
+        self,
+        recipient: str,
+        *,
+        key: str,
+        to: str | None = None,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> list[Replayed]:
+        """Make new messages from stored ones, archived ones included: once for each `key`."""
+        return self._store.run(
+            finding.replay.steps(recipient, filters, key=key, to=to, dry_run=dry_run)
+        )
 
     def read(self, message_id: str) -> Message:
         """The message with its body. It counts as read, as with `dingbus read`."""

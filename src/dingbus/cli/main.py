@@ -20,9 +20,10 @@ with garbage.not_collected():
 _SECTIONS = {
     "Producing": {"emit": "emit", "send": "mail", "reply": "mail"},
     "Inboxes": {
-        "ls": "finding",
+        **dict.fromkeys(["ls", "tail"], "finding"),
         **dict.fromkeys(["read", "archive", "thread", "trace", "wait"], "inbox"),
         **dict.fromkeys(["withdraw", "retry"], "inbox"),
+        "replay": "finding",
         "purge": "purge",
         **dict.fromkeys(["next", "extend", "release"], "leases"),
         **dict.fromkeys(["approve", "decline"], "inbox"),

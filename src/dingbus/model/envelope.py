@@ -54,6 +54,8 @@ class ValidEnvelope(TypedDict, total=False):
     thread: str
     forward_of: str
     answers: str  # The message whose result it is.
+    replay_of: str
+    original: str  # Where a chain of replays began.
 
 
 def validate(envelope: Mapping[str, Any]) -> ValidEnvelope:

@@ -5,6 +5,7 @@ OUTPUT_BYTES = 64 * 1024  # How much of a handler's output becomes its result.
 SUBJECT_CHARACTERS = 1_000
 IDENTIFIER_BYTES = 512
 CONCURRENCY = 256  # Half of the DINGs that one worker can have under way.
+REPLAY_KEY_BYTES = 256
 SCHEDULED_MESSAGES = 1_000_000  # For one recipient.
 
 LEASE_SECONDS = 600  # How long `next` keeps a message from other takers, unless it is told.

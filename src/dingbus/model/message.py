@@ -36,6 +36,8 @@ _FACTS = {
     "stranded": "waited longer than alert_after, so an alert was raised",
     "superseded": "superseded by message {}",
     "forwarded": "forwarded as message {}",
+    "replay-of": "a replay of message {}",
+    "replayed-as": "replayed as message {}",
 }
 
 

@@ -100,9 +100,18 @@ def parse_storable_time(value: object) -> datetime:
 
 def parse_expiry(value: object) -> float | datetime:
     """A duration, or a time."""
-    if isinstance(value, date) or (isinstance(value, str) and re.search(r"\d[-/:]\d", value)):
-        return parse_storable_time(value)
-    return parse_positive_duration(value)
+    return parse_storable_time(value) if _is_time(value) else parse_positive_duration(value)
+
+
+def parse_moment(value: object) -> float | datetime:
+    """A time, or how long ago."""
+    return parse_time(value) if _is_time(value) else parse_duration(value)
+
+
+def _is_time(value: object) -> bool:
+    return isinstance(value, date) or (
+        isinstance(value, str) and bool(re.search(r"\d[-/:]\d", value))
+    )
 
 
 def format_time(instant: datetime) -> str:

@@ -15,9 +15,9 @@ from dingbus.errors import DingbusError
 from dingbus.health import checks, snapshot
 from dingbus.health.hosts import ROLES
 from dingbus.health.snapshot import Snapshot
+from dingbus.model.selection import ALL_FOLDERS
 from dingbus.store.backend import server
 from dingbus.store.backend.store import Store
-from dingbus.store.inbox import inbox
 from dingbus.store.stats import stats
 
 _COUNTERS = {
@@ -77,7 +77,7 @@ def _about_inboxes(taken: Snapshot) -> Iterator[Metric]:
     stored = {
         (each.name, folder): getattr(each.counts, folder)
         for each in taken.inboxes
-        for folder in inbox.ALL_FOLDERS
+        for folder in ALL_FOLDERS
     }
     yield _gauge("messages", "Messages stored.", ["recipient", "state"], stored)
     for name, meaning, attribute in _PER_RECIPIENT:

@@ -11,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from dingbus.errors import Refused
 from dingbus.health import checks, inboxes, snapshot
 from dingbus.model.names import check_identifier
+from dingbus.model.selection import ALL_FOLDERS
 from dingbus.model.validation import checked
 from dingbus.operations import messages, recipients
 from dingbus.store.backend import server
@@ -64,7 +65,7 @@ def recipient(store: Store, request: Request) -> Response:
     if event_id:
         found = _search(store, [shown.name], source, event_id, request)
     else:
-        folders = [state] if state else inbox.ALL_FOLDERS
+        folders = [state] if state else ALL_FOLDERS
         look = partial(browse.page, store, key, folders, before=before, size=_MESSAGES_ON_A_PAGE)
         page = look(source=source)
         if source != source.strip() and not (page.messages or page.older):

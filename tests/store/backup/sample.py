@@ -13,6 +13,7 @@ from dingbus.store.results import results
 from dingbus.store.sources import declarations, leases
 from dingbus.store.sources.state import Record
 from dingbus.store.subscriptions import routes, subscriptions
+from tests.harness import until
 from tests.staging import let_failures_age
 
 # The frozen copy must not change by growing old.
@@ -110,7 +111,10 @@ def _endings(bus):
     results.finish(bus._store, emit(bus, "ops", "done"), "done", "größer".encode())
     results.finish(bus._store, emit(bus, "ops", "done-silently"), "done")
     results.finish(bus._store, emit(bus, "ops", "work-failed"), "failed", bytes(range(256)))
+    bus.replay("ops", key="again", event_id="done")
     bus.withdraw(emit(bus, "ops", "withdrawn"))
+    emit(bus, "ops", "appeared", delay="1ms")
+    until(lambda: bus.ls("ops", event_id="appeared"))
     emit_late(bus, "ops", "superseded", supersede="build")
     emit_late(bus, "ops", "superseding", supersede="build")
     emit_late(bus, "ops", "expired", expires=1)

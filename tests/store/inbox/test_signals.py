@@ -78,7 +78,7 @@ def test_a_change_between_the_look_and_the_block_is_not_missed(any_bus):
     looks = []
 
     def look():
-        looks.append((yield from inbox.messages.steps("ann")))
+        looks.append((yield from inbox.messages.steps("ann", ["unread"], limit=9)))
         if len(looks) == 2:
             envelope = validate({"recipient": "ann", "source": "s", "event_id": "1"})
             yield from gate.accept.steps(envelope)

@@ -23,6 +23,7 @@ def in_python(name, offered):
         for place, each in enumerate(inspect.signature(offered).parameters.values()):
             where = "keyword" if each.kind is each.KEYWORD_ONLY else place
             default = "" if each.default is each.empty else f"={each.default!r}"
+            yield f"{name}({each.name}, {where})"  # It may gain a default, and never lose one.
             yield f"{name}({each.name}{default}, {where})"
 
 

@@ -7,10 +7,11 @@ from functools import partial
 import click
 
 from dingbus.cli import options
-from dingbus.cli.render import messages, output
+from dingbus.cli.render import messages, output, progress
 from dingbus.errors import Refused
 from dingbus.model.message import Message
 from dingbus.model.text import counted
+from dingbus.operations import finding
 from dingbus.operations import messages as operations
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import changes
@@ -74,10 +75,17 @@ def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
         raise click.UsageError("Give the messages' ids, or --failed NAME.")
     if name is None:
         return _change_each("retry", ids, as_json)
+    pages = changes.retry_failed.pages(name)
+    retried = progress.each(Store.open(), pages, "Retrying", is_printed=as_json)
     if as_json:
-        print_json(changes.retry_failed(Store.open(), name))
+        print_json(retried)
     else:
-        output.line(f"queued {counted(operations.retry_failed(Store.open(), name), 'message')}")
+        output.line(f"queued {counted(sum(1 for _ in retried), 'message')}")
+        if list(finding.ls(Store.open(), name, {"failed": True, "archive": True, "limit": 1})):
+            output.note(
+                "Failed messages that are archived stay so. To do them again, run "
+                f"`dingbus replay {name} --failed --key KEY`."
+            )
     return 0
 
 

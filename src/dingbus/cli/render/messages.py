@@ -34,6 +34,13 @@ def show_table(listed: Iterable[Message], *, with_recipient: bool = False) -> No
     tables.show(["ID", "STATE", "AGE", "MESSAGE"], rows, wrap=["MESSAGE"])
 
 
+def one_line(message: Message) -> str:
+    came_at = (message.state != "held" and message.appears_at) or message.created_at
+    subject = shorten(message.subject, 200) or "(no subject)"
+    about = f"{origin(message)} to {message.recipient}: {subject}"
+    return f"{output.local_time(came_at)}  {message.id}  {message.state}  {about}"
+
+
 def printer(store: Store) -> Callable[[Message], None]:
     """For whole messages. Mail, and anything addressed to an agent, is printed in its frame."""
 

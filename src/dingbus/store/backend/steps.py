@@ -77,9 +77,7 @@ class paged_operation(Generic[P, T]):
         self.pages = pages
 
     def __call__(self, store: "Store", /, *arguments: P.args, **options: P.kwargs) -> Iterator[T]:
-        pages = self.pages(*arguments, **options)
-        while (page := store.run(next_page(pages))) is not None:
-            yield from page
+        return items_of(store, self.pages(*arguments, **options))
 
     def steps(self, *arguments: P.args, **options: P.kwargs) -> Steps[list[T]]:
         """All the results at once."""
@@ -87,6 +85,11 @@ class paged_operation(Generic[P, T]):
         while (page := (yield from next_page(pages))) is not None:
             found += page
         return found
+
+
+def items_of(store: "Store", pages: Pages[T]) -> Iterator[T]:
+    while (page := store.run(next_page(pages))) is not None:
+        yield from page
 
 
 def next_page(pages: Pages[T]) -> Steps[list[T] | None]:

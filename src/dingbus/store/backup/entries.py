@@ -182,6 +182,7 @@ class Marks(Model):
     waiting_since: Millis | None = None
     waited: Whole | None = None
     waited_before: Whole | None = None
+    copied: Literal[True] | None = None
     replays: Whole | None = None
     replayed_at: Millis | None = None
     result: ResultMark | None = None
@@ -200,6 +201,7 @@ class Options(Model):
 
     appears_at: Millis | None = None
     group: Identifier | None = None
+    original: Id | None = None
 
 
 class Traced(Model):

@@ -15,7 +15,10 @@ for index = 3, #ARGV, 9 do
   if lacks_marks == '1' then m.marks = marks_from_history(m) end
   if result ~= '' then call('HSET', K.RESULTS, id, result) end
   file_message(m, body)
-  if is_waiting(m) then
+  if appears_at(m) and m.marks.waiting_since then index_appearance(m) end
+  if not is_waiting(m) then
+    index_failure(m)
+  else
     if m.supersede ~= '' then hold_key(m, tonumber(handed_in)) end
     if m.delivery == 'failed' then call('ZADD', K.FAILED .. m.to, 0, id) end
     local span = m.marks.lease and string.format(' %d', m.marks.lease) or ''

@@ -11,7 +11,7 @@ from datetime import datetime
 from dingbus.model.message import GONE, Fact
 from dingbus.store.records import Record
 
-_LINKS = ("superseded", "forwarded")
+_LINKS = ("superseded", "forwarded", "replayed-as")
 _RAISE_ALERTS = ("expired", "unavailable", "stranded", "ignored")
 
 

@@ -34,6 +34,18 @@ local function ask_for_approval(m, to)
   if begins_burst('held', to.key, BURST_OF_HELD_MILLIS) or is_alone then owe_alert('held', m) end
 end
 
+local function link_to_replayed(m, id)
+  note(m, 'replay-of', id)
+  local replayed = look_up(id)
+  if not replayed then return end
+  replayed.marks.copied = true
+  note(replayed, 'replayed-as', m.id)
+  save(replayed)
+end
+
+-- A copy is no new word of its sender's, so the limits on mail neither stop it nor count it.
+local function is_new_mail(e) return is_mail(e.source) and not (e.options.forward_of or e.options.replay_of) end
+
 -- When the envelope's message is to appear. A delay counts from when it was handed in.
 local function start_of(e)
   local born = math.min(e.options.born or now, now)
@@ -52,6 +64,7 @@ local function accept(e)
   local start = start_of(e)
   local deadline = options.expires_at or options.expires and start + options.expires
   local kept = {appears_at = start > now and start or nil, group = options.group}
+  if options.original then kept.original = options.original end
   local m = {
     id = id, to = to.key, at = now, state = 'unread', delivery = 'queued', attempts = 0,
     entry = '', marks = {}, history = '', deadline = deadline, priority = e.priority,
@@ -69,6 +82,7 @@ local function accept(e)
     ask_for_approval(m, to)
   end
   if options.forward_of then note(m, 'inherited', options.forward_of) end
+  if options.replay_of then link_to_replayed(m, options.replay_of) end
   if options.no_wake then
     m.marks.no_wake = true
     note(m, 'no-wake')
@@ -78,7 +92,7 @@ local function accept(e)
   file_message(m, e.body)
   call('SET', e.key, id .. e.stamp .. lag, 'NX')
 
-  if is_mail(e.source) and not options.forward_of then count_mail(e, id) end
+  if is_new_mail(e) then count_mail(e, id) end
   if to.waiting and m.state ~= 'scheduled' then to.waiting = to.waiting + 1 end
   if m.supersede ~= '' then
     supersede(m, born)

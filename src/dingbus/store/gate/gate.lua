@@ -83,7 +83,7 @@ local function check(e)
   elseif call('ZCARD', K.SCHEDULE .. to.key) >= K.MOST_SCHEDULED then
     return {'schedule_full', K.MOST_SCHEDULED}
   end
-  if is_mail(e.source) and not e.options.forward_of then
+  if is_new_mail(e) then
     local limit, value = broken_mail_limit(e)
     if limit then return {limit, value} end
   end

@@ -94,6 +94,12 @@ def peek(envelopes: Sequence[ValidEnvelope]) -> Steps[list[Receipt | None]]:
     return _unless_refused((yield from _run("peek", lenient)))
 
 
+@operation
+def try_each(envelopes: Sequence[ValidEnvelope]) -> Steps[list[Outcome | None]]:
+    """What the gate would say to each as things stand, with None for one that it would accept."""
+    return (yield from _run("peek", envelopes)) if envelopes else []
+
+
 def _unless_refused(outcomes: list[Outcome | None]) -> list[Receipt | None]:
     refusals = [outcome for outcome in outcomes if isinstance(outcome, DingbusError)]
     if refusals:
@@ -154,6 +160,8 @@ def _options(envelope: ValidEnvelope) -> str:
         "thread": envelope.get("thread"),
         "forward_of": envelope.get("forward_of"),
         "answers": envelope.get("answers"),
+        "replay_of": envelope.get("replay_of"),
+        "original": envelope.get("original"),
     }
     given = {name: value for name, value in options.items() if value}
     return json.dumps(given) if given else ""

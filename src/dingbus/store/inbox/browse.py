@@ -13,7 +13,7 @@ from dingbus.store.inbox import inbox
 FAILED = "failed"  # Not a folder, but it can be listed like one.
 
 # Two filters together may match little, and a page must not search the whole inbox for it.
-_MOST_STEPS = 5
+_MOST_STEPS = 2
 _SOURCES_SUGGESTED = 100
 _MOST_SEARCH_STEPS = 500
 
@@ -49,29 +49,18 @@ def page(key: str, folders: Sequence[str], *, source: str, before: str, size: in
     found: list[Message] = []
     cursor = before and inbox.check_id(before)
     limit = size + 1  # One more than fits, to learn whether there is an older page.
+    is_failed = FAILED in folders
     for _ in range(_MOST_STEPS):
-        if FAILED in folders:
-            cursor, messages = yield from _failed_page(key, cursor, source, limit)
-        else:
-            cursor, messages = yield from inbox.page_of(
-                key, folders, cursor, limit=limit, source=source or None, newest_first=True
-            )
+        cursor, messages = yield from inbox.page_of(
+            key, ["unread"] if is_failed else folders, cursor, limit=limit, source=source,
+            failed=is_failed, newest_first=True,
+        )  # fmt: skip
         found += messages
         if len(found) > size:
             return Page(found[:size], found[size - 1].id)
         if not cursor:
             break
     return Page(found, cursor)
-
-
-def _failed_page(
-    key: str, cursor: str, source: str, limit: int
-) -> Steps[tuple[str, list[Message]]]:
-    start = f"({cursor}" if cursor else "+"
-    ids = yield from command("ZREVRANGEBYLEX", keys.FAILED + key, start, "-", "LIMIT", 0, limit)
-    failed = yield from inbox.fetch.steps(ids)
-    matching = [each for each in failed if source in ("", each.source)]
-    return ids[-1].decode() if len(ids) == limit else "", matching
 
 
 @operation

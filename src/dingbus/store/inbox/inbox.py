@@ -2,18 +2,17 @@
 
 import json
 import re
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from dingbus.errors import InvalidInput, Refused
-from dingbus.model.message import GONE, Message, Trace
-from dingbus.model.names import check_identifier, name_key
-from dingbus.model.validation import checked
+from dingbus.errors import Refused
+from dingbus.model.message import Message, Trace
+from dingbus.model.names import name_key
 from dingbus.store import keys, records
 from dingbus.store.backend.steps import (
     Commands,
     Pages,
     Steps,
+    Word,
     command,
     operation,
     paged_operation,
@@ -23,72 +22,50 @@ from dingbus.store.gate.gate import gate_key
 from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
-OPEN_FOLDERS = ("held", "unread", "read")
-ALL_FOLDERS = ("scheduled", *OPEN_FOLDERS, "archived", "gone")
+_BYTES_IN_A_BATCH = 4 * 2**20
 
-
-def choose_folders(*, everything: bool, **only: bool) -> Sequence[str]:
-    """`only` has a flag for each folder that can be listed alone."""
-    chosen = [name for name, is_chosen in only.items() if is_chosen]
-    if len(chosen) + everything > 1:
-        raise InvalidInput("invalid_input", "Choose one of unread, scheduled, archive and all.")
-    return chosen or (ALL_FOLDERS if everything else OPEN_FOLDERS)
+# A cursor, which is empty at the end; records; and their positions.
+RawPage = tuple[bytes, list[bytes], list[bytes]]
 
 
 @paged_operation
 def messages(
-    name: str,
-    folders: Sequence[str] = OPEN_FOLDERS,
-    *,
-    source: str | None = None,
-    event_id: str | None = None,
-    limit: int | None = None,
-    deliverable: bool = False,
+    name: str, folders: Sequence[str], *, limit: int, deliverable: bool = False
 ) -> Pages[Message]:
     """A recipient's messages without their bodies, a page at a time."""
-    for key, value in (("source", source), ("event_id", event_id)):
-        if value is not None:
-            checked(key, check_identifier, value)
-    left = sys.maxsize if limit is None else limit
-    if event_id is not None:
-        found = yield from _by_event_id(name, source, event_id)
-        yield [each for each in found if _folder_of(each) in folders][:left]
-        return
     cursor = ""
-    while left:
+    while limit:
         cursor, found = yield from page_of(
-            name, folders, cursor, limit=left, source=source, deliverable=deliverable
+            name, folders, cursor, limit=limit, deliverable=deliverable
         )
         yield found
-        left = left - len(found) if cursor else 0
+        limit = limit - len(found) if cursor else 0
 
 
 def page_of(
-    name: str,
-    folders: Sequence[str],
-    cursor: str,
-    *,
-    limit: int = keys.PAGE,
-    source: str | None = None,
-    newest_first: bool = False,
-    deliverable: bool = False,
+    name: str, folders: Sequence[str], cursor: str, *, limit: int = keys.PAGE, **more: object
 ) -> Steps[tuple[str, list[Message]]]:
-    """The next cursor, which is empty at the end, and a page that may be short or empty."""
-    query = {
-        "folders": folders,
-        "cursor": cursor,
-        "limit": min(limit, keys.PAGE),
-        "newest_first": newest_first,
-        "deliverable": deliverable,
-        **({} if source is None else {"source": source}),
-    }
-    while (
-        reply := (yield from script("inbox/list", name_key(name), json.dumps(query)))
-    ) == b"again":
+    """The next cursor, which is empty at the end, and a page that may be short or empty.
+
+    `more` is the rest of the query of list.lua.
+    """
+    query = {"folders": folders, "limit": limit, **{key: more[key] for key in more if more[key]}}
+    while not (pages := (yield from pages_of(query, [(name, cursor.encode(), b"")]))):
         pass
-    if not reply:
-        raise (yield from directory.unknown.steps(name))
-    return reply[0].decode(), list(map(records.message_from, reply[1]))
+    [(following, found, _)] = pages
+    return following.decode(), list(map(records.message_from, found))
+
+
+def pages_of(
+    query: Mapping[str, object], asked: Sequence[tuple[str, bytes, bytes]]
+) -> Steps[list[RawPage]]:
+    """A page for the first few of those asked for, or for none while messages are appearing."""
+    words: Iterable[Word] = (word for name, at, ids in asked for word in (name_key(name), at, ids))
+    pages: list[RawPage] = yield from script("inbox/list", json.dumps(query), *words)
+    for (name, _, _), page in zip(asked, pages, strict=False):
+        if not page:
+            raise (yield from directory.unknown.steps(name))
+    return pages
 
 
 @operation
@@ -149,6 +126,19 @@ def with_bodies(listed: Sequence[Message]) -> Steps[list[Message]]:
     return [each for each in listed if each.body is not None]
 
 
+def in_batches(listed: Iterable[Message]) -> Iterator[list[Message]]:
+    """Few enough at a time for their bodies to be held in memory."""
+    batch, size = list[Message](), 0
+    for message in listed:
+        batch.append(message)
+        size += message.size
+        if len(batch) == keys.PAGE or size >= _BYTES_IN_A_BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @operation
 def thread(message_id: str) -> Steps[list[Message]]:
     first = (yield from get.steps(message_id)).thread
@@ -188,14 +178,8 @@ def unknown_message(message_id: str) -> Refused:
     )
 
 
-def _folder_of(message: Message) -> str:
-    return "gone" if message.state in GONE else message.state
-
-
-def _by_event_id(name: str, source: str | None, event_id: str) -> Steps[list[Message]]:
+def ids_of(name: str, source: str | None, event_id: str) -> Steps[list[bytes]]:
     """The gate is the index: one key for each source that the recipient has heard from."""
-    if (yield from directory.find.steps(name)) is None:
-        raise (yield from directory.unknown.steps(name))
     ids: set[bytes] = set()
     cursor = 0
     while True:
@@ -203,4 +187,4 @@ def _by_event_id(name: str, source: str | None, event_id: str) -> Steps[list[Mes
         known = yield from receipts_of([(name, each) for each in sources], event_id)
         ids.update(value[: keys.ID_LENGTH] for value in known if value)
         if not cursor:
-            return (yield from fetch.steps(sorted(ids)))
+            return sorted(ids)

@@ -19,6 +19,8 @@ for _, id in ipairs(ids_in(to.key, {'archived', 'gone'}, '', K.PAGE)) do
   if m.marks.result then call('HDEL', K.RESULTS, id) else signal(id) end
   if m.thread ~= '' then call('ZREM', K.THREAD .. m.thread, id) end
   remember_if_expected(m)
+  if appears_at(m) then call('ZREM', appearance_of(m)) end
+  call('ZREM', K.FAILURES .. m.to, id)
   unindex_by_source(m)
   purged = purged + 1
   spend((m.size + (m.marks.result and m.marks.result.size or 0)) / 16384) -- Freeing is quicker than copying.

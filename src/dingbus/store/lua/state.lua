@@ -1,5 +1,6 @@
 -- Changes of state, with all the bookkeeping that follows from them.
 --include delivery/failing
+--include finding
 --include folders
 --include inbox/group_order
 --include queue
@@ -10,7 +11,10 @@
 local function stop_waiting(m)
   dequeue(m)
   if m.deadline then call('ZREM', K.EXPIRY, m.id) end
-  if m.delivery == 'failed' then call('ZREM', K.FAILED .. m.to, m.id) end
+  if m.delivery == 'failed' then
+    call('ZREM', K.FAILED .. m.to, m.id)
+    index_failure(m)
+  end
   if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
   m.marks.taken, m.marks.lease = nil, nil
   if is_mail(m.source) and call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, -1) <= 0 then
@@ -68,6 +72,7 @@ local function load(id)
   local m = apply_deadline(look_up(id))
   if m and m.state == 'scheduled' and appears_at(m) <= now then
     m.marks.waiting_since = appears_at(m)
+    index_appearance(m)
     make_unread(m, 'appeared')
   end
   return m

@@ -5,6 +5,7 @@
 -- Returns {messages done, messages in all}, or false once the store is in another format.
 --without format
 --include by_source
+--include finding
 --include migrations/format_1
 --include supersede
 
@@ -54,6 +55,7 @@ local function convert_messages()
     if state:find('^[uh]') or state:find('[\30\31]%l%l') then
       local m = with_marks(id, state, content)
       state = state_of(m)
+      if not is_waiting(m) then index_failure(m) end
       if m.supersede ~= '' and is_waiting(m) then convert_supersede_key(m) end
     end
     ids[#ids + 1], inboxes[to] = id, true

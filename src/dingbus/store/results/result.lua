@@ -16,5 +16,6 @@ local function give_result(m, status, body)
   end
   if m.state == 'archived' then save(m) else move(m, 'archived') end
   signal(m.id)
+  index_failure(m)
   return true
 end

@@ -1,0 +1,56 @@
+"""Following new messages, as one window of time after another."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from dingbus.errors import RedisAway
+from dingbus.model.names import name_key
+from dingbus.model.selection import Selection
+from dingbus.store import keys
+from dingbus.store.backend.steps import Pages, Pause, Steps, next_page
+from dingbus.store.inbox import listing, signals
+from dingbus.store.inbox.listing import Moment, Window
+
+T = TypeVar("T")
+
+_SECONDS_WHILE_AWAY = 0.5
+# A look visits every inbox that is followed, so many of them are looked at less often.
+_SECONDS_FOR_AN_INBOX = 0.0002
+
+
+def after(start: Moment, name: str | None, selection: Selection) -> Pages[bytes]:
+    """The records of what comes after `start`, each once, for ever."""
+    names: Sequence[str] = ()
+
+    def look() -> Steps[tuple[list[bytes], Pages[bytes]] | None]:
+        nonlocal start, names
+        end = yield from listing.present()
+        names = yield from listing.inboxes(name)
+        pages = listing.stored(names, selection, Window(start, end))
+        while (page := (yield from next_page(pages))) == []:
+            pass
+        start = Moment(max(start.stored, end.stored), end.appeared)
+        return (page, pages) if page else None
+
+    topic = keys.EVERY_INBOX if name is None else name_key(name)
+    while found := (yield from signals.until(topic, look, None)):
+        first, rest = found
+        yield first
+        while (page := (yield from _through_outages(next_page(rest)))) is not None:
+            yield page
+        yield Pause(len(names) * _SECONDS_FOR_AN_INBOX)
+
+
+def _through_outages(steps: Steps[T]) -> Steps[T]:
+    try:
+        request = next(steps)
+        while True:
+            try:
+                reply = yield request
+            except RedisAway:
+                yield Pause(_SECONDS_WHILE_AWAY)
+            else:
+                request = steps.send(reply)
+    except StopIteration as done:
+        result: T = done.value
+        return result
