@@ -19,9 +19,12 @@ def warnings(section: str, name: str, options: RecipientOptions | SourceOptions)
     """For a worker that is started here, as this process was."""
     if options.host and options.host != settings.host():
         return
+    place = programs.HERE
+    if isinstance(options, SourceOptions):
+        place = programs.Place.of(options.dir, options.env)
     checks: dict[str, Callable[[str], str | None]] = {
         "exec": programs.cannot_start,
-        "command": programs.cannot_start,
+        "command": lambda command: programs.cannot_start(command, place),
         "call": missing_handler,
         "notify_env": _cannot_notify,
         "codex": lambda _: programs.cannot_start(["codex"]),

@@ -62,6 +62,8 @@ def _check_command(command: str) -> str:
 
 
 def _absolute(path: str) -> str:
+    if re.search("[\ud800-\udfff]", path):
+        raise ValueError("must be UTF-8 text")
     try:
         return str(Path(path).expanduser().resolve())
     except RuntimeError as error:  # An unknown ~user, or a loop of links.
@@ -82,6 +84,7 @@ Name = Annotated[str, AfterValidator(check_name)]
 Host = Annotated[Name, AfterValidator(str.lower)]
 Identifier = Annotated[str, AfterValidator(check_identifier)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
+Folder = Annotated[str, AfterValidator(_absolute)]
 Seconds = Annotated[float, BeforeValidator(parse_positive_duration)]
 Timeout = Annotated[float, BeforeValidator(parse_timeout)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -110,7 +113,7 @@ class RecipientOptions(BaseModel):
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 1
     auto_archive: bool = False
     supervisor: Name | None = None
-    dir: Annotated[str, AfterValidator(_absolute)] | None = None
+    dir: Folder | None = None
     allow: Annotated[tuple[Identifier, ...], BeforeValidator(listed)] = ()
     inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
     on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"

@@ -23,7 +23,7 @@ from dingbus.errors import InvalidInput
 from dingbus.model import limits
 from dingbus.model.envelope import Priority, ValidEnvelope, check_times
 from dingbus.model.names import check_identifier, check_source
-from dingbus.model.recipient import AnyCase, Host, Identifier, Name
+from dingbus.model.recipient import AnyCase, Folder, Host, Identifier, Name
 from dingbus.model.schedule import (
     DAY,
     Interval,
@@ -46,9 +46,11 @@ from dingbus.model.times import (
 from dingbus.model.validation import checked, invalid, listed
 
 _PLACEHOLDER = re.compile(r"\{(slot|date)\}")
-_RECURRING_ONLY = (
+RECURRING_ONLY = (
     "tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty", "each_line",
+    "only_failures",
 )  # fmt: skip
+COMMAND_ONLY = ("dir", "env", "stderr", "only_failures", "skip_empty")
 _SLOTS_TO_COMPARE = 32
 _MESSAGE_OPTIONS = {"supersede", "priority", "delay", "at", "expires", "group", "no_wake"}
 
@@ -60,6 +62,24 @@ def _check_command(command: object) -> object:
     if not words or not words[0].strip() or any(b"\0" in word.encode() for word in words):
         raise ValueError("must name a program; leave it out for a reminder")
     return command
+
+
+def _as_variables(given: object) -> object:
+    """A table, or NAME=VALUE as the flag takes it."""
+    if isinstance(words := listed(given), list | tuple):
+        if not all(isinstance(word, str) and "=" in word for word in words):
+            raise ValueError("must be written NAME=VALUE")
+        return dict(word.split("=", 1) for word in words)
+    return given
+
+
+def _check_variables(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[^\s=\0]+", name):
+            raise ValueError(f"{name!r} is not the name of a variable")
+        if re.search("[\0\ud800-\udfff]", name + value):
+            raise ValueError(f"{name!r} must be UTF-8 text with no NUL")
+    return variables
 
 
 def _check_template(template: str) -> str:
@@ -92,6 +112,11 @@ class SourceOptions(BaseModel):
     command: Annotated[str | tuple[str, ...], BeforeValidator(_check_command)] | None = Field(
         None, validate_default=True
     )
+    dir: Folder | None = None
+    env: Annotated[
+        dict[str, str], BeforeValidator(_as_variables), AfterValidator(_check_variables)
+    ] = {}
+    stderr: bool = False
     subject: Annotated[str, Field(max_length=limits.SUBJECT_CHARACTERS)] = ""
     event_id: Annotated[Identifier, AfterValidator(_check_template)] = "{slot}"
     catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
@@ -100,6 +125,7 @@ class SourceOptions(BaseModel):
     timeout: Annotated[float, BeforeValidator(parse_timeout)] = 600
     skip_empty: bool = False
     each_line: bool = False
+    only_failures: bool = False
     restart: Annotated[Literal["always", "on-failure"], AnyCase] = "always"
     supersede: Identifier | None = None
     priority: Annotated[Priority, AnyCase] = "normal"
@@ -125,19 +151,33 @@ class SourceOptions(BaseModel):
             raise ValueError("is required with follow, whose events are its lines")
         return command
 
-    @field_validator(*_RECURRING_ONLY)
+    @field_validator(*RECURRING_ONLY)
     @classmethod
     def _applies(cls, value: object, info: ValidationInfo) -> object:
         if info.data.get("follow") and value != cls.model_fields[str(info.field_name)].default:
             raise ValueError("is for recurring sources; leave it out with follow")
         return value
 
-    @field_validator("skip_empty")
+    @field_validator("dir", "env", "stderr")
     @classmethod
-    def _has_output_to_judge(cls, skip_empty: bool, info: ValidationInfo) -> bool:
-        if skip_empty and not info.data.get("command", True):
+    def _has_a_command(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("command", True):
+            raise ValueError("is for a source with a command; leave it out")
+        return value
+
+    @field_validator("only_failures")
+    @classmethod
+    def _leaves_lines_alone(cls, only_failures: bool, info: ValidationInfo) -> bool:
+        if only_failures and info.data.get("each_line"):
+            raise ValueError("would drop every line of a poller; leave out one of them")
+        return only_failures
+
+    @field_validator("skip_empty", "only_failures")
+    @classmethod
+    def _has_output_to_judge(cls, skips: bool, info: ValidationInfo) -> bool:
+        if skips and not info.data.get("command", True):
             raise ValueError("would skip every slot of a source with no command; leave it out")
-        return skip_empty
+        return skips
 
     @field_validator("each_line")
     @classmethod
@@ -207,7 +247,9 @@ class Source(SourceOptions):
         """What keeps each of its messages from being read, though it runs well."""
         if isinstance(self.expires, datetime) and to_millis(self.expires) <= now:
             return f"Its messages expire at once: expires is {format_time(self.expires)}."
-        has_event_each_slot = not (self.follow or self.each_line or self.skip_empty)
+        has_event_each_slot = not (
+            self.follow or self.each_line or self.skip_empty or self.only_failures
+        )
         if self.delay and self.supersede and has_event_each_slot:
             slots = islice(self.schedule.after(now), _SLOTS_TO_COMPARE)
             if all(later - slot <= self.delay * 1000 for slot, later in pairwise(slots)):

@@ -1,7 +1,6 @@
 """Running users' commands: in their own process group, with bounded output and no secrets."""
 
 import os
-import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from dingbus import logs
 from dingbus.model.text import decode
 from dingbus.runtime import guardian, processes, programs
 from dingbus.runtime.pipes import LEFT_OPEN, Pipes
+from dingbus.runtime.programs import Place
 from dingbus.settings import WEB_PASSWORD_VARIABLE
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery.delivery import secret_variables
@@ -64,6 +64,8 @@ def run(
     *,
     env: Mapping[str, str],
     timeout: float,
+    folder: str | None = None,
+    merges_errors: bool = False,
     stdin: Iterable[bytes] = (),
     output_limit: int = 0,
     on_output: Callable[[bytes], None] | None = None,
@@ -81,7 +83,9 @@ def run(
 
     stdout = subprocess.PIPE if output_limit or on_output else subprocess.DEVNULL
     output = bytearray()
-    with started(command, env=env, stdout=stdout) as process:
+    with started(
+        command, env=env, folder=folder, stdout=stdout, merges_errors=merges_errors
+    ) as process:
         pipes = Pipes(process, stdin)
         for chunk in pipes.until_exit(has_time):
             if on_output:
@@ -93,33 +97,45 @@ def run(
             logs.warning(f"A command has ended, but {LEFT_OPEN}.", pid=process.pid)
     is_cut = len(output) > output_limit
     del output[output_limit:]
-    return Finished(status, bytes(output), is_cut, error_tail(command, status, pipes.errors))
+    errors = error_tail(command, status, pipes.errors, Place.of(folder, env))
+    return Finished(status, bytes(output), is_cut, errors)
 
 
-def error_tail(command: str | Sequence[str], status: int | None, errors: bytes) -> str:
+def error_tail(
+    command: str | Sequence[str], status: int | None, errors: bytes, place: Place
+) -> str:
     """The end of its standard error and, if a shell could not start a script, the real cause."""
-    damage = programs.damaged_script(command, status) if status else None
+    damage = programs.damaged_script(command, status, place) if status else None
     return "\n".join(filter(None, [decode(errors).strip(), damage]))
 
 
 @contextmanager
 def started(
-    command: str | Sequence[str], *, env: Mapping[str, str], stdout: int = subprocess.PIPE
+    command: str | Sequence[str],
+    *,
+    env: Mapping[str, str],
+    folder: str | None = None,
+    stdout: int = subprocess.PIPE,
+    merges_errors: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A string runs through `sh -c`. Its group is killed if it outlasts the block, or us."""
     try:
         process = subprocess.Popen(
             ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
             env=env,
+            cwd=folder,
             stdin=subprocess.PIPE,
             stdout=stdout,
-            stderr=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merges_errors else subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
         )
     except OSError as error:
-        is_there = error.filename and shutil.which(error.filename, os.F_OK)
-        if is_there and (cause := programs.cannot_start(command)):
+        place = Place.of(folder, env)
+        is_unclear = error.filename and (
+            error.filename == folder or place.which(error.filename, os.F_OK)
+        )
+        if is_unclear and (cause := programs.cannot_start(command, place)):
             raise OSError(error.errno, cause) from None
         raise
     with process:

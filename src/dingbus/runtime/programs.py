@@ -6,10 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import dropwhile, groupby
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from dingbus.model.text import decode
 
@@ -25,10 +26,32 @@ _INTRICATE = re.compile(r"""[\n(`]|<<|\|\||[\\'"][|;&]""")
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba|z)?sh|node|ruby|perl|php)")
 
 
-def cannot_start(command: str | Sequence[str]) -> str | None:
-    """What keeps it from starting in this folder and with this PATH. It is not run."""
+class Place(NamedTuple):
+    """The folder and the PATH in which a command is looked for. By default, this process's."""
+
+    folder: str = ""
+    path: str | None = None
+
+    @classmethod
+    def of(cls, folder: str | None, env: Mapping[str, str]) -> Self:
+        return cls(folder or "", env.get("PATH"))
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.folder, name)  # noqa: PTH118 (a Path would drop the ./)
+
+    def which(self, program: str, mode: int = os.X_OK) -> str | None:
+        return shutil.which(self.file(program) if "/" in program else program, mode, self.path)
+
+
+HERE = Place()
+
+
+def cannot_start(command: str | Sequence[str], place: Place = HERE) -> str | None:
+    """What keeps it from starting there. It is not run."""
+    if place.folder and not os.path.isdir(place.folder):  # noqa: PTH112
+        return f"there is no folder {place.folder} to run it in"
     if not isinstance(command, str):
-        return _fault_of(command[0], has_shell=False) or _missing_script(command)
+        return _fault_of(command[0], place, has_shell=False) or _missing_script(command, place)
     # Only as far as no expansion, redirection, built-in or new PATH decides what runs.
     is_first = True  # A later step may run elsewhere, or run what an earlier one made.
     for joint, group in groupby(_words(_HOME.sub("~", command)), _JOINTS.__contains__):
@@ -39,36 +62,38 @@ def cannot_start(command: str | Sequence[str]) -> str | None:
         if _UNKNOWN.search(words[0]) or "".join(words[1:2]).startswith("("):
             break
         program = os.path.expanduser(words[0])  # noqa: PTH111 (it never raises)
-        cause = _fault_of(program, has_shell=True) if is_first or "/" not in program else None
+        cause = (
+            _fault_of(program, place, has_shell=True) if is_first or "/" not in program else None
+        )
         if cause and not _is_built_in(program):
             return cause
-        if is_first and (script := _missing_script(words)):
+        if is_first and (script := _missing_script(words, place)):
             return script
         if _INTRICATE.search(command) or (cause and program != "cd"):
             break
     return None
 
 
-def damaged_script(command: str | Sequence[str], status: int) -> str | None:
+def damaged_script(command: str | Sequence[str], status: int, place: Place = HERE) -> str | None:
     """What is wrong with the `#!` line of any script that a failed command names."""
     arguments = [command] if isinstance(command, str) else command
     for word in (word for each in arguments for word in (each, *_words(each))):
-        path = shutil.which(os.path.expanduser(word))  # noqa: PTH111
-        damage = _damage(word, path) if path else None
+        path = place.which(os.path.expanduser(word))  # noqa: PTH111
+        damage = _damage(word, path, place) if path else None
         # An interpreter that does start stumbles over the CR, with a status of its own choice.
         if damage and (status in _NOT_STARTED or damage.endswith(_CRLF)):
             return damage
     return None
 
 
-def _fault_of(program: str, *, has_shell: bool) -> str | None:
-    if path := shutil.which(program):
+def _fault_of(program: str, place: Place, *, has_shell: bool) -> str | None:
+    if path := place.which(program):
         if not has_shell and _lacks_interpreter(path):
             return f"{program} does not begin with #!; add a first line such as #!/bin/sh"
-        return _damage(program, path)
-    if "/" in program and os.path.isdir(program):  # noqa: PTH112
+        return _damage(program, path, place)
+    if "/" in program and os.path.isdir(place.file(program)):  # noqa: PTH112
         return f"{program} is a folder"
-    is_file = os.path.isfile(program)  # noqa: PTH113 (it never raises)
+    is_file = os.path.isfile(place.file(program))  # noqa: PTH113 (it never raises)
     if is_file and "/" in program:
         return f"{program} is not executable; run chmod +x on it"
     if is_file:
@@ -78,16 +103,16 @@ def _fault_of(program: str, *, has_shell: bool) -> str | None:
     return f"there is no program {program!r}" + ("" if "/" in program else " on PATH")
 
 
-def _missing_script(words: Sequence[str]) -> str | None:
+def _missing_script(words: Sequence[str], place: Place) -> str | None:
     is_named = len(words) > 1 and re.fullmatch(r"[\w/~.][\w/.-]*\.[a-z]+", words[1])
     if is_named and _INTERPRETER.fullmatch(words[0]):
         path = os.path.expanduser(words[1])  # noqa: PTH111
-        if not (os.path.exists(path) or shutil.which(path)):  # noqa: PTH110
+        if not (os.path.exists(place.file(path)) or place.which(path)):  # noqa: PTH110
             return f"there is no script {words[1]!r} for {words[0]}"
     return None
 
 
-def _damage(program: str, path: str) -> str | None:
+def _damage(program: str, path: str, place: Place) -> str | None:
     line = _first_line(path)
     if line.startswith(codecs.BOM_UTF8 + b"#!"):
         return f"{program} has a byte order mark before #!; save it without one, with LF line ends"
@@ -98,7 +123,7 @@ def _damage(program: str, path: str) -> str | None:
     words = decode(line[2:]).split()
     is_looked_up = len(words) == 2 and words[0].endswith("/env") and not words[1].startswith("-")
     for interpreter in words[: 2 if is_looked_up else 1]:
-        if not shutil.which(interpreter):
+        if not place.which(interpreter):
             return f"{program} asks for {interpreter} in its #! line, which is not installed"
     return None
 

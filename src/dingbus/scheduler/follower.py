@@ -13,6 +13,8 @@ from dingbus.model.text import safe_line, shorten
 from dingbus.runtime import commands, processes, signals
 from dingbus.runtime.commands import Finished
 from dingbus.runtime.pipes import CHUNK_BYTES, Pipes
+from dingbus.runtime.programs import Place
+from dingbus.scheduler import runs
 from dingbus.scheduler.events import Output
 from dingbus.scheduler.lease import HeldLease
 from dingbus.scheduler.lines import Lines
@@ -44,21 +46,26 @@ def follow(held: HeldLease) -> None:
     if is_complete and not run.was_stopped:
         logs.info("source finished", source=source.name)
         now = held.now()
-        record = Record(started_at, "finished", now)
+        record = runs.with_errors(Record(started_at, "finished", now), run.finished)
         held.advance({**_CALM, "finished": now}, record, unless_revised=True)
     elif is_complete or held.cancelled.is_set():
         logs.info("source stopped", source=source.name)
-        held.advance(_CALM, Record(started_at, "stopped", held.now()))
+        record = runs.with_errors(Record(started_at, "stopped", held.now()), run.finished)
+        held.advance(_CALM, record)
     else:
         _back_off(held, run.finished, was_stable=run.seconds >= _SECONDS_TO_COUNT_AS_STABLE)
 
 
 def _run(held: HeldLease, env: dict[str, str]) -> _Run:
-    lease, output = held.lease, Output(held)
-    lines = Lines(lease.source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
+    lease, source, output = held.lease, held.source, Output(held)
+    command = source.command or ""
+    lines = Lines(source, f"{slot_text(lease.taken_at)}-{lease.state.token[:8]}")
     with ExitStack() as stack:
         try:
-            process = stack.enter_context(commands.started(lease.source.command or "", env=env))
+            start = commands.started(
+                command, env=env, folder=source.dir, merges_errors=source.stderr
+            )
+            process = stack.enter_context(start)
         except OSError as error:
             return _Run(commands.not_started(error))
         stack.callback(processes.signal_group, process.pid)
@@ -74,7 +81,9 @@ def _run(held: HeldLease, env: dict[str, str]) -> _Run:
     for chunk in last_words:
         output.emit(lines.feed(chunk))
     output.emit(lines.finish())
-    errors = commands.error_tail(lease.source.command or "", process.returncode, pipes.errors)
+    errors = commands.error_tail(
+        command, process.returncode, pipes.errors, Place.of(source.dir, env)
+    )
     return _Run(Finished(process.returncode, b"", False, errors), seconds, was_stopped)
 
 
@@ -106,7 +115,8 @@ def _back_off(held: HeldLease, finished: Finished, *, was_stable: bool) -> None:
         fields["parked"] = now
     fact = "source parked" if "parked" in fields else "source ended; restarting it"
     logs.warning(fact, source=held.source.name, ending=ending)
-    held.advance(fields, Record(started_at, "failed", now, ending), unless_revised=True)
+    record = runs.with_errors(Record(started_at, "failed", now, ending), finished)
+    held.advance(fields, record, unless_revised=True)
 
 
 def _raise_alert(held: HeldLease, finished: Finished, since: int) -> None:

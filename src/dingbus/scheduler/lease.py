@@ -72,7 +72,9 @@ class HeldLease:
 
     def environment(self, **variables: str) -> dict[str, str]:
         variables["DINGBUS_LAST_SUCCESS"] = slot_text(at) if (at := self.last_success) else ""
-        return self.persist(lambda: commands.environment(self.store, variables))
+        folder = {"PWD": self.source.dir} if self.source.dir else {}
+        own = {**folder, **self.source.env, **variables}
+        return self.persist(lambda: commands.environment(self.store, own))
 
     def now(self) -> int:
         return self.persist(self.store.now)

@@ -20,6 +20,7 @@ _FAILURE_KEY = "dingbus:failed"
 def poll(held: HeldLease, record: Record) -> Record:
     lines, news = Lines(held.source), _News(held)
     finished = runs.run(held, record.slot, on_output=lambda chunk: news.store(lines.feed(chunk)))
+    record = runs.with_errors(record, finished)
     if finished.status == 0:
         news.store(lines.finish())
         return news.noted_in(record)

@@ -12,6 +12,9 @@ from dingbus.scheduler.events import Event, fitted
 from dingbus.scheduler.lease import HeldLease, Interrupted
 from dingbus.store.sources.state import Record
 
+# A source's history holds 1,000 records, and is exported in one piece.
+_ERROR_CHARACTERS_KEPT = 1_000
+
 
 def run(held: HeldLease, slot: int, on_output: Callable[[bytes], None] | None = None) -> Finished:
     source = held.source
@@ -22,6 +25,8 @@ def run(held: HeldLease, slot: int, on_output: Callable[[bytes], None] | None = 
         finished = commands.run(
             source.command,
             env=env,
+            folder=source.dir,
+            merges_errors=source.stderr,
             timeout=source.timeout,
             output_limit=limits.BODY_BYTES,
             on_output=on_output,
@@ -35,6 +40,10 @@ def run(held: HeldLease, slot: int, on_output: Callable[[bytes], None] | None = 
     if finished.status == 0:
         held.last_success = slot
     return finished
+
+
+def with_errors(record: Record, finished: Finished) -> Record:
+    return replace(record, stderr=finished.error_tail[-_ERROR_CHARACTERS_KEPT:])
 
 
 def failed(record: Record, finished: Finished) -> Record:

@@ -78,8 +78,11 @@ def _make_event(held: HeldLease, record: Record) -> Record:
     if source.command and (known := held.persist(lambda: _known(held, str(record.event_id)))):
         return _deduplicated(record, known)
     finished = runs.run(held, record.slot)
+    record = runs.with_errors(record, finished)
     if finished.status != 0:
         record = runs.failed(record, finished)
+    elif source.only_failures:
+        return replace(record, outcome="empty", detail=runs.joined("succeeded", record.detail))
     elif source.skip_empty and not finished.output.strip():
         return replace(record, outcome="empty")
 

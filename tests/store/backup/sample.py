@@ -141,7 +141,7 @@ def _sources(bus):
     [lease] = leases.take(bus._store, "elsewhere", "followed", room=1)
     now = lease.taken_at
     parked = {"crashes": 5, "crashing_since": now, "parked": now, **leases.RELEASED}
-    ending = Record(now, "failed", now, "exit 1: tail: cannot open 'log'")
+    ending = Record(now, "failed", now, "exit 1: tail: cannot open 'log'", stderr="tail: …")
     leases.advance(bus._store, lease, "parks", parked, ending, unless_revised=True)
     once = {"follow": True, "restart": "on-failure", "command": "true", "host": "elsewhere"}
     bus.add_source("backfill", to="ops", **once)
@@ -153,6 +153,7 @@ def _sources(bus):
     options = {"supersede": "state", "priority": "low", "expires": "1d", "no_wake": True}
     options |= {"at": "2999-01-01T00:00Z", "group": "polls"}
     poller = {"every": "5m", "each_line": True, "command": "true", "host": "elsewhere"}
+    poller |= {"dir": "/srv/project", "env": {"LANG": "C"}, "stderr": True}
     bus.add_source("poller", to="ops", **poller, **options)
 
 

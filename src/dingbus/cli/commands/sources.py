@@ -24,6 +24,7 @@ from dingbus.store.sources import declarations, sources
 from dingbus.store.sources.state import Record
 
 _MESSAGES_SHOWN = 5
+_ERROR_LINES_SHOWN = 3
 
 
 @click.group()
@@ -46,6 +47,11 @@ def source() -> None:
 @click.option("--each-line", is_flag=True, help="Poll: each new line of CMD's output is an event.")
 @click.option("--host", help="The host whose worker runs CMD.  [default: this one]")
 @click.option(
+    "--dir", metavar="PATH", help="The folder in which CMD runs.  [default: the worker's]"
+)
+@click.option("--env", metavar="NAME=VALUE", multiple=True, help="A variable for CMD. Repeatable.")
+@click.option("--stderr", is_flag=True, help="Put CMD's standard error into the body too.")
+@click.option(
     "--catch-up",
     type=options.choice("latest", "all", "none"),
     help="Which missed slots make an event.  [default: latest]",
@@ -56,6 +62,7 @@ def source() -> None:
 @click.option("--subject", help="The events' subject.  [default: NAME]")
 @click.option("--timeout", metavar="DURATION", help="For one run of CMD.  [default: 10m]")
 @click.option("--skip-empty", is_flag=True, help="No event when CMD succeeds without output.")
+@click.option("--only-failures", is_flag=True, help="No event when CMD succeeds.")
 @click.option("--supersede", metavar="KEY", help="Each event replaces its unread ones with KEY.")
 @click.option(
     "--priority", type=options.choice("low", "normal", "high"), help="Its messages' priority."
@@ -80,7 +87,8 @@ def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
     _report(store, name, outcome, as_json, changes=changes)
     if not as_json:
         describe_differences(changes)
-    if command and after.host == settings.host() and (cause := programs.cannot_start(command)):
+    is_here, place = after.host == settings.host(), programs.Place.of(after.dir, after.env)
+    if command and is_here and (cause := programs.cannot_start(command, place)):
         warnings.append(f"The command cannot start here: {cause}.")
     for warning in warnings:
         output.warn(warning)
@@ -149,6 +157,8 @@ def run(name: str, as_json: bool) -> int:
     if record.detail and not status:
         text += f" ({record.detail})"
     output.report({"source": name, **record.to_json()}, text, as_json=as_json)
+    if record.stderr and not as_json:
+        output.note(record.stderr)
     if status:
         has_more = record.outcome == "failed" and record.message_ids
         hint = f". See `dingbus read {record.message_ids[0]}`." if has_more else ""
@@ -238,7 +248,8 @@ def _messages(record: Record) -> list[str]:
     return record.message_ids[:_MESSAGES_SHOWN] + more
 
 
-def _detail(record: Record) -> str:
-    if record.count == 1:
-        return record.detail
-    return f"{record.count:,} slots, to {_local(record.last_slot or 0)}: {record.detail}"
+def _detail(record: Record) -> list[str]:
+    if record.count > 1:
+        return [f"{record.count:,} slots, to {_local(record.last_slot or 0)}: {record.detail}"]
+    errors = [f"stderr: {line}" for line in record.stderr.splitlines()[-_ERROR_LINES_SHOWN:]]
+    return [record.detail, *errors] if record.detail else errors

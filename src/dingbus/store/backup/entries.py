@@ -102,6 +102,7 @@ class SourceRecord(Model):
     last_slot: Millis | None = None
     event_id: str | None = None
     message_ids: list[Id] = Field(default_factory=list)
+    stderr: str = ""
 
 
 class SourceEntry(Model):

@@ -16,7 +16,7 @@ Outcome = Literal[
     "manual",  # Asked for with `source run`.
     "failed",  # The command failed. A slot's event says so.
     "skipped",
-    "empty",  # No output, from a poller or with `skip_empty`.
+    "empty",  # No output, from a poller or with `skip_empty`; a success with `only_failures`.
     "deduplicated",  # Every recipient had the event already, or all of a poller's lines.
     "refused",  # A recipient would not take the event.
     "stopped",  # A long-running command was told to end.
@@ -40,6 +40,7 @@ class Record:
     last_slot: int | None = None
     event_id: str | None = None
     message_ids: list[str] = field(default_factory=list)
+    stderr: str = ""  # The end of it.
 
     @classmethod
     def parse(cls, stored: bytes) -> Self:
