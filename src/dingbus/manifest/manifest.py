@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from dingbus.errors import InvalidInput
+from dingbus.manifest import defaults
 from dingbus.model.expectation import ExpectationOptions
 from dingbus.model.names import check_name, check_source, nearest
 from dingbus.model.recipient import RecipientOptions
@@ -81,9 +82,12 @@ class Reading:
         self.references: list[Reference] = []
         self.recipient_names: list[str] = []  # Those of tables with mistakes too.
         self._found = Manifest(path)
-        for section, tables in self._plainly_spelled("", _parse(path)).items():
+        document = self._plainly_spelled("", _parse(path))
+        self._defaults: defaults.Table = {}
+        self._read_defaults(document.pop("defaults", {}))
+        for section, tables in document.items():
             if section not in _SECTIONS:
-                near = nearest(section, _SECTIONS, 1)
+                near = nearest(section, [*_SECTIONS, "defaults"], 1)
                 fix = f"did you mean {near[0]}?" if near else f"use {', '.join(_SECTIONS)}"
                 self.mistakes.append(Mistake(_quoted(section), f"is not a known key; {fix}"))
             elif isinstance(tables, dict):
@@ -100,6 +104,20 @@ class Reading:
             "\n  ".join([heading, *map(str, self.mistakes)]),
             mistakes=[{"key": key, "message": cause} for key, cause in self.mistakes],
         )
+
+    def _read_defaults(self, table: object) -> None:
+        if not isinstance(table, dict):
+            self.mistakes.append(Mistake("defaults", "must be a table, as in [defaults]"))
+            return
+        table = self._plainly_spelled("defaults.", table)
+        for option in filter(table.__contains__, defaults.OWN_KEYS):
+            self.mistakes.append(Mistake(f"defaults.{option}", "belongs in each source's table"))
+            del table[option]
+        self.references += _references("defaults", table)
+        count = len(self.mistakes)
+        self._validated(SourceOptions, "defaults", defaults.STAND_IN | table)
+        # Otherwise each source would repeat the mistake.
+        self._defaults = table if len(self.mistakes) == count else {"to": defaults.STAND_IN["to"]}
 
     def _read_section(self, section: str, tables: dict[str, Any]) -> None:
         seen: dict[str, str] = {}
@@ -119,9 +137,14 @@ class Reading:
                 getattr(self._found, section)[name] = options
 
     def _read_table(self, section: str, key: str, table: dict[str, Any]) -> BaseModel | None:
-        model = _SECTIONS[section][0]
         table = self._plainly_spelled(f"{key}.", table)
         self.references += _references(key, table)
+        table = defaults.applied(self._defaults, section, table)
+        return self._validated(_SECTIONS[section][0], key, table)
+
+    def _validated(
+        self, model: type[BaseModel], key: str, table: dict[str, Any]
+    ) -> BaseModel | None:
         if isinstance(folder := table.get("dir"), str) and not folder.startswith("~"):
             table["dir"] = str(self._found.path.parent / folder)
         try:

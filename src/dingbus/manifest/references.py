@@ -19,7 +19,7 @@ def check(path: Path) -> tuple[Manifest, list[str]]:
         key, cause = reference.key, f"{reference.name} is not declared in this file"
         if near and not reference.is_supervisor:
             reading.mistakes.append(Mistake(key, f"{cause}; did you mean {near}?"))
-        elif key.startswith(("sources.", "expectations.")):
+        elif key.startswith(("sources.", "expectations.", "defaults.")):
             fix = "declare it, or check against the bus with `dingbus apply --dry-run`"
             reading.mistakes.append(Mistake(key, f"{cause}; {fix}"))
         else:
