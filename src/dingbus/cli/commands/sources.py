@@ -10,6 +10,7 @@ import click
 
 from dingbus import settings
 from dingbus.cli import options
+from dingbus.cli.commands.crontab import import_crontab
 from dingbus.cli.render import output, tables
 from dingbus.cli.source_arguments import DeclaresSource
 from dingbus.model.declaration import Differences, differences
@@ -30,6 +31,9 @@ _ERROR_LINES_SHOWN = 3
 @click.group()
 def source() -> None:
     """Declare commands that dingbus runs on a schedule, or keeps running."""
+
+
+source.add_command(import_crontab)
 
 
 @source.command(cls=DeclaresSource)

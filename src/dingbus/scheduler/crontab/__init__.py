@@ -1,0 +1,1 @@
+"""Turning a crontab into the sources of a `dingbus.toml`."""
