@@ -26,6 +26,7 @@ class Pi(Agent):
         models = {"providers": {"mock": {**mock, "models": [{"id": "mock"}]}}}
         (self.config / "models.json").write_text(json.dumps(models))
         settings = {"defaultProvider": "mock", "defaultModel": "mock"}
+        settings["compaction"] = {"keepRecentTokens": 1}
         (self.config / "settings.json").write_text(json.dumps(settings))
 
 

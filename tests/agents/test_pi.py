@@ -87,6 +87,12 @@ def test_pi_wakes_once_for_what_is_new_and_never_otherwise(pi, user, bus, model,
     await_read(bus, *storm, meanwhile)
     assert list(map(texts, model.requests[3:])) == [["meanwhile"]]
 
+    pi.await_turns(4)
+    pi.send("compact")
+    until(lambda: pi.count('"command":"compact","success":true'), pause=0.1)
+    await_read(bus, emit(bus, "ada", "later", priority="high"))
+    assert "You have an inbox on dingbus, as ada" in model.requests[4]
+
     waiter = waiter_of(pi)
     pi.close()
     assert not is_listening(bus, "ada")
@@ -194,6 +200,8 @@ def test_pi_in_a_terminal_keeps_a_half_typed_prompt_and_is_reminded(
     tmux.await_text("ada", "Trust")
     tmux.keys("ada", "Enter")
     until(lambda: is_listening(bus, "ada"))
+    pi.say("/reload")
+    tmux.await_text("ada", "Reloaded")
     pi.type("half a thought")
     model.error = "no credit"
     mail = emit(bus, "ada", 1)
