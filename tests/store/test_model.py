@@ -461,6 +461,7 @@ class Model(RuleBasedStateMachine):
         for_ever = (keys.GATE, keys.QUEUE, keys.BURST, keys.INVOCATION)
         assert {key for key in left if not key.startswith(for_ever)} <= {
             keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.FAILING,
+            keys.LATEST_RESULT,
         }  # fmt: skip
         assert all(self.client.xlen(keys.QUEUE + name) == 0 for name in RECIPIENTS)
 

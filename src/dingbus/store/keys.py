@@ -65,6 +65,7 @@ STATES = DATA + "states"  # hash: id -> what changes of its record
 FORMAT_1_MESSAGES = DATA + "messages"  # hash: id -> record, until it is migrated
 BODIES = DATA + "bodies"  # hash: id -> bytes, unless they are attached to its content
 RESULTS = DATA + "results"  # hash: id -> the body of its result, unless that is empty
+LATEST_RESULT = DATA + "latest-result"  # stream: one entry, as new as the newest result
 FOLDER = DATA + "folder:"  # + folder:recipient; sorted set of ids (lua/folders.lua)
 SOURCES_OF = DATA + "sources-of:"  # + recipient; hash: source -> ids (lua/by_source.lua)
 FROM_SOURCE = DATA + "from:"  # + recipient:source; stream whose entry ids are message ids

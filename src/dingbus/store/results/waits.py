@@ -1,15 +1,19 @@
 """Blocking until a message has its result, or until none is to be expected."""
 
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
-from dingbus.errors import NoResult
+from dingbus.errors import NoResult, RedisAway
 from dingbus.model.message import GONE, Message
 from dingbus.model.names import name_key
 from dingbus.model.text import counted
-from dingbus.store import records
-from dingbus.store.backend.steps import Steps, operation, script
+from dingbus.store import keys, records
+from dingbus.store.backend.steps import Listen, Steps, operation, script
 from dingbus.store.inbox import inbox, signals
 from dingbus.store.records import Record
+
+_YOUNG_SECONDS = 0.05
 
 
 class Awaited(NamedTuple):
@@ -42,10 +46,24 @@ def wait_for(message_id: str, seconds: float | None, *, owner: str | None = None
             return Awaited(message, _not_woken(records.parse(stored)))
         return None if expires_in is None else signals.NotYet(expires_in / 1000)
 
+    if seconds is None or seconds >= 1:
+        yield from _let_a_quick_one_come(plain_id)
     if awaited := (yield from signals.until(plain_id, look, seconds)):
         return awaited
     message = records.message_from(stored)
     return Awaited(message, _timed_out(message))
+
+
+def _let_a_quick_one_come(message_id: str) -> Steps[None]:
+    """Block briefly for the first result since a young message was stored, whosever it is.
+
+    Asking for a signal is a write, and a quick handler's result would queue behind its fsync.
+    """
+    stored_at = int(message_id, 16) // 1000
+    if abs(time.time() - stored_at / 1000) < _YOUNG_SECONDS:
+        just_before = f"{stored_at - 1}-{2**63}".encode()
+        with suppress(RedisAway):
+            yield Listen(b"result", keys.LATEST_RESULT.encode(), just_before, _YOUNG_SECONDS)
 
 
 def purged(message_id: str) -> NoResult:
