@@ -1,13 +1,15 @@
 """The manual's examples run, its links lead somewhere, and its promises name real tests."""
 
+import json
 import re
 import sys
+import urllib.request
 
 import click
 import pytest
 
 from dingbus.cli.main import dingbus
-from tests.harness import ROOT
+from tests.harness import ROOT, free_port, until
 
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("[!.]*/*.md")})
 
@@ -40,6 +42,20 @@ def test_the_example_about_results_runs(user):
 def test_the_python_examples_run(user, page):
     script = "\n".join(examples(page, "python"))
     assert "created" in user("-c", script, program=sys.executable).out
+
+
+def test_the_fastapi_example_answers_with_the_consumers_result(user, bus):
+    bus.add_recipient("billing")
+    [example] = [each for each in examples("docs/python.md", "python") if "FastAPI" in each]
+    (user.folder / "shop.py").write_text(example)
+    port = free_port()
+    shop = user.start("shop:app", "--port", port, program="uvicorn")
+    user.start("-c", "import asyncio, shop; asyncio.run(shop.bill())", program=sys.executable)
+    until(lambda: "running on" in shop.log.read_text())
+    order = urllib.request.Request(f"http://127.0.0.1:{port}/orders/7", method="PUT")
+    answers = [json.load(urllib.request.urlopen(order)) for _ in range(2)]
+    assert answers == [{"status": "done", "answer": "charged"}] * 2
+    assert len(bus.ls("billing", all=True)) == 1
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -1,6 +1,7 @@
 """`Bus` for asyncio."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from datetime import datetime
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -10,6 +11,7 @@ from dingbus.model.message import Message
 from dingbus.model.selection import Filters
 from dingbus.model.times import Duration
 from dingbus.operations import finding
+from dingbus.operations.consuming import Consumer
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.async_store import AsyncStore
 from dingbus.store.backend.steps import next_page
@@ -49,6 +51,7 @@ class AsyncBus:
         else:
             self._store = AsyncStore(url_or_client)
         self._submitter = Submitter(Policy(spools=True))
+        self._consumers: set[Consumer] = set()
 
     async def __aenter__(self) -> Self:
         return self
@@ -57,7 +60,32 @@ class AsyncBus:
         await self.close()
 
     async def close(self) -> None:
+        # A loop that was left with `break` is wound up only later, when the program may be gone.
+        for consumer in [each for each in self._consumers if each.held]:
+            await self._store.run(consumer.let_go())
         await self._store.close()
+
+    async def consume(
+        self, recipient: str, *, lease: Duration = "1m", wait: Duration | None = None
+    ) -> AsyncGenerator[Message, None]:
+        """As `Bus.consume`, for `async for`."""
+        consumer, run = Consumer(recipient, lease, wait), self._store.run
+
+        async def keep_renewing() -> None:
+            while True:
+                await asyncio.sleep(consumer.seconds_between_renewals)
+                await run(consumer.renew())
+
+        renewing = asyncio.create_task(keep_renewing())
+        self._consumers.add(consumer)
+        try:
+            while message := await run(consumer.take()):
+                yield message
+                await run(consumer.let_go())
+        finally:
+            renewing.cancel()
+            await run(consumer.let_go())
+            self._consumers.discard(consumer)
 
     async def tail(
         self,

@@ -3,7 +3,7 @@
 Each method returns one run of one operation, and nothing else, so that `AsyncBus` can borrow it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
@@ -19,6 +19,8 @@ from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
 from dingbus.operations import events, finding, leases, mail, messages, purging, results
+from dingbus.operations.consuming import Consumer
+from dingbus.runtime.periodic import every
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.steps import discarded, items_of, next_page
@@ -308,6 +310,23 @@ class Bus:
             self._store, recipient, invocation, started_at=started_at, limit=limit,
             max_chars=max_chars, lease=lease, wait=wait,
         )  # fmt: skip
+
+    def consume(
+        self, recipient: str, *, lease: Duration = "1m", wait: Duration | None = None
+    ) -> Generator[Message, None, None]:
+        """Take one message at a time, and renew its lease while the loop's body runs.
+
+        One that is left without a result is released. With `wait`, the loop ends when nothing has
+        come for that long.
+        """
+        consumer, run = Consumer(recipient, lease, wait), self._store.run
+        try:
+            with every(consumer.seconds_between_renewals, lambda: run(consumer.renew())):
+                while message := run(consumer.take()):
+                    yield message
+                    run(consumer.let_go())
+        finally:
+            run(consumer.let_go())
 
     def extend(
         self,

@@ -4,25 +4,15 @@ A caller that names its `invocation` cannot disturb whoever has taken the messag
 """
 
 import os
-from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-from dingbus.errors import Refused
 from dingbus.model import limits
 from dingbus.model.message import Message
 from dingbus.model.times import Duration, parse_time, parse_timeout, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.inbox import changes, notices
-
-
-class Taken(NamedTuple):
-    """One message that `consume` holds."""
-
-    message: Message
-    invocation: str
-    lease: float
 
 
 @operation
@@ -61,34 +51,6 @@ def release(
     message_id: str, *, invocation: str | None = None, owner: str | None = None
 ) -> Steps[Message]:
     return changes.change.steps("release", message_id, invocation=invocation, owner=owner)
-
-
-@operation
-def take_one(name: str, invocation: str, lease: Duration, wait: float) -> Steps[Taken | None]:
-    """The next message, uncut. `wait` may be infinite."""
-    seconds = checked("lease", parse_lease, lease)
-    found = yield from notices.take.steps(
-        name, invocation, limit=1, max_chars=notices.UNCUT, lease=seconds, wait=wait,
-        may_repeat=False,
-    )  # fmt: skip
-    return Taken(found[0], invocation, seconds) if found else None
-
-
-@operation
-def renew(taken: Taken) -> Steps[bool]:
-    """False once there is nothing left to renew: it is finished, given back or another's."""
-    try:
-        yield from extend.steps(taken.message.id, taken.lease, invocation=taken.invocation)
-    except Refused:
-        return False
-    return True
-
-
-@operation
-def give_back(taken: Taken) -> Steps[None]:
-    """Release it, unless it is finished or another's."""
-    with suppress(Refused):
-        yield from release.steps(taken.message.id, invocation=taken.invocation)
 
 
 def new_invocation() -> str:

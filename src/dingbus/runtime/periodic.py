@@ -40,6 +40,22 @@ class PeriodicTask:
 
 
 @contextmanager
+def every(seconds: float, do: Callable[[], object]) -> Iterator[None]:
+    """For a user's process, which is no role: nothing is reported, and nothing is waited for."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            do()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+@contextmanager
 def repeating(*tasks: PeriodicTask, seconds_to_end: float = 10) -> Iterator[None]:
     """Repeat the tasks while the block runs. Each has a thread, so none delays another."""
     ended = threading.Event()

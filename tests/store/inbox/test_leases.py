@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dingbus import Bus, InvalidInput, Refused
-from dingbus.operations import leases
+from dingbus.operations.consuming import Consumer
 from dingbus.store import keys
 from dingbus.store.inbox import signals
 from tests.agents.helpers import emit, facts
@@ -146,14 +146,16 @@ def test_a_lease_and_its_taker_survive_a_restore(bus):
 
 def test_a_consumer_leaves_alone_what_is_finished_or_anothers(ada):
     first = emit(ada, "ada", 1, body="x" * 10_000)
-    lapsed = leases.take_one(ada._store, "ada", "a", "1ms", 0)
-    held = leases.take_one(ada._store, "ada", "b", "1h", math.inf)
-    assert (held.message.id, len(held.message.body)) == (first, 10_000)
-    assert not leases.renew(ada._store, lapsed)
-    leases.give_back(ada._store, lapsed)
-    assert leases.renew(ada._store, held)
+    lapsed, holding = Consumer("ada", "1ms", 0), Consumer("ada", "1h", None)
+    run = ada._store.run
+    run(lapsed.take())
+    held = run(holding.take())
+    assert (held.id, len(held.body)) == (first, 10_000)
+    run(lapsed.renew())
+    run(lapsed.let_go())
+    assert taken(ada, "c") == []
     ada.archive(first)
-    leases.give_back(ada._store, held)
+    run(holding.let_go())
     assert ada.trace(first).message.state == "archived"
 
 

@@ -2,7 +2,8 @@
 -- Admit waiting messages to one invocation of their recipient, in as many steps as it takes.
 --
 -- ARGV: recipient; the turn as JSON: invocation, limit, room (characters still free), lease,
---       remembered, and optionally started_at; the cursor; how many the earlier steps gave.
+--       remembered, passing_over (a set of ids), and optionally started_at; the cursor; how many
+--       the earlier steps gave.
 -- Returns {all of the invocation's ids as one string, characters still free, the next cursor or '',
 -- milliseconds until the first lease that it passed over ends, or false},
 -- 'again' while messages are appearing, or false if the recipient is unknown or retired.

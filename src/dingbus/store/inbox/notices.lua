@@ -45,7 +45,7 @@ local function free_page(to, turn)
     local left = lease_left(held)
     if left then
       turn.first_lease_end = math.min(turn.first_lease_end or left, left)
-    elseif not is_late(ids[index]) then
+    elseif not (is_late(ids[index]) or (turn.passing_over and turn.passing_over[ids[index]])) then
       free[#free + 1] = members[index]
     end
   end

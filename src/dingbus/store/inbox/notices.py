@@ -1,6 +1,7 @@
 """Handing waiting messages to one invocation of an agent."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -38,6 +39,7 @@ def take(
     wait: float = 0,
     sweeps: bool = True,
     may_repeat: bool = True,
+    passing_over: Sequence[str] = (),
 ) -> Steps[list[Message]]:
     """`max_chars` counts subjects and bodies. A first message that is longer is cut to fit.
 
@@ -52,6 +54,7 @@ def take(
         "room": min(max_chars, 2**40),
         "lease": round(lease * 1000),
         "remembered": 1000 * (_REMEMBERED_SECONDS if may_repeat else _BRIEFLY_REMEMBERED_SECONDS),
+        "passing_over": dict.fromkeys(passing_over, True),
         **({"started_at": to_millis(started_at)} if started_at else {}),
     }
     look = partial(_take_now, name, turn)

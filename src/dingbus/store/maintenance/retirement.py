@@ -58,7 +58,9 @@ def _forward(found: list[Record], successor: str) -> Steps[dict[str, gate.Outcom
     bodies = yield from inbox.bodies_of(ids)
     # A message with no body was forwarded and purged by another process.
     copies = [
-        _copy(*each, successor) for each in zip(found, bodies, strict=True) if each[1] is not None
+        _copy(record, body, successor)
+        for record, body in zip(found, bodies, strict=True)
+        if body is not None
     ]
     outcomes = yield from gate.accept_each.steps(copies)
     return {copy["forward_of"]: outcome for copy, outcome in zip(copies, outcomes, strict=True)}
