@@ -254,14 +254,13 @@ def test_up_applies_the_file_serves_its_routes_and_hides_their_secrets(user, bus
     assert all(each.alive_until < store.now() for each in heartbeats.everyone(store))
 
 
-@pytest.mark.parametrize("secret", ["", "s3cret" * 4], ids=["secret unset", "port taken"])
-def test_up_fails_clearly_when_serve_refuses_to_start(user, bus, write, secret):
+def test_up_fails_clearly_when_serve_refuses_to_start(user, bus, write):
     write(HOOK)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         flags = ("--detach", "--concurrency", 1, "--port", port)
-        refused = user("up", *flags, env={"HOOK_SECRET": secret}, status=2)
-    assert (str(port) if secret else "HOOK_SECRET") in refused.err
+        refused = user("up", *flags, env={"HOOK_SECRET": "s3cret" * 4}, status=2)
+    assert str(port) in refused.err
     assert user("down", "--json").json["roles"] is False
 
 

@@ -1,6 +1,5 @@
 """Several takers on one inbox."""
 
-import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 

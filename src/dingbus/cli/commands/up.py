@@ -39,6 +39,7 @@ what_to_run = options.together(
     click.option("--port", type=_PORT, metavar="N", help="For the routes.  [default: 8787]"),
     click.option("--web", is_flag=True, help="Serve the dashboard too, on 127.0.0.1."),
     click.option("--web-port", type=_PORT, metavar="N", help="For the dashboard.  [default: 8788]"),
+    click.option("--actions", is_flag=True, help="Give the dashboard its buttons."),
 )
 
 
@@ -158,8 +159,9 @@ def _run_here(store: Store, daemon: Daemon, chosen: dict[str, Any]) -> None:
     everything.add_worker(chosen["concurrency"])
     everything.add_scheduler()
     everything.add_ingress(as_flags(chosen, "file", "env_file", "bind", "port"), lambda: serves)
-    if chosen["web"] or chosen["web_port"]:
-        everything.add_dashboard(as_flags({"port": chosen["web_port"]}))
+    of_dashboard = as_flags({"port": chosen["web_port"], "actions": chosen["actions"]})
+    if chosen["web"] or of_dashboard:
+        everything.add_dashboard(of_dashboard)
     # Until the first route; from then on the ingress follows the file.
     followed = FollowedFile(path, look_for_routes)
     everything.tasks.append(PeriodicTask("routes", lambda: None if serves else followed.look()))
