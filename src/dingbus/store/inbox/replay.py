@@ -111,6 +111,7 @@ def _from_gate(copy: ValidEnvelope, answer: gate.Outcome | None) -> Replayed | D
     if answer is None:
         return _outcome("new", copy)
     if isinstance(answer, Receipt):
+        assert answer.outcome != "done"  # Only a reply's is.
         return _outcome(answer.outcome, copy, answer.message_id, warnings=answer.warnings)
     if answer.code in _OWN_REFUSALS:
         return _outcome("refused", copy, reason=answer.message)
