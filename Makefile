@@ -49,6 +49,12 @@ redis:
 	$(BIN)/python -m pip install --quiet --no-deps --requirement $<
 	@touch $@
 
+# Mistral Vibe, the real agent for the tests of --acp. It needs a newer Python and other libraries.
+.venv/vibe/installed: requirements/vibe.txt | .venv/installed
+	python=$$(sh scripts/python-3.12.sh) && "$$python" -m venv --clear --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D)/bin/python install --quiet --no-deps --no-compile --requirement $<
+	@touch $@
+
 .venv/lowest: requirements/lowest.txt .venv/installed
 	rm -rf $@
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
@@ -65,3 +71,4 @@ lock:
 	$(COMPILE) pyproject.toml --resolution lowest-direct --upgrade -o requirements/lowest.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt
 	$(COMPILE) --group agents --no-deps -o requirements/agents.txt
+	echo mistral-vibe==3.0.2 | $(subst 3.11,3.12,$(COMPILE)) - -o requirements/vibe.txt

@@ -24,10 +24,12 @@ from dingbus.store.recipients import host_name
 from dingbus.store.sources import leases
 from dingbus.store.stats import heartbeats
 from dingbus.workers import doorbell
+from dingbus.workers.turns.readiness import Survey
 
 _SECONDS_BETWEEN_APPEARANCES = 0.25
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _SECONDS_BETWEEN_ROTATIONS = 60
+_SECONDS_BETWEEN_SURVEYS = 3
 # One sweep may move a whole inbox.
 _SECONDS_TO_SWEEP = 600
 
@@ -62,12 +64,16 @@ class Roles:
             # A host with no sources does not pay for this process.
             replace(self._child("sources", "dingbus.scheduler"), is_wanted=has_sources.is_set),
         ]
+        programs = Survey(store, host)
         self.tasks += [
+            PeriodicTask("programs", programs.look, _SECONDS_BETWEEN_SURVEYS),
             PeriodicTask("doorbell", partial(doorbell.ring_if_due, store, host)),
             PeriodicTask("sources", look_for_sources),
             PeriodicTask("spool", SteadyDrain(Spool(home), store).make_pass),
         ]
-        self._heartbeats.append(heartbeat.announce(store, "spool", host, partial(backlog, home)))
+        self._heartbeats.append(
+            heartbeat.announce(store, "spool", host, lambda: backlog(home) | programs.report())
+        )
 
     def add_scheduler(self) -> None:
         """It is light, so it is a thread here and not a process."""

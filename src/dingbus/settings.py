@@ -13,6 +13,7 @@ from dingbus.model.names import check_name
 from dingbus.model.validation import checked
 
 WEB_PASSWORD_VARIABLE = "DINGBUS_WEB_PASSWORD"
+STARTED_VARIABLE = "DINGBUS_STARTED"  # Set for an agent that a worker starts.
 
 _MACHINE_ID = Path("/etc/machine-id")
 

@@ -1,5 +1,9 @@
 """Small questions that several test files ask of the bus."""
 
+import re
+
+import psutil
+
 from dingbus.store.mail import addresses
 from tests.harness import until
 
@@ -28,3 +32,30 @@ def await_read(bus, *ids):
 
 def is_listening(bus, name):
     return any(peer.name == name and not peer.absence for peer in addresses.peers(bus._store))
+
+
+def details(bus, message_id, what):
+    return [fact.detail for fact in bus.trace(message_id).history if fact.what == what]
+
+
+def await_fact(bus, message_id, what):
+    """The detail of the first such fact."""
+    return until(lambda: details(bus, message_id, what), pause=0.1)[0]
+
+
+def texts_so_far(conversation):
+    """As a model's answer, this shows what the conversation remembers."""
+    return " ".join(dict.fromkeys(re.findall(r"\| text-(\w+)", conversation)))
+
+
+def processes_in(folder):
+    """A turn's processes, wherever they hang in the tree, have its folder as theirs."""
+    everyone = psutil.process_iter(["cwd", "cmdline"])
+    return [each.info["cmdline"] for each in everyone if each.info["cwd"] == str(folder)]
+
+
+def await_result(bus, message_id):
+    """The text of a result, which must be `done`."""
+    result = bus.result(message_id, timeout=60)
+    assert result.status == "done"
+    return result.text

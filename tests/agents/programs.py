@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.harness import is_running, kill_tree, require, until
+from tests.harness import ROOT, is_running, kill_tree, require, until
 
 
 class Tmux:
@@ -76,6 +76,15 @@ class Agent:
         until(lambda: not is_running(self.pid))
         until(lambda: self.name not in self.tmux("list-sessions", "-F", "#S").split())
 
+    def _put_on_path(self):
+        """For a worker, which passes on nothing of its own but the mark of a started turn."""
+        launcher = self.home / f"{self.name}-bin" / self.program
+        launcher.parent.mkdir()
+        mark = "${DINGBUS_STARTED:+DINGBUS_STARTED=$DINGBUS_STARTED}"
+        launcher.write_text(f'#!/bin/sh\nexec env -i {mark} {shlex.join(self.command[2:])} "$@"\n')
+        launcher.chmod(0o755)
+        self.worker_env = {"PATH": f"{launcher.parent}:{os.environ['PATH']}"}
+
     def _alone(self, package, program, **env):
         spec = require(find_spec(package), package)
         path = Path(spec.submodule_search_locations[0], program)
@@ -108,6 +117,7 @@ class Claude(Agent):
         (self.folder / ".claude").mkdir()
         settings = self.folder / ".claude" / "settings.local.json"
         settings.write_text(json.dumps({"permissions": permissions}))
+        self._put_on_path()
 
     def start(self, *arguments):
         super().start(*arguments)
@@ -128,6 +138,36 @@ class Claude(Agent):
             except psutil.Error:
                 continue
         return found
+
+
+def vibe(model, home):
+    """The command of Mistral Vibe. Each of its services is switched off or is the mock."""
+    program = ROOT / ".venv" / "vibe" / "bin" / "vibe-acp"
+    require(program.exists(), "Mistral Vibe")
+    services = ("console_base_url", "vibe_base_url", "vibe_code_sessions_base_url")
+    extras = ("telemetry", "otel", "update_checks", "auto_update", "connectors", "notifications")
+    lines = [f'{each} = "{model.url}"' for each in services]
+    lines += [f"enable_{each} = false" for each in extras]
+    (home / ".vibe").mkdir()
+    (home / ".vibe" / "config.toml").write_text(
+        "\n".join(lines)
+        + f"""
+        active_model = "mock"
+        experiments = {{enable = false, api_host = "{model.url}"}}
+        models = [{{name = "mock", alias = "mock", provider = "mock"}}]
+        [[providers]]
+        name = "mock"
+        api_base = "{model.url}"
+        api_key_env_var = "MOCK_KEY"
+        api_style = "anthropic"
+        [[providers]]
+        name = "mistral"
+        api_base = "{model.url}/v1"
+        api_key_env_var = "MOCK_KEY"
+        """
+    )
+    env = [f"HOME={home}", "PATH=/usr/bin:/bin", "MOCK_KEY=dummy", f"HTTPS_PROXY={model.url}"]
+    return shlex.join(["env", "-i", *env, str(program)])
 
 
 class Codex(Agent):
@@ -153,11 +193,7 @@ class Codex(Agent):
             base_url = "{self.model.url}/v1"
             env_key = "MOCK_KEY"
         """)
-        (self.home / "bin").mkdir()
-        launcher = self.home / "bin" / "codex"
-        launcher.write_text(f'#!/bin/sh\nexec {shlex.join(self.command)} "$@"\n')
-        launcher.chmod(0o755)
-        self.worker_env = {"PATH": f"{launcher.parent}:{os.environ['PATH']}"}
+        self._put_on_path()
         self.has_trusted = False
 
     def start(self, *arguments):

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dingbus import settings
 from dingbus.agents import bus_address, folders, waiter
 from dingbus.model import sentence
 from dingbus.model.frames import frames_within
@@ -34,6 +35,8 @@ def run(
     payload: bytes, *, program: str, name: str, home: str | None, folder: str | None, waits: bool
 ) -> int:
     """Returns the exit status, which is 0 unless it is to wake the agent."""
+    if settings.STARTED_VARIABLE in os.environ:  # Such a turn is no open session, and has its mail.
+        return 0
     try:
         event = json.loads(payload)
         is_elsewhere = folder and Path(event["cwd"]).resolve() != Path(folder)

@@ -91,6 +91,8 @@ class Link:
 
     def next_steps(self, store: Store) -> list[str]:
         steps = [f"Start {self.program} in {self.folder}."]
+        if is_started := recipients.get(store, self.name).starts_agent:
+            steps = [f"While no session is open in {self.folder}, mail starts {self.program}."]
         if self.program == "pi":
             steps.append("Trust the folder when it asks. If it is running, type /reload.")
         elif hook_file.read(self.file).get("disableAllHooks"):
@@ -99,10 +101,14 @@ class Link:
             steps.append(
                 "Trust the new hooks when it asks. It can be woken after its first prompt."
             )
+        if self.program == "codex" or is_started:
             if not heartbeats.is_alive(store, "worker", settings.host()):
-                steps.append("A worker wakes it: run `dingbus up --detach` on this host.")
-            if not shutil.which("codex"):
-                steps.append("codex is not on this PATH, and the worker needs it on its own.")
+                verb = "starts" if is_started else "wakes"
+                steps.append(f"A worker {verb} it: run `dingbus up --detach` on this host.")
+            if not shutil.which(self.program):
+                steps.append(
+                    f"{self.program} is not on this PATH, and the worker needs it on its own."
+                )
         return steps
 
     def _other_folder(self, recipient: Recipient | None) -> str | None:

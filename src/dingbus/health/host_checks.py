@@ -5,7 +5,12 @@ from functools import partial
 
 from rich.filesize import decimal
 
-from dingbus.health.role_checks import dead_ingresses, faulty_routes, stalled_roles
+from dingbus.health.role_checks import (
+    dead_ingresses,
+    faulty_routes,
+    missing_programs,
+    stalled_roles,
+)
 from dingbus.health.snapshot import Snapshot
 from dingbus.health.source_checks import faulty_sources
 from dingbus.model.status import Finding, Outcome
@@ -125,6 +130,7 @@ CHECKS = {
     "memory": (full_redis, "Redis is not near a maxmemory limit."),
     "disk": (low_disks, "No host reports a filling disk."),
     "workers": (missing_workers, "Every host that needs a worker has one."),
+    "programs": (missing_programs, "No worker lacks an agent's program."),
     "scheduler": (missing_scheduler, "No source lacks a scheduler."),
     "progress": (stalled_roles, "No role's work keeps failing or hangs."),
     "sources": (faulty_sources, "No source is late, blocked, parked or failing."),

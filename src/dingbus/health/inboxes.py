@@ -47,7 +47,7 @@ class Inbox:
         # As `takes_dings` in lua/queue.lua.
         recipient = self.recipient
         is_woken_by_one = recipient.transport not in (None, *WAITING_TRANSPORTS)
-        return recipient.status == "active" and is_woken_by_one
+        return recipient.status == "active" and (is_woken_by_one or recipient.starts_agent)
 
     @property
     def lacks_worker(self) -> bool:

@@ -1,6 +1,7 @@
 """What can be wrong with a role that was started, and how to put it right."""
 
 import shlex
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
@@ -95,3 +96,18 @@ def faulty_routes(snapshot: Snapshot) -> Iterator[Finding]:
             shlex.join(["dingbus", "serve", "-f", file]),
             host=host,
         )
+
+
+def missing_programs(snapshot: Snapshot) -> Iterator[Finding]:
+    """As the worker finds them, whose PATH may not be that of whoever asks."""
+    for host in snapshot.hosts.values():
+        reports = (each.details.get("cannot_start", {}) for each in host.alive)
+        for name, cause in ChainMap(*reports).items():
+            yield Finding(
+                "programs",
+                "fault",
+                f"The worker on {host.name} cannot run the agent of {name}: {cause}.",
+                "Install it there, or restart the worker with a PATH that has it.",
+                host=host.name,
+                recipient=name,
+            )

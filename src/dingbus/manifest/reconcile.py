@@ -115,6 +115,8 @@ class Plan:
             if before and before.status == "retired":
                 continue
             options = declared.model_dump(exclude=_left_alone(before, declared))
+            if "timeout" in options.keys() - declared.model_fields_set:
+                options["timeout"] = None  # Its default depends on the rest.
             after = (before or Recipient(name=name, host=settings.host())).changed(options)
             if before and before.connected_program:
                 self.warnings += transport_warnings(before, after)
@@ -181,4 +183,6 @@ def _left_alone(current: Recipient | None, declared: RecipientOptions) -> set[st
     if current and (program := current.connected_program):
         # `dingbus connect` set these, and the next `up` must not cut the agent off.
         kept |= {"dir", "on_resume"} | (set() if declared.transport else {program})
+        if current.starts_agent and not declared.transport:
+            kept |= {"when_away", "concurrency", "timeout"}
     return kept - declared.model_fields_set

@@ -13,6 +13,7 @@ from dingbus.manifest.manifest import Mistake
 from dingbus.model.recipient import RecipientOptions
 from dingbus.model.source import SourceOptions
 from dingbus.runtime import programs
+from dingbus.workers.turns.readiness import cannot_start
 
 
 def warnings(section: str, name: str, options: RecipientOptions | SourceOptions) -> Iterator[str]:
@@ -32,6 +33,8 @@ def warnings(section: str, name: str, options: RecipientOptions | SourceOptions)
     for option, check in checks.items():
         if (value := getattr(options, option, None)) and (cause := check(value)):
             yield str(Mistake(f"{section}.{name}.{option}", cause))
+    if isinstance(options, RecipientOptions) and options.acp and (cause := cannot_start(options)):
+        yield str(Mistake(f"{section}.{name}.acp", cause))
 
 
 def _cannot_notify(variable: str) -> str | None:

@@ -25,6 +25,7 @@ from dingbus.model.validation import invalid, listed, lowered
 from dingbus.model.wake_policy import AGENT_TRANSPORTS, QuietHours, Rate
 
 TRANSPORTS = ("exec", "http", "call", "notify_env", *AGENT_TRANSPORTS)
+_STARTED = ("claude", "codex")
 
 
 def _check_url(url: str) -> str:
@@ -106,6 +107,9 @@ class RecipientOptions(BaseModel):
     codex: Identifier | None = None
     claude: bool = False
     pi: bool = False
+    acp: Annotated[str, AfterValidator(_check_command)] | None = None
+    permissions: Annotated[Literal["deny", "allow"], AnyCase] = "deny"
+    when_away: Annotated[Literal["wait", "start"], AnyCase] = "wait"
     secret_env: Variable | None = None
     mode: Annotated[Literal["each", "coalesced"], AnyCase] | None = None
     timeout: Timeout = 30
@@ -143,14 +147,18 @@ class RecipientOptions(BaseModel):
     @property
     def starts_agent(self) -> bool:
         # As `starts_agent` in lua/queue.lua.
-        return bool(getattr(self, "acp", None)) or getattr(self, "when_away", None) == "start"
+        return bool(self.acp) or self.when_away == "start"
+
+    @property
+    def default_timeout(self) -> float:
+        return 3600.0 if self.starts_agent else 30.0
 
     @property
     def connected_program(self) -> str | None:
         """The agent program, if `dingbus connect` set the transport."""
         return self.transport if self.claude or self.pi or self.codex == "auto" else None
 
-    @field_validator("exec", "http", "dir")
+    @field_validator("exec", "http", "acp", "dir")
     @classmethod
     def _is_text(cls, value: str | None) -> str | None:
         if value and re.search("[\ud800-\udfff]", value):
@@ -164,6 +172,10 @@ class RecipientOptions(BaseModel):
             raise ValueError(f"A recipient has one transport: choose among {', '.join(given)}")
         if self.secret_env and not self.http:
             raise ValueError("secret_env signs HTTP DINGs: set http too, or leave it out")
+        if self.acp and not self.dir:
+            raise ValueError("acp starts an agent in a folder: set dir too")
+        if self.permissions == "allow" and not self.acp:
+            raise ValueError("permissions is for acp: other agents go by their own settings")
         if self.auto_archive and self.coalesced:
             raise ValueError("auto_archive needs one DING per message: set mode to each")
         if self.concurrency > 1 and not self.starts_agent:
@@ -190,6 +202,16 @@ class Recipient(RecipientOptions):
     def key(self) -> str:
         return self.name.lower()
 
+    @model_validator(mode="after")
+    def _has_a_program_to_start(self) -> Self:
+        # Not a rule of the options alone: in a file they may stand without their transport.
+        if self.when_away == "start" and not (self.connected_program in _STARTED and self.dir):
+            raise ValueError(
+                "when_away start is for an agent of `dingbus connect claude` or `connect codex`, "
+                "and needs its dir; start any other with acp"
+            )
+        return self
+
     def changed(self, options: Mapping[str, Any]) -> "Recipient":
         """A copy with `options` applied. None or an empty string restores an option's default."""
         fields = self.model_dump()
@@ -198,11 +220,18 @@ class Recipient(RecipientOptions):
         if any(options.get(name) for name in TRANSPORTS):
             fields = {key: value for key, value in fields.items() if key not in TRANSPORTS}
         fields.update(options)
-        if not fields.get("http") and "secret_env" not in options:
-            del fields["secret_env"]
-        return _validated(
-            Recipient, {key: value for key, value in fields.items() if value not in (None, "")}
-        )
+        has_lost_its_use = {
+            "secret_env": not fields.get("http"),
+            "permissions": not fields.get("acp"),
+            "when_away": not (fields.get("claude") or fields.get("codex") == "auto"),
+            "timeout": self.timeout == self.default_timeout,  # A new transport brings its own.
+        }
+        dropped = {name for name, has in has_lost_its_use.items() if has} - options.keys()
+        kept = {key: value for key, value in fields.items() if value not in (None, "")}
+        after = _validated(Recipient, {key: kept[key] for key in kept if key not in dropped})
+        if "timeout" in after.model_fields_set:
+            return after
+        return after.model_copy(update={"timeout": after.default_timeout})
 
     def to_json(self) -> dict[str, Any]:
         document = self.model_dump(mode="json")

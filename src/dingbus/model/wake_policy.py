@@ -14,7 +14,7 @@ from dingbus.model.limits import GATHER_MILLIS
 from dingbus.model.times import format_duration, format_time, from_millis, parse_positive_duration
 
 OPTIONS = ("debounce", "max_delay", "max_wakes", "quiet", "tz")
-AGENT_TRANSPORTS = ("tmux", "codex", "claude", "pi")
+AGENT_TRANSPORTS = ("tmux", "codex", "claude", "pi", "acp")
 # These are woken by a hook of their own that waits, and need no worker.
 WAITING_TRANSPORTS = ("claude", "pi")
 MOST_WAKES = 10_000

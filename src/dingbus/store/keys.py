@@ -112,6 +112,7 @@ TAKEN = DATA + "taken:"  # + recipient; hash: unread id -> its lease (inbox/leas
 GROUP_ORDER = DATA + "group-order:"  # + recipient; sorted set (inbox/group_order.lua)
 BEHIND = DATA + "behind:"  # + recipient; sorted set of the unread that are not first in their group
 AGENTS = DATA + "agents"  # hash: recipient -> JSON of its sessions (agents/listeners.lua)
+CONVERSATIONS = DATA + "conversations:"  # + recipient; hash: group or "" -> the agent's id for it
 REMINDERS = DATA + "reminders"  # sorted set: agent -> when to look for mail that it ignores
 EPISODE = DATA + "episode:"  # + hash of source and alert; string: its resolutions; expires
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dingbus.model.subscription import Subscription
 from dingbus.model.times import from_millis
+from dingbus.store.agents import conversations
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
 from dingbus.store.gate import gate
@@ -28,6 +29,7 @@ RECIPIENTS = {
     "codex": {"codex": "thread-1", "dir": "/srv/project"},
     "claude": {"claude": True},
     "pi": {"pi": True},
+    "started": {"acp": "vibe-acp", "dir": "/srv/project", "permissions": "allow"},
     "careful": {"inbound": "ask", "allow": ["ci*", "ops"], "max_unread": 500},
     "closed": {"inbound": "refuse"},
     "resting": {"exec": "true", "mode": "coalesced", "timeout": "5s"},
@@ -100,6 +102,9 @@ def _contents(bus):
     session = Session(bus._store, "claude", "session-1")
     session.listen("waiter-1", "opens")
     session.prompt("turn-1", is_ding=False, is_one_shot=False, room=8_000, overhead=0)
+    for group in (None, "pr-7"):
+        turn = [bus.trace(emit(bus, "started", f"about-{group}", group=group)).message]
+        conversations.record(bus._store, turn, f"talk-{group}", [("started", f"talk-{group}")])
     emit_late(bus, "pane", "late", supersede="disk")
 
 

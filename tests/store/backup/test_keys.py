@@ -33,7 +33,8 @@ def test_every_kept_key_comes_back(server, bus, other_server, other_bus):
     checks.import_lines(other_bus, checks.exported(bus))
     # An import has every retired recipient and every agent looked at once more.
     server.client.sadd(keys.RETIRING, "old", "gone")
-    server.client.zadd(keys.REMINDERS, {"claude": 0, "codex": 0, "pane": 0, "pi": 0})
+    agents = ("claude", "codex", "pane", "pi", "started")
+    server.client.zadd(keys.REMINDERS, dict.fromkeys(agents, 0))
 
     for pattern in KEPT:
         before = contents(server.client, pattern)

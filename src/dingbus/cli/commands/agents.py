@@ -33,6 +33,13 @@ _acting_as = click.option(
     type=options.choice("wake", "stage"),
     help="Whether waiting mail starts its first turn, or waits for a prompt.  [default: wake]",
 )
+@click.option(
+    "--when-away",
+    type=options.choice("wait", "start"),
+    help="Whether mail waits for a session, or a worker starts the agent.  [default: wait]",
+)
+@click.option("--concurrency", type=int, help="Started turns at once, one a group.  [default: 1]")
+@click.option("--timeout", type=options.WAIT, help="For a started turn.  [default: 1h]")
 @options.wake_policy
 @options.order
 @click.option("--print", "prints", is_flag=True, help="Print the hooks, and change nothing.")

@@ -27,16 +27,22 @@ def recipient() -> None:
 @click.option("--notify-env", metavar="VAR", help="Tell a person, at the Apprise URLs in $VAR.")
 @click.option("--tmux", metavar="PANE", help="DING by typing a fixed sentence into a tmux pane.")
 @click.option("--codex", metavar="THREAD", help="DING by starting a turn in this Codex thread.")
+@click.option("--acp", metavar="CMD", help="Start this Agent Client Protocol agent in --dir.")
+@click.option(
+    "--permissions",
+    type=options.choice("deny", "allow"),
+    help="The answer when that agent asks for one.  [default: deny]",
+)
 @click.option("--host", help="The host whose worker DINGs it.  [default: this one]")
 @click.option(
     "--mode", type=options.choice("each", "coalesced"), help="A DING per message, or one for all."
 )
-@click.option("--timeout", type=options.WAIT, help="For one DING.  [default: 30s]")
+@click.option("--timeout", type=options.WAIT, help="For one DING.  [default: 30s; a turn: 1h]")
 @click.option("--max-attempts", type=int, help="Before a DING counts as failed.  [default: 8]")
 @click.option("--concurrency", type=int, help="DINGs at once, one for each --group.  [default: 1]")
 @click.option("--auto-archive/--no-auto-archive", help="Delivered is done; output is the result.")
 @click.option("--supervisor", metavar="NAME", help="Who gets its alerts.  [default: postmaster]")
-@click.option("--dir", metavar="PATH", help="A folder by which `send` can address it.")
+@click.option("--dir", metavar="PATH", help="An agent's folder, by which `send` can address it.")
 @click.option("--allow", metavar="GLOB", multiple=True, help="Accept only such sources or senders.")
 @click.option(
     "--inbound", type=options.choice("accept", "ask", "refuse"), help="With ask, messages are held."
@@ -74,7 +80,7 @@ def add(name: str, as_json: bool, **settings: Any) -> None:
         from dingbus.workers.terminal import pane_address
 
         warnings += pane_address.declare(after)
-    if settings.keys() & {"exec", "call", "notify_env"}:
+    if settings.keys() & {"exec", "call", "notify_env", "acp"}:
         from dingbus.manifest import runnable
 
         warnings += runnable.warnings("recipients", after.name, after)

@@ -44,9 +44,13 @@ if catch_up_with_watermark(to) then return {'wait', 1, now} end
 local last = end_of_queue(to)
 local is_rung = unanswered and unanswered.session == id and now - unanswered.since < ANSWER_MILLIS
 if not last or time_of(last) <= (session.staged_at or 0) or is_rung or to.status ~= 'active'
-  or listener_of(to) ~= id then
+  or listener_of(to) ~= id or has_started_turn(to, id) then
   return {'wait', 0, now}
 end
+local page = call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', K.PAGE)
+local entries = outside_started_turns(to, page)
+if #entries == 0 then return {'wait', 0, now} end
+to.has_lanes, to.next_entry = false, entries[1]
 if not ARGV[6] then
   local question = question_about(to)
   return question and {'ask', question} or {'wait', 1, now}
@@ -55,12 +59,13 @@ local is_followed, outcome = guarded(to.key, follow_ruling, to, cjson.decode(ARG
 if not is_followed then return {'wait', 0, now} end
 if outcome ~= 'go' then return {'wait', 1, now} end
 
-if mark_entries(to, call('XRANGE', K.QUEUE .. to.key, '-', '+', 'COUNT', K.PAGE)) == 0 then
-  return {'wait', 1, now}
+if mark_entries(to, entries) == 0 then return {'wait', 1, now} end
+-- A watermark would cover the messages of started turns too.
+if start_of_queue(to) and call('ZCOUNT', K.LEASED .. to.key, '(' .. now, '+inf') == 0 then
+  call('HSET', K.WATERMARKS, to.key, last[1])
 end
-if start_of_queue(to) then call('HSET', K.WATERMARKS, to.key, last[1]) end
 
-local unread = call('ZCARD', folder_key('unread', to.key))
+local unread = call('ZCARD', folder_key('unread', to.key)) - (#page - #entries)
 agent.rung_at, agent.unanswered = now, {session = id, since = now, waiter = token, unread = unread}
 session.open_until = now + LONGEST_OPEN_MILLIS
 save_agent(to)

@@ -43,7 +43,9 @@ end
 local function remind(to)
   if to.status == 'retired' or not (has_waiter(to) or to.codex or to.tmux) then return false end
   local _, session = listener_of(to)
-  if to.status == 'paused' or (has_hooks(to) and not (session and is_open(session))) then
+  -- What a session leaves unread when it ends is for a started turn, where there are such.
+  local is_away = has_hooks(to) and not (session and is_open(session)) and not starts_agent(to)
+  if to.status == 'paused' or is_away then
     return call('EXISTS', folder_key('unread', to.key)) == 1
   end
   local owed, running, ignored, has_told = owed_attention(to), in_running_turns(to), 0, false

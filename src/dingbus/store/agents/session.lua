@@ -39,7 +39,7 @@ end
 
 local function confirm_wake()
   for _, m in ipairs(owed_attention(to)) do
-    if still_deliverable(m, to) then
+    if still_deliverable(m, to) and not is_in_started_turn(m, to) then
       -- A worker acknowledges its DING later than the agent can see it.
       if m.entry ~= '' then mark_delivered(m) end
       if last_fact(m) == 'delivered' then
@@ -77,7 +77,7 @@ function reports.prompt()
   -- The hook turns away a DING that brings nothing, so that starts no turn.
   if #notices > 0 or not report.is_ding then session.turn = report.turn end
   session.offered = #notices > 0 and ids or nil
-  local unread = call('ZCARD', folder_key('unread', to.key))
+  local unread = call('ZCARD', folder_key('unread', to.key)) - (to.in_started_turns or 0)
   return {records, math.max(unread - call('HLEN', K.TAKEN .. to.key), 0)}
 end
 

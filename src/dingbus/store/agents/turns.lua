@@ -1,6 +1,7 @@
 -- An agent's sessions, and what becomes of the notices of a turn that does not finish.
 --include inbox/notices
 --include agents/reminders
+--include agents/started
 
 local MOST_SESSIONS = 16
 

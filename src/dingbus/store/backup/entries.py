@@ -129,6 +129,15 @@ class AgentEntry(Model):
     record: dict[str, Any]
 
 
+class ConversationEntry(Model):
+    """Where a started agent goes on with a group. The agent keeps the conversation itself."""
+
+    type: Literal["conversation"] = "conversation"
+    recipient: Name
+    group: Identifier | None = None
+    id: Annotated[str, Field(min_length=1)]
+
+
 class RouteEntry(Model):
     """Who may subscribe to it. The route itself is in its file."""
 
@@ -318,6 +327,7 @@ Entry = (
     | RecipientEntry
     | SecretEntry
     | AgentEntry
+    | ConversationEntry
     | RouteEntry
     | SubscriptionEntry
     | MessageEntry

@@ -76,6 +76,11 @@ def _up_to(store: Store, cut: Cut) -> Iterator[Entry]:
         yield entries.SecretEntry(name=name)
     for name, record in _pairs(store, keys.AGENTS):
         yield entries.AgentEntry(recipient=name, record=json.loads(record))
+    for recipient in declared:
+        for group, known_as in _pairs(store, keys.CONVERSATIONS + recipient.key):
+            yield entries.ConversationEntry(
+                recipient=recipient.key, group=group or None, id=known_as.decode()
+            )
     for _, route in sorted(routes.known(store).items()):
         yield entries.RouteEntry(**route._asdict())
     for version, subscription in subscribed:

@@ -149,8 +149,8 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
                 yield "SADD", keys.RETIRING, recipient.key
             if recipient.transport in AGENT_TRANSPORTS:
                 yield "ZADD", keys.REMINDERS, 0, recipient.key
-        case entries.AgentEntry():
-            yield "HSET", keys.AGENTS, entry.recipient.lower(), json.dumps(entry.record)
+        case entries.AgentEntry() | entries.ConversationEntry():
+            yield _agent_command(entry)
         case entries.SecretEntry():
             yield "SADD", keys.SECRETS, entry.name
         case entries.PendingAlertEntry(message=message):
@@ -158,6 +158,13 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
             yield "HSET", keys.PENDING_ALERTS, entry.cause, stored
         case _:
             yield from _producer_commands(entry)
+
+
+def _agent_command(entry: entries.AgentEntry | entries.ConversationEntry) -> Words:
+    key = entry.recipient.lower()
+    if isinstance(entry, entries.AgentEntry):
+        return "HSET", keys.AGENTS, key, json.dumps(entry.record)
+    return "HSET", keys.CONVERSATIONS + key, entry.group or "", entry.id
 
 
 def _producer_commands(entry: Entry) -> Iterator[Words]:

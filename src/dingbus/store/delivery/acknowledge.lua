@@ -33,7 +33,7 @@ local function record_delivered(to, report)
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
     forget_entry(m)
     m.delivery = 'delivered'
-    if to.auto_archive and give_result(m, 'done', report.outputs[m.id]) then return end
+    if (to.auto_archive or report.is_turn) and give_result(m, 'done', report.outputs[m.id]) then return end
     states[#states + 1] = m.id
     states[#states + 1] = state_of(m)
   end)

@@ -32,6 +32,7 @@ end
 
 local function take_report(key, report)
   report.outputs = outputs
+  if starts_agent(recipient(key)) then recipient(key).has_lanes = report.lane ~= nil end
   if report.lane then acknowledge_lane(recipient(key), report) else acknowledge(recipient(key), report) end
   batch_sizes[key], delivered = report.next_batch, delivered + #report.delivered
 end
@@ -55,6 +56,18 @@ local function pass_over(key)
   end
 end
 
+-- An open session is woken as if the agent were never started. Returns whether its own hook does that.
+local function is_left_to_hook(to)
+  if not starts_agent(to) then return false end
+  to.has_lanes = not has_hooks(to) or away_since(to) ~= nil
+  if to.has_lanes then return false end
+  forget_lanes(to.key)
+  if not has_waiter(to) then return false end
+  pass_over(to.key)
+  call('ZADD', due, 'XX', now + 1000, to.key) -- The session may be gone by then.
+  return true
+end
+
 local function hand_out(to, limit, its_room)
   if has_lanes(to) then
     lease_lanes(leases, to, limit, its_room, token, lease_end)
@@ -68,7 +81,8 @@ local function serve(key, share, its_room)
   local to, limit = recipient(key), math.min(batch_sizes[key] or 1, share)
   if not is_served_here(to) or catch_up_with_watermark(to) then return pass_over(key) end
   local leased = count_leased_lanes(to, lease_end)
-  local must_wait = leased > 0 -- Its concurrency has just gone down to one.
+  if is_left_to_hook(to) then return end
+  local must_wait = leased > 0 -- Its concurrency has just gone down to one, or a session has opened.
   if has_lanes(to) then must_wait = not has_lane_to_lease(to, leased) end
   if must_wait then return plan_lanes(to, lease_end) end
   if not needs_ruling(to) then return hand_out(to, limit, its_room) end
@@ -86,6 +100,9 @@ local function take_ruling(key, report)
     call('HDEL', K.LEASES, key)
     return hurry(to)
   end
+  -- A session may have opened or closed since the question.
+  if is_left_to_hook(to) then return end
+  if not has_lanes(to) and starts_agent(to) and count_leased_lanes(to, lease_end) > 0 then return pass_over(key) end
   local outcome = takes_dings(to) and has_budget() and follow_ruling(to, report.ruling)
   if outcome == 'go' then return hand_out(to, report.limit, report.room) end
   if outcome ~= 'wait' then return pass_over(key) end

@@ -66,6 +66,8 @@ class Report:
         }
         if self.lease.lane:
             document |= {"name": self.lease.name, "lane": self.lease.lane}
+        if self.lease.is_turn:
+            document["is_turn"] = True
         if self.delivered and self.lease.watermark:
             document["watermark"] = self.lease.watermark
         if self.undelivered:

@@ -9,6 +9,7 @@
 --   passed              for each priority, a place in the unread folder: none before it is queued
 --include due
 --include message
+--export age_counts_from, count_wake, forget_entry, note_arrival, note_wait, save_wake_state, wake_state
 
 local function wake_state(to)
   if not to.wake_state then

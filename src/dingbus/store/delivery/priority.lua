@@ -2,6 +2,7 @@
 -- queue needs no second index: only a note of how far the folder has had its DINGs.
 --include folders
 --include delivery/policy_state
+--export entries_by_priority, find_queued, keep_place
 
 local FIRST_PAGE = 4
 

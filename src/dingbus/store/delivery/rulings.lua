@@ -7,12 +7,12 @@
 
 local RULING_HOLDS_MILLIS = 4000
 
-local function is_agent(to) return has_waiter(to) or to.codex or to.tmux end
+local function is_agent(to) return has_waiter(to) or to.codex or to.tmux or to.acp end
 local function is_summarised(to) return (to.coalesced or has_waiter(to)) and not has_lanes(to) end
 
 -- The entry that a ruling is about: never one whose lane is busy or backing off.
 local function next_entry(to)
-  if not has_lanes(to) then return start_of_queue(to) end
+  if not has_lanes(to) then return to.next_entry or start_of_queue(to) end
   local lane = first_ready(to)
   local first = lane and first_in_lane(to, lane)
   return first and {first.entry} or first_unsorted(to)

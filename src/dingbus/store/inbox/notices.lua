@@ -71,7 +71,9 @@ local function take_notices(to, turn)
         return taken, #taken > 0 or too_long == 0
       end
       local m = not (behind and call('ZSCORE', behind, member)) and load(member:sub(2))
-      if m and not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
+      if m and starts_agent(to) and is_in_lane_lease(m, to) then
+        to.in_started_turns = (to.in_started_turns or 0) + 1
+      elseif m and not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
         local length = turn.length_of(m, turn.room)
         -- The first is admitted whatever its length, or a long message would never come.
         if length <= turn.room or (#taken == 0 and not turn.has_some) then

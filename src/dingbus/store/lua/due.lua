@@ -14,11 +14,14 @@ end
 
 -- Claude Code and pi are woken by their own waiting hook, not by a worker.
 local function has_waiter(to) return to.claude or to.pi end
-local function takes_dings(to) return to.transport and not has_waiter(to) and to.status == 'active' end
+local function starts_agent(to) return to.acp or to.when_away == 'start' end
+
+local function takes_dings(to)
+  return to.transport and (not has_waiter(to) or starts_agent(to)) and to.status == 'active'
+end
 
 local function has_policy(to) return to.debounce or to.max_wakes or to.quiet end
 local function has_hooks(to) return has_waiter(to) or to.codex == 'auto' end
-local function starts_agent(to) return to.acp or to.when_away == 'start' end
 
 -- Whether its DINGs go side by side, one at a time in each lane (delivery/lane_index.lua).
 local function has_lanes(to)

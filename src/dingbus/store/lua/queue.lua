@@ -6,7 +6,9 @@ local LONGEST_POSTPONEMENT_MILLIS = 60000
 
 -- Whether its DINGs go by the wake policy's rulings. For the others the rule is so simple that
 -- `mark_due` applies it, which spares each DING a round trip.
-local function needs_ruling(to) return has_policy(to) or (to.coalesced and (to.codex or to.tmux)) end
+local function needs_ruling(to)
+  return has_policy(to) or (to.coalesced and (to.codex or to.tmux or starts_agent(to)))
+end
 
 -- A lane is a group. A message without one is alone in its own, unless they share a conversation.
 local function lane_of(m, to)

@@ -9,8 +9,9 @@ from dingbus import settings
 from dingbus.errors import InvalidInput, Refused
 from dingbus.model.names import POSTMASTER, name_key
 from dingbus.model.recipient import Recipient
+from dingbus.store import keys
 from dingbus.store.backend import server
-from dingbus.store.backend.steps import Steps, clock, operation, script
+from dingbus.store.backend.steps import Steps, clock, command, operation, script
 from dingbus.store.recipients import directory
 
 # Stored beside the declaration, for the scripts.
@@ -40,6 +41,13 @@ def get(name: str) -> Steps[Recipient]:
 def declared() -> Steps[list[Recipient]]:
     """All that users declared, retired ones too, by name."""
     return sorted(map(parse, (yield from directory.all_stored())), key=lambda each: each.key)
+
+
+@operation
+def page(cursor: int) -> Steps[tuple[int, list[Recipient]]]:
+    """Some of those that users declared, and the next cursor, which is 0 after the last."""
+    following, found = yield from command("HSCAN", keys.RECIPIENTS, cursor, "COUNT", keys.PAGE)
+    return int(following), list(map(parse, found[1::2]))
 
 
 @operation

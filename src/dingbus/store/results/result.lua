@@ -1,6 +1,7 @@
 -- A message's result. `marks.result` holds its status ('done' or 'failed'), its time and, unless
 -- it is empty, the size of its body, which is in K.RESULTS.
 --include state
+--export give_result
 
 local OPEN_TO_A_RESULT = {scheduled = true, unread = true, read = true, archived = true}
 

@@ -5,6 +5,8 @@ from dingbus.runtime import commands
 from dingbus.store.agents import wakes
 from dingbus.workers.ding import Ding, Failed
 
+_SECONDS_TO_QUEUE = 300  # The time-out may be that of a started turn.
+
 
 def deliver(ding: Ding) -> None:
     recipient = ding.recipient
@@ -17,7 +19,7 @@ def deliver(ding: Ding) -> None:
         finished = commands.run(
             ["codex", "queue", f"--thread={thread}", f"--message={text}"],
             env=commands.environment(ding.store, {}),
-            timeout=recipient.timeout,
+            timeout=min(recipient.timeout, _SECONDS_TO_QUEUE),
         )
     except FileNotFoundError:
         raise Failed("codex is not on the worker's PATH") from None
