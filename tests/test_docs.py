@@ -93,7 +93,7 @@ def test_every_command_and_option_has_help(user):
         assert command.help, command.name
         options = [each for each in command.params if isinstance(each, click.Option)]
         assert [each.name for each in options if not each.help and not each.hidden] == []
-    assert "Inboxes:" in user("--help").out
+    assert "Working through an inbox:" in user("--help").out
 
 
 def test_the_shell_completes_commands_and_options(user):

@@ -1,9 +1,13 @@
 """Durations and times, as people type them."""
 
+from itertools import chain
+from typing import get_args
+
 import pytest
 
 from dingbus import InvalidInput
-from dingbus.model.times import parse_duration, parse_time, parse_wait
+from dingbus.model import declaration
+from dingbus.model.times import format_duration, parse_duration, parse_time, parse_wait
 
 
 @pytest.mark.parametrize(
@@ -80,3 +84,21 @@ def test_a_wait_still_takes_a_capital_m_for_minutes(user, bus):
     assert len(bus.wait("ann", timeout="1M")) == 2
     user("send", "ann", "--as=ann", "--body=text", "--wait=1M")
     user("wait", "ann", "--timeout=1M")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["0s", "250ms", "1.5s", "90s", "2m30s", "90m", "2h30m", "1h30m15s", "36h", "4d4h", "365d"],
+)
+def test_a_duration_prints_as_it_was_typed(typed):
+    assert format_duration(parse_duration(typed)) == typed
+
+
+def test_every_option_in_seconds_is_shown_as_a_duration(user):
+    fields = (kind.model_fields.items() for kind in get_args(declaration.Declaration))
+    in_seconds = {name for name, field in chain(*fields) if "float" in str(field.annotation)}
+    assert {"timeout"} < in_seconds <= declaration.DURATIONS
+    for span in ("1d", "2h30m"):
+        (user.folder / "dingbus.toml").write_text(f'[recipients.ann]\nalert_after = "{span}"')
+        changes = user("apply").out
+    assert 'alert_after: "1d" -> "2h30m"' in changes

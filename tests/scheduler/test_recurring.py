@@ -56,7 +56,7 @@ def test_a_script_is_told_what_its_declaration_drops(bus, caplog):
     bus.add_source("s", to="ops", cron="@daily", command="false", timeout="1m")
     assert caplog.messages == []
     bus.add_source("s", to="ops", cron="@daily")
-    assert 'no longer has command = "false", timeout = 60' in caplog.text
+    assert 'no longer has command = "false", timeout = "1m"' in caplog.text
 
 
 def test_a_mistake_leaves_no_bus_behind(newcomer):

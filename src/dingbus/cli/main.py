@@ -18,38 +18,37 @@ with garbage.not_collected():
 
 # Each module is imported only when one of its commands runs, so `emit` stays quick to start.
 _SECTIONS = {
-    "Producing": {"emit": "emit", "send": "mail", "reply": "mail"},
-    "Inboxes": {
-        **dict.fromkeys(["ls", "tail"], "finding"),
-        **dict.fromkeys(["read", "archive", "thread", "trace", "wait"], "inbox"),
-        **dict.fromkeys(["withdraw", "retry"], "inbox"),
-        "replay": "finding",
-        "purge": "purge",
-        **dict.fromkeys(["next", "extend", "release"], "leases"),
-        **dict.fromkeys(["approve", "decline"], "inbox"),
-    },
-    "Results": dict.fromkeys(["done", "fail", "await"], "results"),
-    "Subscribing": dict.fromkeys(["subscribe", "subscriptions", "unsubscribe"], "subscriptions"),
-    "Declaring": {
+    "Setting up": {
+        "connect": "agents",
         "recipient": "recipients",
         "source": "sources",
         "expect": "expect",
+        **dict.fromkeys(["apply", "check"], "apply"),
         "route": "routes",
-        "apply": "apply",
-        "check": "apply",
-        "connect": "agents",
         "wakes": "wakes",
     },
-    "Running": {
-        **dict.fromkeys(["up", "down"], "up"),
-        "service": "service",
-        "logs": "logs",
-        **dict.fromkeys(["worker", "scheduler"], "run"),
-        "serve": "routes",
-        "web": "web",
-        "mcp": "agents",
+    "Running": {**dict.fromkeys(["up", "down"], "up"), "service": "service", "web": "web"},
+    "Sending": {"emit": "emit", "send": "mail", "reply": "mail", "await": "results"},
+    "Working through an inbox": {
+        **dict.fromkeys(["wait", "read", "archive"], "inbox"),
+        **dict.fromkeys(["next", "extend", "release"], "leases"),
+        **dict.fromkeys(["done", "fail"], "results"),
     },
-    "Operating": {"status": "health", "doctor": "health", "export": "backup", "import": "backup"},
+    "Following webhooks": dict.fromkeys(
+        ["subscribe", "subscriptions", "unsubscribe"], "subscriptions"
+    ),
+    "Seeing what happened": {
+        **dict.fromkeys(["status", "doctor"], "health"),
+        **dict.fromkeys(["ls", "tail"], "finding"),
+        **dict.fromkeys(["trace", "thread"], "inbox"),
+        "logs": "logs",
+    },
+    "Mending": {
+        **dict.fromkeys(["retry", "withdraw", "approve", "decline"], "inbox"),
+        "replay": "finding",
+    },
+    "Keeping": {"purge": "purge", "export": "backup", "import": "backup"},
+    "One role by itself": {"worker": "run", "scheduler": "run", "serve": "routes", "mcp": "agents"},
 }
 _UNLISTED = {"hook": "hook"}
 _MODULES = {

@@ -7,6 +7,7 @@ from dingbus.errors import DingbusError, InvalidInput, RedisAway
 from dingbus.health import checks, host_checks, snapshot
 from dingbus.health.snapshot import Snapshot
 from dingbus.model.status import Finding
+from dingbus.model.times import format_duration
 from dingbus.store.backend import failures, server, steps
 from dingbus.store.backend.disk import low_disk
 from dingbus.store.backend.server import Server
@@ -110,7 +111,8 @@ def _clocks(store: Store, taken: Snapshot) -> Iterator[Finding]:
             yield Finding(
                 "clock",
                 "fault",
-                f"The clock of {name} is {abs(skew):,.0f}s {'ahead of' if skew > 0 else 'behind'} "
+                f"The clock of {name} is {format_duration(round(abs(skew)))} "
+                f"{'ahead of' if skew > 0 else 'behind'} "
                 "Redis's, which upsets signed timestamps and spooled deadlines.",
                 f"Turn on time synchronisation on {name} and on Redis's host:",
                 "timedatectl set-ntp true",

@@ -159,5 +159,5 @@ def _in_words(rate: Rate) -> str:
 
 def _refusal(allowance: Allowance) -> TryAgain:
     seconds = allowance.seconds_to_wait() or 1
-    message = f"{_in_words(allowance.rate)} Try again in {seconds} s."
+    message = f"{_in_words(allowance.rate)} Try again in {format_duration(seconds)}."
     return TryAgain("rate_limited", message, retry_after=seconds)

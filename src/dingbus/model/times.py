@@ -66,11 +66,19 @@ def _advice(text: str) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """The exact duration, in the largest unit that divides it."""
-    for unit in "dhm":
-        if seconds and seconds % _SECONDS_IN[unit] == 0:
-            return f"{int(seconds // _SECONDS_IN[unit])}{unit}"
-    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+    """The exact duration as someone would type it: `90s` and `36h`, but `2h30m` and not `150m`."""
+    millis = round(seconds * 1000)
+    if 0 < millis < 1000:
+        return f"{millis}ms"
+    for unit in "dhms":
+        count, rest = divmod(millis, round(_SECONDS_IN[unit] * 1000))
+        if count and not rest and (count < 100 or unit == "d"):
+            return f"{count}{unit}"
+    if millis < 100_000:
+        return f"{millis / 1000:g}s"
+    unit = next(each for each in "dhm" if millis >= _SECONDS_IN[each] * 1000)
+    count, rest = divmod(millis, round(_SECONDS_IN[unit] * 1000))
+    return f"{count}{unit}{format_duration(rest / 1000)}"
 
 
 def format_age(seconds: float) -> str:

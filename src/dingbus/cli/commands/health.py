@@ -29,7 +29,7 @@ _FINDINGS_OF_A_KIND = 10
 @click.command()
 @options.json_flag
 def status(as_json: bool) -> None:
-    """Show the hosts, inboxes, sources and expectations, and any trouble."""
+    """Show the whole bus on one screen, with any trouble."""
     from dingbus.health import checks, snapshot
 
     if as_json:

@@ -6,8 +6,8 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.render import output, tables
-from dingbus.model.recipient import Recipient, RecipientOptions
-from dingbus.model.times import format_duration
+from dingbus.model.declaration import as_typed
+from dingbus.model.recipient import Recipient
 from dingbus.operations import recipients
 from dingbus.settings import host
 from dingbus.store.backend.store import Store
@@ -171,6 +171,4 @@ def _for_people(key: str, value: Any) -> object:
         return "yes" if value else None
     if isinstance(value, list):
         return " ".join(value)
-    option = RecipientOptions.model_fields.get(key)
-    is_span = option and (option.annotation is float or isinstance(value, float))
-    return format_duration(value) if is_span else value
+    return as_typed(key, value)

@@ -1,6 +1,5 @@
 """`dingbus source …`"""
 
-import json
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -13,7 +12,7 @@ from dingbus.cli import options
 from dingbus.cli.commands.crontab import import_crontab
 from dingbus.cli.render import output, tables
 from dingbus.cli.source_arguments import DeclaresSource
-from dingbus.model.declaration import Differences, differences
+from dingbus.model.declaration import Differences, as_in_toml, differences
 from dingbus.model.schedule import Cron, check_cron, check_zone
 from dingbus.model.source import slot_text
 from dingbus.model.text import some_of
@@ -30,7 +29,7 @@ _ERROR_LINES_SHOWN = 3
 
 @click.group()
 def source() -> None:
-    """Declare commands that dingbus runs on a schedule, or keeps running."""
+    """Run commands on a schedule, or keep them running."""
 
 
 source.add_command(import_crontab)
@@ -221,7 +220,7 @@ def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool)
 
 def describe_differences(found: Differences) -> None:
     for key, change in found.items():
-        old, new = (json.dumps(change[side], ensure_ascii=False) for side in ("from", "to"))
+        old, new = (as_in_toml(key, change[side]) for side in ("from", "to"))
         output.line(f"  {key}: {old} -> {new}")
 
 

@@ -7,7 +7,7 @@ import click
 from dingbus.cli import options
 from dingbus.cli.render import output
 from dingbus.model.text import counted
-from dingbus.model.times import format_age, format_duration
+from dingbus.model.times import format_duration
 from dingbus.store.backend.store import Store
 
 
@@ -33,7 +33,4 @@ def wakes(name: str, since: str, as_json: bool, **policy: Any) -> None:
 
 
 def _span(seconds: float) -> str:
-    if seconds < 120:
-        return format_duration(round(seconds, 2))
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours}h{minutes:02}m" if 0 < hours < 48 else format_age(round(seconds / 60) * 60)
+    return format_duration(round(seconds, 2) if seconds < 120 else round(seconds / 60) * 60)

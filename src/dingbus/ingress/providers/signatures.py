@@ -36,7 +36,7 @@ def is_fresh(timestamp: str) -> bool:
     if abs(time.time() - int(timestamp)) > _TOLERANCE_SECONDS:
         raise Unauthorized(
             "stale_signature",
-            f"The signature's time is more than {_TOLERANCE_SECONDS} s from this host's. "
+            f"The signature's time is over {_TOLERANCE_SECONDS // 60} minutes from this host's. "
             "Sign each attempt anew, and check both clocks.",
         )
     return True

@@ -50,12 +50,12 @@ _REFUSALS: dict[str, tuple[type[DingbusError], str]] = {
     ),
     "mail_repeated": (
         TryAgain,
-        "The same text went to {name} less than {detail} s ago (--mail-repeat-gap). "
+        "The same text went to {name} less than {detail}s ago (--mail-repeat-gap). "
         "It need not be sent again.",
     ),
     "mail_rate": (
         TryAgain,
-        "{name} takes {detail} messages from one sender in 30 s (--max-mail-burst). "
+        "{name} takes {detail} messages from one sender in 30s (--max-mail-burst). "
         "Wait, and say the rest in one message.",
     ),
     "mail_backlog": (

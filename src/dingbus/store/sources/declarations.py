@@ -1,11 +1,10 @@
 """Declaring, pausing and removing sources."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from dingbus import logs, settings
-from dingbus.model.declaration import differences
+from dingbus.model.declaration import as_in_toml, differences
 from dingbus.model.source import Source, SourceOptions, validate_options
 from dingbus.model.times import to_millis
 from dingbus.store.backend import server
@@ -49,9 +48,7 @@ def _surprises(before: Source, after: Source, given: set[str]) -> Iterator[str]:
     found = differences(before, after)
     # One schedule takes the place of another.
     if dropped := [key for key in found if key not in {*given, "cron", "every", "follow"}]:
-        values = (
-            f"{key} = {json.dumps(found[key]['from'], ensure_ascii=False)}" for key in dropped
-        )
+        values = (f"{key} = {as_in_toml(key, found[key]['from'])}" for key in dropped)
         yield (
             f"Source {after.name} no longer has {', '.join(values)}. "
             "Each declaration replaces the last: to keep an option, give it again."
