@@ -12,10 +12,11 @@ import psutil
 
 from benchmarks import floor, page
 from benchmarks.common import number, parser, progress, scratch_server
+from benchmarks.systems import jetstream
 from harness import ROOT
 
 TOPICS = (
-    *("peers", "cold", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
+    *("peers", "cold", "cpu", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
     "scheduled",
     "concurrency",
     "results",
@@ -24,7 +25,7 @@ TOPICS = (
 LIBRARIES = ("redis", "hiredis", "rq")
 PEER_LIBRARIES = {
     "results": ("celery", "huey"),
-    "peers": ("celery", "celery-batches", "dramatiq", "huey"),
+    "peers": ("celery", "celery-batches", "dramatiq", "huey", "nats-py"),
     "cold": ("huey",),
 }
 
@@ -35,6 +36,9 @@ def describe_machine(topic):
         write = 1000 / floor.single(server.client, 0.3)
     names = LIBRARIES + PEER_LIBRARIES.get(topic, ())
     libraries = ", ".join(f"{name} {version(name)}" for name in names)
+    if topic == "peers" and jetstream.SERVER:
+        server_version = subprocess.check_output([jetstream.SERVER, "--version"], text=True)
+        libraries += f", {server_version.strip().replace(': v', ' ')}"
     return (
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f}, "

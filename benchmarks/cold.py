@@ -1,45 +1,42 @@
-"""The first DING after a quiet minute, when the delivery job has ended and RQ must start it."""
+"""The first DING after a quiet minute, against the first task of a Huey that was as quiet."""
 
 import os
 import time
 from contextlib import ExitStack
-
-from rq import Worker
 
 from benchmarks.common import Figure, Sample, parser, progress, report, scratch_server, scratch_user
 from benchmarks.systems import URL_VARIABLE
 from benchmarks.systems.base import Peer
 from benchmarks.systems.dingbus import CALL, Dingbus
 from benchmarks.trial import Trial
-from harness import until
 
-# A job ends after a minute with no work. Each host gives one sample for that one wait.
-HOSTS = 20
-
-
-def no_job_runs(client):
-    return {worker.get_state() for worker in Worker.all(client)} == {"idle"}
+# Each host, and each of Huey's queues, gives one sample for one wait.
+HOSTS, WAITS, QUIET_SECONDS = 10, 3, 65
 
 
 def main():
-    hosts = 2 if parser(__doc__).parse_args().quick else HOSTS
+    quick = parser(__doc__).parse_args().quick
+    hosts, waits, seconds = (2, 1, 1) if quick else (HOSTS, WAITS, QUIET_SECONDS)
+    ours, theirs, trials = Sample([]), Sample([]), []
     with scratch_server() as server, ExitStack() as stack:
         os.environ[URL_VARIABLE] = server.url
-        huey = Trial(Peer("huey", server), stack.enter_context(scratch_user(server)))
-        trials = []
+        from benchmarks.systems import huey
+
         for host in (f"host-{number}" for number in range(hosts)):
-            own = stack.enter_context(scratch_user(server, DINGBUS_HOST=host))
-            trials.append(Trial(Dingbus(server, [host], concurrency=1, call=CALL, host=host), own))
-        progress("waiting a minute for the delivery jobs to end")
-        until(lambda: no_job_runs(server.client), timeout=120, pause=1)
-        cold, peer = Sample([]), Sample([])
-        for trial in trials:
-            cold.values.append(trial.latency())
-            time.sleep(0.1)  # For the job that has just started to settle.
-            peer.values += huey.latencies(0)[-1:]
+            dingbus = Dingbus(server, [host], concurrency=1, call=CALL, host=host)
+            user = stack.enter_context(scratch_user(server, DINGBUS_HOST=host))
+            trials.append((Trial(dingbus, user), ours))
+            peer = Peer(huey.own_queue(host), server, seen=f"seen:{host}")
+            trials.append((Trial(peer, stack.enter_context(scratch_user(server))), theirs))
+        for wait in range(waits):
+            progress(f"quiet minute {wait + 1} of {waits}")
+            time.sleep(seconds)
+            for trial, sample in trials[:: -1 if wait % 2 else 1]:
+                sample.values.append(trial.latency())
+                time.sleep(0.1)
     figures = [
-        Figure(f"Median of {hosts}", "ms", cold, peer, "Huey", at_most=1.5),
-        Figure("Slowest", "ms", max(cold.values), max(peer.values), "Huey", at_most=1.5),
+        Figure(f"Median of {hosts * waits}", "ms", ours, theirs, "Huey", at_most=1),
+        Figure("Slowest", "ms", max(ours.values), max(theirs.values), "Huey"),
     ]
     report("The first DING after a quiet minute, `appendfsync always`", figures)
 

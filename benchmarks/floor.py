@@ -6,15 +6,20 @@ from benchmarks.trial import BATCH
 _FIELDS = {"body": BODY}
 
 
+def add(client):
+    client.xadd("floor", _FIELDS)
+
+
+def add_batch(client):
+    pipeline = client.pipeline(transaction=False)
+    for _ in range(BATCH):
+        pipeline.xadd("floor", _FIELDS)
+    pipeline.execute()
+
+
 def single(client, seconds):
-    return rate(lambda: client.xadd("floor", _FIELDS), seconds)
+    return rate(lambda: add(client), seconds)
 
 
 def pipelined(client, seconds):
-    def add_batch():
-        pipeline = client.pipeline(transaction=False)
-        for _ in range(BATCH):
-            pipeline.xadd("floor", _FIELDS)
-        pipeline.execute()
-
-    return BATCH * rate(add_batch, seconds)
+    return BATCH * rate(lambda: add_batch(client), seconds)

@@ -56,7 +56,7 @@ def main():
     }
     content = len(SUBJECT) + len(BODY)
     figures = [
-        Figure(f"A message {stage}, beyond subject and body", "bytes", size - content, at_most=600)
+        Figure(f"A message {stage}, beyond subject and body", "bytes", size - content, at_most=400)
         for stage, size in stages.items()
     ]
     worker = max(unread["worker"], archived["worker"]) / 1e6

@@ -1,4 +1,4 @@
-"""dingbus against Celery, Dramatiq, Huey and plain RQ, from the producer to the handler."""
+"""dingbus against Celery, Dramatiq, Huey, RQ and JetStream, from the producer to the handler."""
 
 import gc
 import os
@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks import floor, standings
 from benchmarks.common import parser, progress, scratch_server, scratch_user, turns
-from benchmarks.systems import URL_VARIABLE
+from benchmarks.systems import URL_VARIABLE, jetstream
 from benchmarks.systems.base import Peer
 from benchmarks.systems.dingbus import Dingbus
 from benchmarks.trial import Trial, count_for
@@ -24,6 +24,7 @@ SYSTEMS = {
     "dramatiq": (partial(Peer, "dramatiq"), SCENARIOS),
     "huey": (partial(Peer, "huey"), SCENARIOS),
     "rq": (partial(Peer, "rq"), SCENARIOS),
+    "jetstream": (jetstream.JetStream, SCENARIOS),
     "xadd": (None, ["single", "batch"]),
 }
 PLOT = ROOT / "docs" / "performance.png"
@@ -55,6 +56,8 @@ class Contest:
                 self._server.client.config_set("appendfsync", fsync)
                 for scenario in scenarios:
                     results[scenario][name].append(self._measure(trial, name, scenario, fsync))
+            if trial:
+                trial.system.close()
 
     def _measure(self, trial, name, scenario, fsync):
         if trial is None:
@@ -83,6 +86,9 @@ def arguments():
 
 def main():
     chosen = arguments()
+    if "jetstream" in chosen.systems and not jetstream.SERVER:
+        print("NATS JetStream was skipped: nats-server is not installed.\n")
+        chosen.systems.remove("jetstream")
     with scratch_server() as server:
         os.environ[URL_VARIABLE] = server.url
         contest = Contest(server, chosen.fsync, chosen.scenarios, chosen.seconds)

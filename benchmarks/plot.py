@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 
 from benchmarks.common import number
-from benchmarks.standings import COLUMNS, LABELS, PEERS, RATES
+from benchmarks.standings import COLUMNS, LABELS, RATES
 
-_COLOURS = {"dingbus": "#1f6feb", "xadd": "#dde1e6"}
+_COLOURS = {"dingbus": "#1f6feb", "jetstream": "#bcc3cb", "xadd": "#dde1e6"}
 _PEER_COLOUR = "#8b949e"
 
 
@@ -21,7 +21,8 @@ def draw(summaries, path):
             _panel(axes, column, summary[column])
     figure.supxlabel(
         "Lines span the rounds. Bare XADD reaches no handler. "
-        "Celery's chunks put 500 events in one message.",
+        "Celery's chunks put 500 events in one message. "
+        "JetStream has its own server, and the same settings in both rows.",
         fontsize=9,
     )
     figure.savefig(path, dpi=110)
@@ -34,7 +35,7 @@ def _panel(axes, column, samples):
     for place, name in enumerate(names):
         sample = samples[name]
         low, high = min(*sample.values, reach), min(max(sample.values), reach)
-        axes.barh(place, sample.median, color=_PEER_COLOUR if name in PEERS else _COLOURS[name])
+        axes.barh(place, sample.median, color=_COLOURS.get(name, _PEER_COLOUR))
         axes.hlines(place, low, high, color="black", linewidth=1)
         end = max(high, sample.median) + 0.02 * reach
         axes.text(end, place, number(sample.median), va="center", fontsize=9)

@@ -21,7 +21,7 @@ def main():
         contenders = {"many": partial(batch_to, many), "one": partial(batch_to, [one])}
         found = interleaved(contenders, rounds, warm_up=True)
     work, against = f"{size:,} recipients with one event each", f"one recipient with {size:,}"
-    figure = Figure(work, "events/s", found["many"], found["one"], against, at_least=0.5)
+    figure = Figure(work, "events/s", found["many"], found["one"], against, at_least=0.6)
     report("Many recipients, `appendfsync always`", [figure])
 
 

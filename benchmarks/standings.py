@@ -13,6 +13,7 @@ LABELS = {
     "dramatiq": "Dramatiq",
     "huey": "Huey",
     "rq": "RQ",
+    "jetstream": "NATS JetStream, no fsync",
     "xadd": "Bare XADD",
 }
 COLUMNS = {
@@ -21,17 +22,19 @@ COLUMNS = {
     "p50": "Idle, median, ms",
     "p99": "Idle, 99th percentile, ms",
 }
+# Those on the same Redis, and so with the same fsyncs.
 PEERS = {"celery", "celery-batches", "celery-chunks", "dramatiq", "huey", "rq"}
 RATES = ("single", "batch")
 
 # Work, column, the rivals, and the target under `appendfsync always`.
 _COMPARISONS = [
     ("One at a time", "single", PEERS, {"at_least": 2}),
-    ("In batches", "batch", PEERS, {"at_least": 10}),
+    ("In batches, against no handler", "batch", {"xadd"}, {"at_least": 0.5}),
     ("In batches, peers with one message per event", "batch",
-     PEERS - {"celery-chunks"}, {"at_least": 10}),
-    ("Idle, median", "p50", PEERS, {"at_most": 1.5}),
-    ("Idle, 99th percentile", "p99", PEERS, {"at_most": 1.5}),
+     PEERS - {"celery-chunks"}, {"at_least": 15}),
+    ("In batches, any peer", "batch", PEERS, {}),
+    ("Idle, median", "p50", PEERS, {"at_most": 1}),
+    ("Idle, 99th percentile", "p99", PEERS, {"at_most": 1}),
 ]  # fmt: skip
 
 

@@ -14,6 +14,9 @@ class System:
     # A system that does not say when it is ready is so once this many processes have handled work.
     processes_to_await = 0
 
+    def close(self):
+        """Before its processes are ended."""
+
 
 class Peer(System):
     """Its module has `WORKERS`, `enqueue(event_id, body)` and `enqueue_many(pairs)`.
@@ -23,21 +26,22 @@ class Peer(System):
 
     processes_to_await = 2
 
-    def __init__(self, module, server):
-        self._queue = import_module(f"benchmarks.systems.{module}")
-        self._client = server.client
+    def __init__(self, module, server, seen="seen"):
+        is_name = isinstance(module, str)
+        self._queue = import_module(f"benchmarks.systems.{module}") if is_name else module
+        self._client, self._seen = server.client, seen
 
     def start(self, user):
         for program, *arguments in map(str.split, self._queue.WORKERS):
             user.start(*arguments, program=program, env=getattr(self._queue, "ENVIRONMENT", {}))
 
     def send(self, event_id):
-        if self._client.set(f"seen:{event_id}", 1, nx=True):
+        if self._client.set(f"{self._seen}:{event_id}", 1, nx=True):
             self._queue.enqueue(event_id, _TEXT)
 
     def send_many(self, event_ids):
         pipeline = self._client.pipeline(transaction=False)
         for event_id in event_ids:
-            pipeline.set(f"seen:{event_id}", 1, nx=True)
+            pipeline.set(f"{self._seen}:{event_id}", 1, nx=True)
         answers = zip(event_ids, pipeline.execute(), strict=True)
         self._queue.enqueue_many([(event_id, _TEXT) for event_id, is_new in answers if is_new])
