@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from redis import RedisError
 from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
+from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
@@ -106,13 +107,21 @@ class Worker(SimpleWorker):
     def subscribe(self) -> None:
         """Take no RQ commands: ending that listener is a race that can hold a stop for 60 s."""
 
+    def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
+        self._under_way, self._last_beat = (job, execution), time.monotonic()
+        return super().perform_job(job, queue, execution)
+
     def keep_alive(self) -> None:
-        """For a long job to call at each step, or it counts as hung and RQ forgets this worker."""
+        """For a long job to call at each step, or it counts as hung, and to RQ as abandoned."""
         self.activity.moved()
         if time.monotonic() > self._last_beat + _SECONDS_BETWEEN_HEARTBEATS:
             self._last_beat = time.monotonic()
-            with suppress(RedisError):
-                self.heartbeat()
+            job, execution = self._under_way
+            # Not `maintain_heartbeats`, which can leave a stub of a job that was deleted.
+            with suppress(RedisError), self.connection.pipeline() as pipeline:
+                self.heartbeat(pipeline=pipeline)
+                execution.heartbeat(job.started_job_registry, self.get_heartbeat_ttl(job), pipeline)
+                pipeline.execute()
 
 
 def work(

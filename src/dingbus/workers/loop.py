@@ -21,8 +21,6 @@ MOST_IN_HAND = 512
 _MOST_STARTING = 64
 _SECONDS_TO_COUNT_AS_STARTING = 0.25
 
-# Starting an RQ job costs over twenty round trips, so a job waits this long for more work.
-_LINGER_SECONDS = 60
 _LONGEST_DOORBELL_WAIT = 1
 _SECONDS_BETWEEN_CYCLES_WHILE_BUSY = 0.05
 _SECONDS_BETWEEN_RENEWALS = LEASE_SECONDS / 4
@@ -48,19 +46,15 @@ class DeliveryLoop:
         self._activity = Activity("delivery")
 
     def run(self, heartbeat: Callable[[], None]) -> None:
-        """Deliver until there has been nothing to do for a while, or until told to stop."""
+        """Deliver until told to stop: starting an RQ job again would cost twenty round trips."""
         self._next_due_in = 0
-        last_busy = time.monotonic()
         while True:
             self._collect()
             call.processes.trim()
             if signals.is_stopping() and not self._is_finishing:
                 self._is_finishing = True
                 logs.info("stopping", dings_in_hand=len(self._in_hand))
-            is_busy = bool(self._in_hand or self._reports)
-            if is_busy:
-                last_busy = time.monotonic()
-            elif not self._takes_work() or time.monotonic() > last_busy + _LINGER_SECONDS:
+            if not (self._in_hand or self._reports or self._takes_work()):
                 break
             try:
                 self._cycle(token := delivery.new_token())
