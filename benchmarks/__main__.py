@@ -20,6 +20,7 @@ TOPICS = (
     "scheduled",
     "concurrency",
     "results",
+    "polls",
     *("scale", "memory", "streams", "migration", "sources", "webhooks", "subscriptions", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")

@@ -89,6 +89,9 @@ def test_a_client_can_do_all_else_that_an_inbox_needs(bus, shipped):
             client.emit("bob", source="s", event_id=event_id, supersede="k", expires="1h")
         assert client.ls("bob", all=True, event_id="1")[0].state == "superseded"
         assert client.purge("bob", older_than=0) == 2
+        read = client.emit("bob", source="s", event_id="3", group="g").message_id
+        assert client.extend(client.next("bob", invocation="2")[-1].id).id == read
+        assert client.release(client.read(read).id).state == "unread"
         client.archive(asked)
         assert client.wait("ann", timeout=0.01) == []
     # A denial inside a pcall would be silent.

@@ -63,6 +63,12 @@ class Ingress:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
 
+    def call(self, token, path, body=b"", method="POST"):
+        return self.post(path, body, {"Authorization": f"Bearer {token}"}, method=method)
+
+    def get(self, token, path):
+        return self.call(token, path, method="GET")
+
     def event(self, path, key, body=b"{}"):
         return self.post(path, body, {"Idempotency-Key": str(key)})
 

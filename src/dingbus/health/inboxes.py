@@ -70,10 +70,10 @@ class Inbox:
 
     @property
     def listening(self) -> bool | None:
-        """Whether a new message would wake anybody. Of one who pulls, nothing is known."""
+        """Whether a new message would wake anybody. Of one who pulls, only a poll is known."""
         if self.warning or self.recipient.status == "retired":
             return False
-        return True if self.recipient.transport else None
+        return True if self.recipient.transport or self.progress.is_polled else None
 
     @property
     def listener(self) -> str:

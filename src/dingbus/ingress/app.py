@@ -9,23 +9,35 @@ from starlette.types import Receive, Scope, Send
 
 from dingbus import logs
 from dingbus.errors import DingbusError, Refused
-from dingbus.ingress import replies
-from dingbus.ingress.api import Api
+from dingbus.ingress import api, replies
 from dingbus.ingress.bodies import Bodies
+from dingbus.ingress.inbox import api as inbox_api
+from dingbus.ingress.intake import Intake
 from dingbus.ingress.providers.request import Request
+from dingbus.ingress.tokens import Holder, Keyring
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.text import decode, shorten
+from dingbus.store.backend.async_store import AsyncStore
 
 
 class App:
-    def __init__(self) -> None:
+    def __init__(self, intake: Intake, store: AsyncStore, mcp: inbox_api.Mcp) -> None:
         self._webhooks: dict[str, Webhook] = {}
-        self._api: Api | None = None
-        self._bodies = Bodies()
+        self.keyring = Keyring({})
+        self._intake, self._bodies = intake, Bodies()
+        self._inbox = inbox_api.InboxApi(store, self._bodies, self._authenticate, mcp)
 
-    def follow(self, webhooks: Iterable[Webhook], api: Api | None) -> None:
-        """A request that is under way ends as it began."""
-        self._webhooks, self._api = {webhook.name.lower(): webhook for webhook in webhooks}, api
+    def follow(self, webhooks: Iterable[Webhook], keyring: Keyring) -> None:
+        """A request that is under way ends as it began, unless it waits on an inbox."""
+        self._webhooks = {webhook.name.lower(): webhook for webhook in webhooks}
+        self.use(keyring)
+
+    def use(self, keyring: Keyring) -> None:
+        self.keyring = keyring
+        self._inbox.polls.recheck_soon()
+
+    def end_polls(self) -> None:
+        self._inbox.polls.end_all()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -48,17 +60,24 @@ class App:
             if method != "POST":
                 return webhook.answer_other(method, request)
             return await self._with_body(request, receive, partial(webhook.answer, self._bodies))
-        if path == "v1/events" and (api := self._api):
+        if path == "v1/events" and self.keyring:
             if method != "POST":
                 raise replies.only("POST")
-            answer = partial(api.answer, self._bodies, api.authenticate(request))
+            holder = self._authenticate(request)
+            api.check_may_emit(holder.token)
+            answer = partial(api.answer, self._intake, self._bodies, holder)
             return await self._with_body(request, receive, answer)
+        if inbox_api.is_own(path):
+            return await self._inbox.answer(path, request, scope, receive)
         if path == "-/healthy":
             if method not in ("GET", "HEAD"):
                 raise replies.only("GET")
             return replies.reply(200, {"healthy": True})
         table = "[tokens.NAME]" if path == "v1/events" else "[routes.NAME]"
         raise Refused("unknown_route", f"Nothing is declared here. See {table} in dingbus.toml.")
+
+    def _authenticate(self, request: Request) -> Holder:
+        return self.keyring.authenticate(request)
 
     async def _with_body(
         self, request: Request, receive: Receive, answer: Callable[[Request], Awaitable[Response]]

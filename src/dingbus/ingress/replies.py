@@ -15,13 +15,18 @@ _SECONDS_BEFORE_RETRY = 5
 _STATUS_OF_CODE = {
     "browser_refused": 403,
     "token_not_allowed": 403,
+    "message_held": 403,
     "unknown_route": 404,
+    "unknown_message": 404,
     "method_not_allowed": 405,
     "body_too_large": 413,
     "too_many_events": 413,
     "unknown_encoding": 415,
     "rate_limited": 429,
     "inbox_full": 429,
+    "too_many_polls": 429,
+    **dict.fromkeys(["mail_repeated", "mail_rate", "mail_backlog", "thread_too_long"], 429),
+    "extra_missing": 501,
 }
 _STATUS_OF_KIND = {InvalidInput: 400, Unauthorized: 401, Conflict: 409, TryAgain: 503}
 

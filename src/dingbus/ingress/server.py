@@ -9,25 +9,28 @@ from typing import Any, Protocol
 from dingbus import logs, settings
 from dingbus.errors import DingbusError, InvalidInput
 from dingbus.ingress import checks
-from dingbus.ingress.api import Api
 from dingbus.ingress.app import App
 from dingbus.ingress.connection import Connection
 from dingbus.ingress.drop.watcher import DropFolder
 from dingbus.ingress.episodes import Episodes
 from dingbus.ingress.excess import RateLimits
+from dingbus.ingress.inbox.api import Mcp
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.providers import PROVIDERS
 from dingbus.ingress.reload import FollowedFile
 from dingbus.ingress.subscribers.roster import Roster
+from dingbus.ingress.tokens import Keyring, names_in
 from dingbus.ingress.webhook import Webhook
 from dingbus.model.route import Route, Token
 from dingbus.runtime import env_file, heartbeat, http_server, signals
 from dingbus.runtime.periodic import PeriodicTask, repeating
 from dingbus.spool import disk
 from dingbus.spool.backlog import backlog
+from dingbus.store.backend.async_store import AsyncStore
 from dingbus.store.backend.store import Store
 
 _SECONDS_FOR_A_CHECK = 0.5  # A silent Redis must not hold up a change of the file.
+_SECONDS_FOR_AN_INBOX = 5
 
 # One pass may drain a whole spool.
 _task = partial(PeriodicTask, seconds_between=0.25, patience=600)
@@ -54,16 +57,21 @@ def serve(
     bind: str,
     port: int,
     variables: Path | None,
+    mcp: Mcp,
     on_ready: Callable[[str, list[str]], None],
 ) -> None:
     """Run until SIGTERM or Ctrl-C. Raises InvalidInput if it must not start."""
     home, host = settings.home(), settings.host()
     disk.limit()  # A bad setting should not first show in an outage.
-    ingress = _Ingress(store, home, path)
+    ingress = _Ingress(store, home, path, mcp)
 
     def read_again() -> None:
-        env_file.load(variables)
-        ingress.reload(path, load(path))
+        try:
+            env_file.load(variables)
+            ingress.reload(path, load(path))
+        except InvalidInput:
+            ingress.drop_tokens_not_in(path)
+            raise
 
     file = FollowedFile(path, read_again, variables)
     declared = load(path)
@@ -101,15 +109,16 @@ def serve(
             heartbeat.announce(store, "ingress", host, details),
         ):
             on_ready(url, list(declared.routes))
-            http_server.serve(ingress.app, listener, http=Connection, proxy_headers=False)
+            app = ingress.app
+            http_server.serve(app, listener, app.end_polls, http=Connection, proxy_headers=False)
 
 
 class _Ingress:
     """The parts that stay when the routes and tokens change."""
 
-    def __init__(self, store: Store, home: Path, path: Path) -> None:
-        self.app = App()
+    def __init__(self, store: Store, home: Path, path: Path, mcp: Mcp) -> None:
         self.intake = Intake(store)
+        self.app = App(self.intake, AsyncStore.beside(store, timeout=_SECONDS_FOR_AN_INBOX), mcp)
         self.rate_limits = RateLimits(home, store, self.intake)
         self.roster = Roster(home, store, self.intake, settings.name_of_file(path))
         self.drop_folder = DropFolder(home, store, self.roster)
@@ -131,6 +140,11 @@ class _Ingress:
         put_to_use()
         logs.info("following the file", routes=",".join(declared.routes))
 
+    def drop_tokens_not_in(self, path: Path) -> None:
+        """A mistake elsewhere in the file must not keep a token alive that was taken out."""
+        if (names := names_in(path)) is not None:
+            self.app.use(self.app.keyring.only(names.__contains__))
+
     def prepare(
         self, declared: Declarations, store: Store
     ) -> tuple[Callable[[], None], checks.Secrets]:
@@ -147,7 +161,7 @@ class _Ingress:
             for name, token in tokens.items()
         }
         wanted = {f"routes.{name}": route.recipients for name, route in routes.items()}
-        wanted |= {f"tokens.{name}": token.recipients for name, token in tokens.items()}
+        wanted |= {f"tokens.{name}": token.names for name, token in tokens.items()}
         warnings = checks.check_recipients(store, wanted, declared.recipients)
 
         def put_to_use() -> None:
@@ -161,7 +175,7 @@ class _Ingress:
                 self.roster.announce(self._impatient)
             self.rate_limits.follow(routes)
             self.drop_folder.follow(routes)
-            self.app.follow(webhooks, Api(keyring, self.intake) if tokens else None)
+            self.app.follow(webhooks, Keyring(keyring))
 
         return put_to_use, found
 

@@ -150,7 +150,8 @@ class Reading:
         try:
             return model.model_validate(table)
         except ValidationError as error:
-            for option, cause in mistakes(error, model.model_fields):
+            known = [each.alias or name for name, each in model.model_fields.items()]
+            for option, cause in mistakes(error, known):
                 if isinstance(table.get(option), dict) and "is not a known key" in cause:
                     # [recipients.dev3.janitor] is a table janitor inside a recipient dev3.
                     cause = cause.replace(";", " (a name with a dot needs quotes);", 1)
@@ -185,7 +186,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _references(key: str, table: dict[str, Any]) -> Iterator[Reference]:
     # From the table as typed, so that its other mistakes do not hide an unknown recipient.
-    for option in ("to", "recipient", "recipients", "supervisor"):
+    for option in ("to", "as", "recipient", "recipients", "supervisor"):
         names = listed(table.get(option))
         for name in names if isinstance(names, list) else []:
             if isinstance(name, str) and _is_name(name):

@@ -168,13 +168,21 @@ class Route(Rule):
 
 
 class Token(BaseModel):
-    """One `[tokens.NAME]` table. A limit that is left out allows all."""
+    """One `[tokens.NAME]` table. A limit that is left out allows all.
+
+    But one that acts as a recipient emits only if it lists its sources.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     secret_env: Secrets
+    acts_as: Name | None = Field(None, alias="as")
     recipients: Names = ()
     sources: Patterns = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.recipients, self.acts_as) if self.acts_as else self.recipients
 
     @property
     def secret_variables(self) -> tuple[str, ...]:

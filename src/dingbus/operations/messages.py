@@ -85,7 +85,9 @@ def trace(message_id: str) -> Steps[Trace]:
 @paged_operation
 def wait(name: str, timeout: Duration | None, *, is_bounded: bool = False) -> Pages[Message]:
     seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
-    return waits.wait_for_unread.pages(name, seconds, is_bounded=is_bounded)
+    return waits.wait_for_unread.pages(
+        name, seconds, limit=waits.MOST_AT_ONCE if is_bounded else None
+    )
 
 
 def owned(message_id: str, owner: str) -> Steps[Message]:

@@ -34,7 +34,12 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
 
 
-def serve(app: ASGIApp, listener: socket.socket, **options: Any) -> None:
+def serve(
+    app: ASGIApp,
+    listener: socket.socket,
+    before_stopping: Callable[[], None] = lambda: None,
+    **options: Any,
+) -> None:
     """Run until told to stop. Call `signals.watch_for_stop` first.
 
     uvicorn raises a signal again once it has stopped, which must not end in a failure.
@@ -49,10 +54,18 @@ def serve(app: ASGIApp, listener: socket.socket, **options: Any) -> None:
         timeout_graceful_shutdown=SECONDS_TO_STOP,
         **options,
     )
-    _Server(config).run([listener])
+    server = _Server(config)
+    server.before_stopping = before_stopping
+    server.run([listener])
 
 
 class _Server(uvicorn.Server):
+    before_stopping: Callable[[], None]
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.before_stopping()
+        await super().shutdown(sockets)
+
     async def on_tick(self, counter: int) -> bool:
         """Also heeds a signal that came before uvicorn took the handlers over."""
         return await super().on_tick(counter) or signals.is_stopping()

@@ -37,6 +37,7 @@ LEASE_MILLIS = limits.LEASE_SECONDS * 1000
 STAGES = {"none": 0, "stored": 1, "undelivered": 2, "woken": 3, "read": 4, "failed": 5, "done": 6}
 LONGEST_GAP_BETWEEN_LOOKS = 600_000
 
+POLLED_MILLIS = 5_000
 SIGNAL_STREAMS, SIGNALS_KEPT = 16, 256
 EVERY_INBOX = "*"  # The topic that is signalled with each recipient's own.
 
@@ -77,6 +78,7 @@ SCHEDULE = DATA + "schedule:"  # + recipient; sorted set: scheduled id -> when i
 SCHEDULES = DATA + "schedules"  # sorted set: recipient -> when to look at its schedule
 SUPERSEDE = DATA + "supersede:"  # + recipient; hash (lua/supersede.lua)
 WAITED_FOR = DATA + "waited-for"  # sorted set: topic -> until when it is to be signalled; expires
+POLLED = DATA + "polled"  # sorted set: recipient -> until when it counts as listening; expires
 SIGNALS = DATA + "signals:"  # + number; stream of topics that have changed (lua/signals.lua)
 
 QUEUE = DATA + "line:"  # + recipient; stream of ids that await a DING

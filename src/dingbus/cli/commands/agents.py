@@ -9,7 +9,7 @@ import click
 
 from dingbus.cli import options
 from dingbus.cli.render import output
-from dingbus.errors import InvalidInput, RedisAway
+from dingbus.errors import RedisAway
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import directory
 
@@ -91,16 +91,13 @@ def connect(
 @_acting_as
 def mcp(name: str) -> None:
     """Serve one recipient's inbox to an agent, over MCP."""
-    try:
-        from dingbus.agents.tools import server_for
-    except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] != "mcp":
-            raise
-        raise InvalidInput(
-            "extra_missing", "`dingbus mcp` needs the MCP SDK: pip install 'dingbus[mcp]'."
-        ) from None
+    from dingbus.agents.mcp_over_http import load_tools
+    from dingbus.operations.parties import Party
+    from dingbus.store.backend.async_store import AsyncStore
+
+    tools = load_tools()
     store = Store.open()
     # A wrong name fails at once, but a Redis that is away must not cost the agent its tools.
     with suppress(RedisAway):
         directory.require_live(store, name)
-    server_for(store, name).run()
+    tools.server_for(AsyncStore.beside(store), Party(name)).run()

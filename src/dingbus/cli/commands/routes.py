@@ -40,6 +40,7 @@ def serve(
     on this host's disk.
     """
     from dingbus import manifest
+    from dingbus.agents import mcp_over_http
     from dingbus.ingress import server
     from dingbus.runtime import signals
     from dingbus.runtime.env_file import load
@@ -59,6 +60,7 @@ def serve(
         bind=bind,
         port=port,
         variables=env_file,
+        mcp=mcp_over_http.answer,
         on_ready=on_ready,
     )
     return 0

@@ -43,12 +43,16 @@ def is_fresh(timestamp: str) -> bool:
 
 
 def has_token(request: Request, secret: bytes) -> bool:
+    return hmac.compare_digest(token_in(request), secret)
+
+
+def token_in(request: Request) -> bytes:
     """A bearer token, or the password of basic authentication, where a provider has no more."""
     authorization = request.headers.get("authorization", "")
     scheme, _, credentials = authorization.partition(" ")
     if scheme.lower() == "bearer":
-        return same(credentials.strip(), secret)
-    return hmac.compare_digest(basic_password(authorization), secret)
+        return credentials.strip().encode()
+    return basic_password(authorization)
 
 
 def basic_password(authorization: str) -> bytes:

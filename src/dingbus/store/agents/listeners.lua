@@ -66,5 +66,6 @@ local function warning_about(to)
   if to.status == 'paused' then return 'paused' end
   if worker_warning(to) then return worker_warning(to) end
   local since = to.status == 'active' and has_hooks(to) and not starts_agent(to) and away_since(to)
+  if since and is_polled(to.key) then return nil end
   return since and string.format('no_listener %d %s', since, to.transport) or nil
 end

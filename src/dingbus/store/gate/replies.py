@@ -13,6 +13,7 @@ from dingbus.store.recipients import directory
 
 T = TypeVar("T")
 
+_STRANDED = " has left mail waiting for longer than its alert_after"
 _WARNINGS = {
     "paused": "{name} is paused: its mail waits until `dingbus recipient resume {name}`.",
     "no_worker": "No worker is alive on {detail}, the host of {name}{since}: "
@@ -20,8 +21,7 @@ _WARNINGS = {
     "no_listener": "Nobody is listening for {name}{since}: "
     "its mail waits until its {detail} session runs.",
     "failing": "The last DING to {name} failed: `dingbus doctor` says why.",
-    "stranded": "{name} has left mail waiting for longer than its alert_after{since}: "
-    "nobody may be reading it.",
+    "stranded": "{name}" + _STRANDED + "{since}: nobody may be reading it.",
     "held": "{name} holds new messages: this one waits for `dingbus approve {id}`.",
     "never_appears": "Message {id} expires before it can appear, so {name} will never see it. "
     "Send it as a new event with a later expires.",
@@ -151,6 +151,10 @@ def word_warning(note: bytes, name: str, message_id: str = "") -> str:
     kind, millis, detail, *_ = [*note.decode().split(" "), "", ""]
     since = f", since {format_time(from_millis(int(millis)))}" if int(millis or 0) else ""
     return _WARNINGS[kind].format(name=name, id=message_id, since=since, detail=detail)
+
+
+def tells_of_other_mail(warning: str) -> bool:
+    return _STRANDED in warning
 
 
 def _conflict(first: Receipt) -> Conflict:

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- What a person or an agent does to one message. Doing it again changes nothing.
 --
--- ARGV: the action, the id, terms as JSON: owner (to whom another's message is unknown),
+-- ARGV: the action, the id, terms as JSON: owner (who knows only its own, once approved),
 --       invocation (which must be the one that took it), lease and lease_in_words for 'extend'.
 -- Returns {'done' or why not, record, the body for 'read' and 'review'}, or {'unknown_message'}.
 --include inbox/leases
@@ -14,9 +14,7 @@ local to = recipient(m.to)
 -- Each returns nothing when it is done, else why not.
 local actions = {}
 
-function actions.review()
-  if terms.owner and m.marks.withheld then return 'withheld' end
-end
+function actions.review() end
 
 function actions.read()
   if m.marks.withheld then return 'withheld' end
@@ -93,6 +91,6 @@ function actions.decline()
   if not (m.state == 'unavailable' and m.marks.withheld) then return 'wrong_state' end
 end
 
-local refusal = actions[action]()
+local refusal = terms.owner and m.marks.withheld and 'withheld' or actions[action]()
 local gives_body = not refusal and (action == 'read' or action == 'review')
 return {refusal or 'done', record_of(m), gives_body and body_of(m)}

@@ -29,11 +29,6 @@ _NEEDS = {
 }
 # The code and the words for each of the script's other refusals.
 _REFUSALS = {
-    b"withheld": (
-        "message_held",
-        "has not been approved, so its body is withheld. "
-        "The owner of the inbox decides with `dingbus approve` or `dingbus decline`.",
-    ),
     b"not_taken": ("wrong_state", "is not taken, so it has no lease. `dingbus next` takes it."),
     b"lease_lost": ("lease_lost", "has gone to another taker than this invocation. Leave it."),
     b"past_deadline": ("wrong_state", "would expire at once, so it stays read."),
@@ -69,6 +64,8 @@ def change(
     message = records.message_from(*found)
     if outcome == b"done":
         return message if message.body is None else (yield from results.with_body.steps(message))
+    if outcome == b"withheld":
+        raise inbox.withheld(message.id, state=message.state)
     code, why = _REFUSALS.get(outcome) or ("wrong_state", f"is {message.state}. {_NEEDS[action]}")
     raise Refused(code, f"Message {message.id} {why}", message_id=message.id, state=message.state)
 

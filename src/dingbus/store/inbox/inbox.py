@@ -86,6 +86,17 @@ def record(message_id: str) -> Steps[Record]:
 
 
 @operation
+def shown_to(message_id: str, name: str) -> Steps[Record]:
+    """To a recipient, a message that is neither to it nor from it is unknown."""
+    stored = yield from script("inbox/show", check_id(message_id), name_key(name))
+    if not stored:
+        raise unknown_message(message_id)
+    if stored == b"withheld":
+        raise withheld(check_id(message_id))
+    return records.parse(stored)
+
+
+@operation
 def fetch(ids: Sequence[str | bytes]) -> Steps[list[Message]]:
     return [each.message for each in (yield from records_of(ids))]
 
@@ -167,6 +178,16 @@ def check_id(message_id: str) -> str:
     if not re.fullmatch(f"[0-9a-f]{{{keys.ID_LENGTH}}}", plain := message_id.strip().lower()):
         raise unknown_message(message_id)
     return plain
+
+
+def withheld(message_id: str, **about: str) -> Refused:
+    return Refused(
+        "message_held",
+        f"Message {message_id} has not been approved, so its body is withheld. "
+        "The owner of the inbox decides with `dingbus approve` or `dingbus decline`.",
+        message_id=message_id,
+        **about,
+    )
 
 
 def unknown_message(message_id: str) -> Refused:

@@ -15,9 +15,9 @@ from dingbus.store.maintenance import sweep
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_LOOKS = 30.0
+_SECONDS_BETWEEN_LOOKS = 40.0  # And up to half as long again, so that waiters fall out of step.
 _SECONDS_BETWEEN_SWEEPS = 5.0
-_SECONDS_WHILE_AWAY = 0.5
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
 _SHORTEST_BLOCK = 0.005
 
 
@@ -40,9 +40,13 @@ def until(
     With `sweeps` it does the sweep's work meanwhile, so that alerts arrive with no worker.
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    gap = _SECONDS_BETWEEN_SWEEPS if sweeps else _SECONDS_BETWEEN_LOOKS
+    gap = (
+        _SECONDS_BETWEEN_SWEEPS
+        if sweeps
+        else _SECONDS_BETWEEN_LOOKS * (1 + hash(topic) % 100 / 200)
+    )
     # Asking is a write, which a look that is likely to succeed can do without.
-    is_likely = True
+    is_likely, pause = True, _SHORTEST_PAUSE
     while True:
         try:
             listen = None
@@ -55,14 +59,15 @@ def until(
                 return found
             if (left := deadline - time.monotonic()) <= 0:
                 return None
-            is_likely = False
+            is_likely, pause = False, _SHORTEST_PAUSE
             if listen:
                 seconds = min(listen.seconds, left, found.seconds if found else math.inf)
                 is_likely = yield listen._replace(seconds=max(seconds, _SHORTEST_BLOCK))
         except RedisAway:
             if (left := deadline - time.monotonic()) <= 0:
                 raise
-            yield Pause(min(left, _SECONDS_WHILE_AWAY))
+            yield Pause(min(left, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def _ask(topic: str, seconds: float, sweeps: bool) -> Steps[Listen]:

@@ -18,50 +18,65 @@ from dingbus.store.backend.steps import (
     command,
     operation,
     paged_operation,
+    script,
 )
 from dingbus.store.delivery import rulings
 from dingbus.store.inbox import inbox, signals
 from dingbus.store.recipients import directory
 from dingbus.store.records import Record
 
-_MOST_AT_ONCE = 1_000
+MOST_AT_ONCE = 1_000
 _MOST_BYTES_AT_ONCE = 32 * 2**20
 
 
 @paged_operation
 def wait_for_unread(
-    name: str, timeout: float | None, *, is_bounded: bool = False
+    name: str, timeout: float | None, *, limit: int | None = None, sweeps: bool = True
 ) -> Pages[Message]:
     """The unread messages with their bodies, as soon as there are any; nothing on a time-out.
 
-    `is_bounded` stops at as many as a caller can be expected to hold in memory.
+    With a `limit` it also stops at as many bytes as a caller can be expected to hold in memory.
     """
-    yield from directory.require_live.steps(name)
-    look = partial(_first_unread, name)
-    found = yield from signals.until(name_key(name), look, timeout, sweeps=True)
-    cursor, page = found or ("", [])
+    if sweeps:  # A Redis that is away from the start is reported at once.
+        yield from directory.require_live.steps(name)
+    look = partial(_first_unread, name, limit or keys.PAGE)
+    cursor, page = (yield from signals.until(name_key(name), look, timeout, sweeps=sweeps)) or (
+        "",
+        [],
+    )
     count = size = 0
     while True:
         for message in page:
             yield (yield from inbox.with_bodies.steps([message]))
             count, size = count + 1, size + message.size
-            if is_bounded and (count >= _MOST_AT_ONCE or size >= _MOST_BYTES_AT_ONCE):
+            if limit and (count >= limit or size >= _MOST_BYTES_AT_ONCE):
                 return
         if not cursor:
             return
         cursor, page = yield from _unread(name, cursor)
 
 
-def _unread(name: str, cursor: str) -> Steps[tuple[str, list[Message]]]:
-    return inbox.page_of(name, ["unread"], cursor, deliverable=True)
+def _unread(name: str, cursor: str, limit: int = keys.PAGE) -> Steps[tuple[str, list[Message]]]:
+    return inbox.page_of(name, ["unread"], cursor, limit=limit, deliverable=True)
 
 
-def _first_unread(name: str) -> Steps[tuple[str, list[Message]] | None]:
-    yield from directory.require_live.steps(name)
-    cursor, page = yield from _unread(name, "")
+def _first_unread(name: str, limit: int) -> Steps[tuple[str, list[Message]] | None]:
+    count = yield from script("inbox/count_unread", name_key(name))
+    if count is None:
+        yield from directory.require_live.steps(name)
+    if count == 0:
+        return None
+    cursor, page = yield from _unread(name, "", limit)
     while cursor and not page:
         cursor, page = yield from _unread(name, cursor)
     return (cursor, page) if page else None
+
+
+@operation
+def note_polls(names: Sequence[str]) -> Steps[None]:
+    """They count as listening for `keys.POLLED_MILLIS`."""
+    for start in range(0, len(names), keys.PAGE):
+        yield from script("inbox/note_polls", *names[start : start + keys.PAGE])
 
 
 @operation

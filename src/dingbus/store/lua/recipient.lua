@@ -1,6 +1,6 @@
 -- Declarations, and the rules about who may write to a recipient.
 --include base
---export recipients, recipient, is_alert, is_mail, matches, allows
+--export is_polled, recipients, recipient, is_alert, is_mail, matches, allows
 
 local recipients = {}
 
@@ -16,6 +16,11 @@ local function recipient(key)
     recipients[key] = found
   end
   return found
+end
+
+-- Whether it has a poll open over HTTP (inbox/note_polls.lua).
+local function is_polled(key)
+  return is_recent((call('ZSCORE', K.POLLED, key) or 0) - K.POLLED_MILLIS, K.POLLED_MILLIS)
 end
 
 local function is_alert(source) return source:sub(1, #K.ALERT_PREFIX) == K.ALERT_PREFIX end

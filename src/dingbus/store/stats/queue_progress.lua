@@ -41,6 +41,7 @@ for index, key in ipairs(ARGV) do
   local is_read, progress = pcall(progress_of, key)
   if not is_read then progress = {fault = text_of(progress)} end
   progress.fault = progress.fault or call('GET', K.FAULT .. key) or nil
+  progress.is_polled = is_polled(key) or nil
   found[index] = next(progress) and cjson.encode(progress) or '{}'
   if not has_budget() then break end
 end

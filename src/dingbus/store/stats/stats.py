@@ -66,6 +66,7 @@ class Progress:
     under_way: int = 0  # This and the next two are known only of DINGs that go side by side.
     backing_off: int = 0
     failing_group: str | None = None  # Set if others get through.
+    is_polled: bool = False  # It has a poll open over HTTP.
     fault: str | None = None  # An error that a script met in this recipient's work.
 
 

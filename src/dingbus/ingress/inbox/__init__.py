@@ -1,0 +1,1 @@
+"""An inbox over HTTP, for a token that acts as one recipient."""
