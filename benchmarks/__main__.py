@@ -21,6 +21,7 @@ TOPICS = (
     "concurrency",
     "results",
     "polls",
+    "retention",
     *("scale", "memory", "streams", "migration", "sources", "webhooks", "subscriptions", "pages"),
 )
 LIBRARIES = ("redis", "hiredis", "rq")

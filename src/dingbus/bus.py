@@ -280,9 +280,14 @@ class Bus:
         """The message (`.message`) and what became of it (`.history`)."""
         return messages.trace(self._store, message_id)
 
-    def purge(self, recipient: str, *, older_than: Duration) -> int:
-        """Delete archived and gone messages, and say how many. Their receipts stay."""
-        return purging.purge(self._store, recipient, older_than)
+    def purge(
+        self, recipient: str, *, older_than: Duration | None = None, read: bool = False
+    ) -> int:
+        """Delete archived and gone messages, and say how many. Their receipts stay.
+
+        With `read` the read ones go too, and `older_than` may be left out.
+        """
+        return purging.purge(self._store, recipient, older_than, read=read)
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
         """The oldest unread messages as soon as there are any, or none on a time-out.

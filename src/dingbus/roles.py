@@ -19,7 +19,7 @@ from dingbus.spool.backlog import backlog
 from dingbus.spool.spool import Spool
 from dingbus.spool.steady_drain import SteadyDrain
 from dingbus.store.backend.store import Store
-from dingbus.store.maintenance import sweep
+from dingbus.store.maintenance import retention, sweep
 from dingbus.store.recipients import host_name
 from dingbus.store.sources import leases
 from dingbus.store.stats import heartbeats
@@ -114,6 +114,9 @@ class Roles:
         tasks = [
             *self.tasks,
             PeriodicTask("upkeep", partial(sweep.finish, self.store), patience=_SECONDS_TO_SWEEP),
+            PeriodicTask(
+                "retention", partial(retention.finish, self.store), patience=_SECONDS_TO_SWEEP
+            ),
             PeriodicTask(
                 "scheduled messages",
                 partial(sweep.let_appear, self.store),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
-from dingbus.health import expectation_checks, host_checks, mail_checks
+from dingbus.health import expectation_checks, host_checks, mail_checks, memory
 from dingbus.health.snapshot import Snapshot, take
 from dingbus.model.status import Finding, Status
 from dingbus.store.backend.steps import Steps, operation
@@ -16,6 +16,7 @@ Outcome: TypeAlias = tuple[str, list[Finding], str]
 
 # Causes before their effects; each with what `doctor` says when it finds nothing.
 CHECKS: dict[str, tuple[Callable[[Snapshot], Iterator[Finding]], str]] = {
+    **memory.CHECKS,
     **host_checks.CHECKS,
     **mail_checks.CHECKS,
     **expectation_checks.CHECKS,
@@ -57,4 +58,5 @@ def status() -> Steps[Status]:
         find(taken),
         [each.to_json() for each in taken.standings()],
         taken.replicated.to_json() if taken.replicated else None,
+        memory=taken.memory,
     )

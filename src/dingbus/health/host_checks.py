@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from rich.filesize import decimal
-
 from dingbus.health.role_checks import (
     dead_ingresses,
     faulty_routes,
@@ -18,22 +16,6 @@ from dingbus.model.text import counted, some_of
 from dingbus.model.times import format_age
 from dingbus.spool.refused import LOST_FIX
 from dingbus.store.backend.disk import LowDisk
-
-_FULL_ENOUGH_TO_FAIL = 0.9
-
-
-def full_redis(snapshot: Snapshot) -> Iterator[Finding]:
-    if snapshot.server is None:
-        return
-    used, limit = snapshot.server.used_memory, snapshot.server.max_memory
-    if limit and used >= limit * _FULL_ENOUGH_TO_FAIL:
-        yield Finding(
-            "memory",
-            "fault",
-            f"Redis uses {decimal(used)} of {decimal(limit)}; when full, it refuses messages.",
-            "Raise maxmemory, or delete old messages:",
-            "dingbus purge NAME --older-than 30d",
-        )
 
 
 def low_disks(snapshot: Snapshot) -> Iterator[Finding]:
@@ -127,7 +109,6 @@ def backlogs(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 CHECKS = {
-    "memory": (full_redis, "Redis is not near a maxmemory limit."),
     "disk": (low_disks, "No host reports a filling disk."),
     "workers": (missing_workers, "Every host that needs a worker has one."),
     "programs": (missing_programs, "No worker lacks an agent's program."),

@@ -87,6 +87,14 @@ class Host:
         return "down" if self.stopped or self.surveyed else "never seen"
 
     @property
+    def version(self) -> str | None:
+        """Of its live processes, or else of its last. Several, while an upgrade is half done."""
+        last = sorted(self.stopped, key=lambda each: each.seen_at)[-1:]
+        return (
+            ", ".join(sorted({each.version for each in self.alive or last if each.version})) or None
+        )
+
+    @property
     def clock_skew(self) -> float | None:
         """Seconds ahead of Redis. A slow heartbeat also looks behind, so the least one counts."""
         skews = [(each.clock - each.seen_at) / 1000 for each in self.alive]
@@ -97,6 +105,7 @@ class Host:
         return {
             "name": self.name,
             "state": self.state,
+            "version": self.version,
             "roles": {role: self.count(role) for role in ROLES},
             "last_seen_at": seen and format_time(from_millis(seen)),
             **self.backlog._asdict(),

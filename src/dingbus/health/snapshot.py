@@ -1,6 +1,6 @@
 """One look at the whole bus. Its cost grows with the declarations, never with the messages."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,12 +20,13 @@ from dingbus.store.expectations import looks
 from dingbus.store.expectations.looks import Look
 from dingbus.store.sources import sources
 from dingbus.store.sources.sources import Status
-from dingbus.store.stats import heartbeats
+from dingbus.store.stats import heartbeats, stats
 from dingbus.store.subscriptions import routes
 
 if TYPE_CHECKING:
     from dingbus.model.replicas import ReplicatedBus
 
+_LARGEST_NAMED = 3
 _AT_REST = ("paused", "stopped", "parked", "finished")
 
 
@@ -41,6 +42,13 @@ class Snapshot:
     routes: list[routes.KnownRoute]
     expectations: list[Look]
     replicated: "ReplicatedBus | None"
+    largest_inboxes: Sequence[tuple[str, int]] = ()  # With their bytes, once memory is short.
+
+    @property
+    def memory(self) -> dict[str, int | None]:
+        """Redis's, in bytes. None is unknown, or no limit."""
+        used, limit = (self.server.used_memory, self.server.max_memory) if self.server else (0, 0)
+        return {"used": used or None, "limit": limit or None}
 
     @property
     def is_empty(self) -> bool:
@@ -83,6 +91,7 @@ def _take(with_own_disk: bool) -> Steps[Snapshot]:
             yield from locally(lambda _: hosts.add_own_backlog(known_hosts))
         with suppress(Refused):
             described = yield from server.describe.steps()
+    largest = (yield from _largest(all_inboxes)) if described and described.is_filling else ()
     return Snapshot(
         from_millis(now),
         described,
@@ -92,7 +101,14 @@ def _take(with_own_disk: bool) -> Steps[Snapshot]:
         list((yield from routes.known.steps()).values()),
         expectations,
         replicated,
+        largest_inboxes=largest,
     )
+
+
+def _largest(all_inboxes: Sequence[Inbox]) -> Steps[list[tuple[str, int]]]:
+    names = [inbox.name for inbox in all_inboxes]
+    weights = Counter(dict(zip(names, (yield from stats.weights.steps(names)), strict=True)))
+    return (+weights).most_common(_LARGEST_NAMED)
 
 
 def _dependents(all_inboxes: Sequence[Inbox], statuses: Sequence[Status]) -> dict[str, list[str]]:

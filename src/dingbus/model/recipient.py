@@ -129,6 +129,7 @@ class RecipientOptions(BaseModel):
     tz: Annotated[str, AfterValidator(_check_zone)] = "UTC"
     order: Annotated[Literal["fifo", "priority"], AnyCase] = "fifo"
     alert_after: Seconds = 86_400
+    retain: Seconds | None = None
     max_unread: Count = 100_000
     max_mail_burst: Count = 8
     max_mail_unread: Count = 50

@@ -38,6 +38,7 @@ class Status:
     findings: list[Finding]
     expectations: list[dict[str, Any]] = field(default_factory=list)
     replication: dict[str, Any] | None = None  # Only behind Sentinel.
+    memory: dict[str, int | None] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -46,6 +47,7 @@ class Status:
             "recipients": self.recipients,
             "sources": self.sources,
             "expectations": self.expectations,
+            "memory": self.memory,
             "troubles": [finding.to_json() for finding in self.findings],
             **({"replication": self.replication} if self.replication else {}),
         }

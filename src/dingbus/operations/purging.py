@@ -1,5 +1,6 @@
 """Deleting messages that have been dealt with."""
 
+from dingbus.errors import InvalidInput
 from dingbus.model.times import Duration, parse_duration
 from dingbus.model.validation import checked
 from dingbus.store.backend.steps import Steps, operation
@@ -8,7 +9,9 @@ from dingbus.store.maintenance import sweep
 
 
 @operation
-def purge(name: str, older_than: Duration) -> Steps[int]:
-    seconds = checked("older_than", parse_duration, older_than)
+def purge(name: str, older_than: Duration | None, *, read: bool) -> Steps[int]:
+    if older_than is None and not read:
+        raise InvalidInput("invalid_input", "Say how old, as in --older-than 30d, or 0s for all.")
+    seconds = checked("older_than", parse_duration, 0 if older_than is None else older_than)
     yield from sweep.step.steps()
-    return (yield from changes.purge.steps(name, seconds))
+    return (yield from changes.purge.steps(name, seconds, read=read))

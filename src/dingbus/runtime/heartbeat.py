@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,12 @@ def announce(
 ) -> AbstractContextManager[None]:
     """Show this process as alive for as long as the block runs."""
     instance, outage = os.urandom(6).hex(), logs.Outage("heartbeat")
+    running = version("dingbus")  # Now, since an upgrade changes the answer but not this process.
 
     def beat(lifetime: int = heartbeats.LIFETIME_MILLIS) -> None:
         stalls = progress.stalls()
         told = {**details(), "stalls": stalls} if stalls else details()
-        own = {"role": role, "host": host, "pid": os.getpid(), "details": told}
+        own = {"role": role, "host": host, "pid": os.getpid(), "details": told, "version": running}
         try:
             heartbeats.write(store, {**own, "clock": local_millis()}, instance, lifetime)
         except DingbusError as error:

@@ -105,6 +105,10 @@ BURST = DATA + "burst:"  # + kind:recipient; string: when a burst had its alert;
 WATCH = DATA + "watch"  # sorted set: recipient -> when to look for stranded mail; rebuilt if lost
 RETIRING = DATA + "retiring"  # set: retired recipients whose mail is not yet passed on
 
+RETAINING = DATA + "retaining"  # sorted set: recipient -> when to look for messages to delete
+RETAINED = DATA + "retained:"  # + recipient; sorted set (maintenance/retained.lua)
+RETAINED_UP_TO = DATA + "retained-up-to"  # hash: recipient -> the last id entered there
+
 MAIL_UNREAD = DATA + "mail-unread:"  # + recipient; hash: source -> count
 MAIL_RECENT = DATA + "mail-recent:"  # + recipient:source; sorted set: id -> time; expires
 MAIL_TEXT = DATA + "mail-text:"  # + recipient:source:digest; string; expires

@@ -65,6 +65,7 @@ class _BusCollector(Collector):
             *_about_expectations(taken),
             *_about_hosts(taken),
             *_about_replicas(taken),
+            *_about_memory(taken),
             _faults(taken),
         ]
 
@@ -107,6 +108,10 @@ def _about_hosts(taken: Snapshot) -> Iterator[Metric]:
     hosts = taken.hosts.values()
     alive = {(host.name, role): host.count(role) for host in hosts for role in ROLES}
     yield _gauge("processes", "Live processes.", ["host", "role"], alive)
+    versions = {(host.name, host.version): 1 for host in hosts if host.version}
+    yield _gauge(
+        "host_version", "1 for the version that a host runs.", ["host", "version"], versions
+    )
     missing = {(host.name,): host.lacks_worker for host in hosts}
     yield _gauge("worker_missing", "Whether a host needs a worker and has none.", ["host"], missing)
     on_disk = {
@@ -130,6 +135,13 @@ def _about_replicas(taken: Snapshot) -> Iterator[Metric]:
         ("sentinels_quorum", "Sentinels that a failover needs.", bus.quorum),
     ):
         yield _gauge(name, meaning, [], {(): figure})
+
+
+def _about_memory(taken: Snapshot) -> Iterator[Metric]:
+    meanings = {"used": "The memory that Redis uses.", "limit": "Its maxmemory, if it has one."}
+    for name, value in taken.memory.items():
+        if value:
+            yield GaugeMetricFamily(f"dingbus_memory_{name}_bytes", meanings[name], value)
 
 
 def _faults(taken: Snapshot) -> Metric:

@@ -42,6 +42,7 @@ def status(as_json: bool) -> None:
     _show_inboxes(taken)
     _show_sources(taken)
     _show_expectations(taken)
+    _show_memory(taken)
     for finding in found[:_FINDINGS_ON_A_SCREEN]:
         _labelled(finding.outcome, finding.message)
     output.line(f"{_summary(found)}: `dingbus doctor` has the fixes." if found else "No trouble.")
@@ -83,10 +84,20 @@ def _show_hosts(taken: "Snapshot") -> None:
         seen = host.last_seen()
         since = f" for {format_age(taken.age(seen))}" if seen and not host.alive else ""
         roles = [host.count(role) or "-" for role in ("worker", "scheduler", "ingress")]
-        rows.append([host.name, host.state + since, *roles, host.backlog.in_words or "-"])
+        rows.append(
+            [
+                host.name,
+                host.state + since,
+                host.version or "-",
+                *roles,
+                host.backlog.in_words or "-",
+            ]
+        )
     if rows:
         tables.show(
-            ["HOST", "STATE", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG"], rows, wrap=["HOST"]
+            ["HOST", "STATE", "VERSION", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG"],
+            rows,
+            wrap=["HOST"],
         )
     else:
         output.line("No worker or scheduler is running. `dingbus up` starts them.")
@@ -167,6 +178,14 @@ def _show_expectations(taken: "Snapshot") -> None:
         states = ", ".join(f"{count:,} {state}" for state, count in rest.items())
         output.line(f"and {states}: `dingbus expect ls`")
     output.line()
+
+
+def _show_memory(taken: "Snapshot") -> None:
+    from rich.filesize import decimal
+
+    if server := taken.server:
+        limit = f"of {decimal(server.max_memory)}" if server.max_memory else "and has no limit"
+        output.line(f"Redis uses {decimal(server.used_memory)} {limit}.")
 
 
 def _show_findings(alike: Sequence[Finding]) -> None:

@@ -11,12 +11,11 @@ from dingbus.store.backend.store import Store
 
 @click.command()
 @options.inbox_name
-@click.option(
-    "--older-than", type=options.DURATION, required=True, help="Counted from storing; 0s for all."
-)
+@click.option("--older-than", type=options.DURATION, help="Counted from storing; 0s for all.")
+@click.option("--read", is_flag=True, help="The read ones too; of any age, unless --older-than.")
 @options.json_flag
-def purge(name: str, older_than: float, as_json: bool) -> None:
+def purge(name: str, older_than: float | None, read: bool, as_json: bool) -> None:
     """Delete archived and gone messages. Their receipts stay."""
-    count = purging.purge(Store.open(), name, older_than)
+    count = purging.purge(Store.open(), name, older_than, read=read)
     text = f"purged {counted(count, 'message')}"
     output.report({"recipient": name, "purged": count}, text, as_json=as_json)

@@ -56,6 +56,7 @@ def recipient() -> None:
 @options.order
 @click.option("--remind-after", type=options.WAIT, help="DING an agent again.  [default: 5m]")
 @click.option("--alert-after", type=options.DURATION, help="Alert on unread mail.  [default: 1d]")
+@click.option("--retain", metavar="DURATION", help="Then delete what is read, archived or gone.")
 @click.option("--max-unread", type=int, help="Then refuse, for now.  [default: 100000]")
 @click.option("--max-mail-burst", type=int, help="From one sender in 30s.  [default: 8]")
 @click.option("--max-mail-unread", type=int, help="From one sender.  [default: 50]")
@@ -65,8 +66,8 @@ def recipient() -> None:
 def add(name: str, as_json: bool, **settings: Any) -> None:
     """Create a recipient, or change the options given.
 
-    An empty value, as in --exec '', takes away a transport, --supervisor, --dir, --allow or a
-    wait such as --debounce. A message of high priority ends any such wait. A recipient with no
+    An empty value, as in --exec '', takes away a transport, --supervisor, --dir, --allow, --retain
+    or a wait such as --debounce. A message of high priority ends any such wait. A recipient with no
     transport pulls its messages with `dingbus wait` or `dingbus next`.
     """
     settings = options.given(settings)

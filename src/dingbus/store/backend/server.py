@@ -32,6 +32,8 @@ REPLAY_LOSS = (
     "a restart can lose every message"
 )
 
+_FILLING, _NEARLY_FULL = 0.75, 0.9
+
 
 @dataclass(frozen=True)
 class Server:
@@ -44,7 +46,18 @@ class Server:
     fsync: str | None  # None where CONFIG is forbidden, as on hosted servers.
     is_replica: bool = False
     rewrite_has_failed: bool = False
+    machine_memory: int = 0
     has_replicas: bool = False
+
+    @property
+    def is_filling(self) -> bool:
+        # Half of a machine is enough: rewriting the append-only file can take as much again.
+        threshold = self.max_memory * _FILLING or self.machine_memory / 2
+        return 0 < threshold <= self.used_memory
+
+    @property
+    def is_nearly_full(self) -> bool:
+        return 0 < (self.max_memory or self.machine_memory) * _NEARLY_FULL <= self.used_memory
 
     @property
     def may_evict(self) -> bool:
@@ -72,6 +85,7 @@ def describe() -> Steps[Server]:
         eviction_policy=info.get("maxmemory_policy", "noeviction"),
         used_memory=int(info["used_memory"]),
         max_memory=int(info.get("maxmemory", 0)),
+        machine_memory=int(info.get("total_system_memory", 0)),
         append_only=info.get("aof_enabled") == "1",
         fsync=fsync,
         is_replica=info.get("role") in ("slave", "replica"),

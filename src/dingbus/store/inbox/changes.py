@@ -83,10 +83,10 @@ def retry_failed(name: str) -> Pages[Message]:
 
 
 @operation
-def purge(name: str, older_than: float) -> Steps[int]:
-    """Delete archived and gone messages stored at least `older_than` seconds ago."""
+def purge(name: str, older_than: float, *, read: bool) -> Steps[int]:
+    """Delete archived, gone and perhaps read messages stored at least `older_than` seconds ago."""
     total, least_age = 0, round(older_than * 1000)
-    while purged := (yield from script("inbox/purge", name_key(name), least_age)):
+    while purged := (yield from script("inbox/purge", name_key(name), least_age, int(read))):
         total += purged
     if purged is None:
         raise (yield from directory.unknown.steps(name))

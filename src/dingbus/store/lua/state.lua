@@ -31,6 +31,9 @@ local function move(m, state, detail, fact)
   if is_waiting(m) and not WAITING[state] then stop_waiting(m) end
   if m.state == 'scheduled' then remove_from_schedule(m) end
   if state == 'scheduled' then add_to_schedule(m) end
+  if not (is_waiting(m) and WAITING[state]) and (recipient(m.to) or {}).retain then
+    if WAITING[state] then call('ZREM', K.RETAINED .. m.to, m.id) else call('ZADD', K.RETAINED .. m.to, now, m.id) end
+  end
   call('ZREM', place_of(m))
   m.state = state
   local folder, member = place_of(m)

@@ -4,7 +4,8 @@
 -- there is none.
 --
 -- Returns {1 if more is due, {cause, record, ...} of some pending alerts, {retiring recipients},
--- {{recipient, question for its wake policy}}, 1 if an expectation is due}.
+-- {{recipient, question for its wake policy}}, 1 if an expectation is due,
+-- how many recipients are due for retention}.
 --include guard
 --include maintenance/appearances
 --include agents/reminders
@@ -70,6 +71,7 @@ end
 local questions = {}
 
 local function watch(to)
+  if to.retain then call('ZADD', K.RETAINING, 'NX', 0, to.key) end -- As after an import.
   local again_at, question = look_for_stranded(to)
   if question then questions[#questions + 1] = {to.key, question} end
   return math.min(again_at, end_episode_if_calm(to) or math.huge)
@@ -88,4 +90,4 @@ local more = let_all_appear()
 
 local alerts = call('HRANDFIELD', K.PENDING_ALERTS, ALERTS_IN_A_STEP, 'WITHVALUES') or {}
 return {more and 1 or 0, alerts, call('SRANDMEMBER', K.RETIRING, SAMPLED), questions,
-  is_an_expectation_due() and 1 or 0}
+  is_an_expectation_due() and 1 or 0, call('ZCOUNT', K.RETAINING, '-inf', now)}

@@ -5,12 +5,16 @@ inbox works with no worker, and another inbox's backlog costs it next to nothing
 """
 
 from dingbus.store.backend.steps import Steps, operation, pairs, script
+from dingbus.store.maintenance import retention
 
 
 @operation
 def step(*, is_small: bool = True) -> Steps[bool]:
     """Says whether anything moved, or is still due."""
-    more, pending, retiring, is_expectation_due = yield from _sweep()
+    more, pending, retiring, is_expectation_due, is_retention_due = yield from _sweep()
+    # Roles have a task for it, so that nothing which waits for the sweep waits for deleting.
+    if is_retention_due and is_small:
+        yield from retention.step.steps()
     if is_expectation_due:
         from dingbus.store.expectations import looks
 
@@ -41,11 +45,13 @@ def let_appear() -> Steps[None]:
         pass
 
 
-def _sweep(*, is_ruled: bool = False) -> Steps[tuple[bool, dict[bytes, bytes], list[bytes], int]]:
-    more, pending, retiring, questions, is_expectation_due = yield from script("maintenance/sweep")
+def _sweep(
+    *, is_ruled: bool = False
+) -> Steps[tuple[bool, dict[bytes, bytes], list[bytes], int, int]]:
+    more, pending, retiring, questions, *others_due = yield from script("maintenance/sweep")
     if questions and not is_ruled:
         from dingbus.store.delivery import rulings
 
         yield from rulings.note(questions)
         return (yield from _sweep(is_ruled=True))
-    return bool(more), pairs(pending), retiring, is_expectation_due
+    return bool(more), pairs(pending), retiring, others_due[0], others_due[1]

@@ -22,6 +22,13 @@ end
 call('SET', K.FORMAT, K.FORMAT_VERSION)
 call('HSET', K.RECIPIENTS, key, json)
 call('ZADD', K.WATCH, 0, key) -- Its alert_after may have changed.
+if to.retain then
+  call('ZADD', K.RETAINING, 0, key)
+elseif stored ~= '' and cjson.decode(stored).retain then
+  call('ZREM', K.RETAINING, key)
+  call('HDEL', K.RETAINED_UP_TO, key)
+  call('UNLINK', K.RETAINED .. key)
+end
 if to.secret_env then call('SADD', K.SECRETS, to.secret_env) end
 if to.notify_env then call('SADD', K.SECRETS, to.notify_env) end
 if stored == '' then redis.pcall('XGROUP', 'CREATE', K.QUEUE .. key, K.GROUP, '0', 'MKSTREAM') end

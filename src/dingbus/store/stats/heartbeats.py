@@ -28,6 +28,7 @@ class Heartbeat:
     seen_at: int
     alive_until: int
     details: dict[str, Any]
+    version: str | None = None
 
     @property
     def stalls(self) -> list[Stall]:

@@ -5,6 +5,7 @@
 -- Returns for each a JSON object with the keys of `Progress` in store/stats/stats.py. It may stop early.
 --include delivery/failing
 --include guard
+--include maintenance/retained
 --include queue
 --include stats/folder_sizes
 --include stats/lane_progress
@@ -23,10 +24,15 @@ end
 local function progress_of(key)
   counts_of(key) -- For its error, if it has one.
   local to = recipient(key)
-  if not takes_dings(to) then return {} end
+  local deletion_due_at = to and to.retain and first_deletion_at(to) or nil
+  local deletion_planned_at = deletion_due_at and tonumber(call('ZSCORE', K.RETAINING, key) or 0)
+  if not takes_dings(to) then
+    return {deletion_due_at = deletion_due_at, deletion_planned_at = deletion_planned_at}
+  end
   local episode, first = episode_of(to) or {}, start_of_queue(to)
   local progress = {
     queued = call('XLEN', K.QUEUE .. key), failed = call('ZCARD', K.FAILED .. key),
+    deletion_due_at = deletion_due_at, deletion_planned_at = deletion_planned_at,
     due_at = first and due_at(to, first),
     error = episode.reason, failing_since = episode.reason and episode.since,
     is_alarming = episode.reason and episode.calm and is_recent(episode.failed_at, ALARMING_MILLIS),

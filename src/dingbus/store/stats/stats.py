@@ -67,6 +67,8 @@ class Progress:
     backing_off: int = 0
     failing_group: str | None = None  # Set if others get through.
     is_polled: bool = False  # It has a poll open over HTTP.
+    deletion_due_at: int | None = None  # Under `retain`: when the next message is due to go,
+    deletion_planned_at: int | None = None  # and when the next step of deleting is.
     fault: str | None = None  # An error that a script met in this recipient's work.
 
 
@@ -96,6 +98,12 @@ def failures(names: Sequence[str], limit: int) -> Steps[dict[str, list[Trace]]]:
 def warnings(names: Sequence[str]) -> Steps[list[bytes]]:
     """For each recipient, why a DING would have to wait (agents/listeners.lua), or nothing."""
     return _each("stats/warnings", names)
+
+
+@operation
+def weights(names: Sequence[str]) -> Steps[list[int]]:
+    """For each recipient, an estimate of the bytes that its messages take."""
+    return _each("stats/weights", names)
 
 
 def _each(name: str, recipients: Sequence[str], *first: int) -> Steps[list[Any]]:
