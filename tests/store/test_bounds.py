@@ -222,6 +222,17 @@ def test_a_backlog_that_nobody_takes_over_makes_one_alert(bus, successor):
     assert len(bus.ls("postmaster")) == 1
 
 
+def test_finding_replaying_and_deleting_a_backlog(bus):
+    bus.add_recipient("ann")
+    fill(bus, "ann", 2_001, group="g")
+    assert bus.ls(since="1h", group="other") == []
+    assert len(bus.replay("ann", key="k", grep="x") + bus.replay("ann", key="k")) == 2_001
+    bus.retire("ann")
+    bus.restore("ann")
+    bus.add_recipient("ann", retain="1ms")
+    until(lambda: not bus.ls("ann", all=True, limit=1), pause=0)
+
+
 def test_export_and_import_of_a_backlog(bus):
     bus.add_recipient("ann", exec="true")
     ids = fill(bus, "ann", PAST_UNPACK)

@@ -77,6 +77,20 @@ def test_an_inbox_pages_and_filters_by_state_and_source(site):
     assert listed(site, "/recipients/busy?state=unread&event_id=100") == [ids[100]]
 
 
+def test_a_replay_and_its_original_link_to_each_other(site):
+    [original] = emit_all(site.bus, "redone", ["mended"])
+    [copy] = site.bus.replay("redone", key="fix")
+    assert f"/messages/{copy.message_id}" in links_on(site, f"/messages/{original}")
+    assert f"/messages/{original}" in links_on(site, f"/messages/{copy.message_id}")
+
+
+def test_the_overview_and_the_metrics_show_memory(site):
+    assert re.search(r"Memory [\d.]+ MB in Redis, which has no limit", text_of(site, "/"))
+    metrics = page_of(site, "/metrics")
+    assert re.search(r"(?m)^dingbus_memory_used_bytes [1-9]", metrics)
+    assert "dingbus_memory_limit_bytes" not in metrics
+
+
 def test_a_rare_match_is_looked_for_in_steps_and_found(site):
     ids = emit_all(site.bus, "sparse", ["rare"] * 501 + ["common"] * 500)
     for each in ids[1:501]:

@@ -74,6 +74,17 @@ def test_an_approval_that_the_release_had_trimmed_away_counts(old, bus):
     assert bus.read(message_id).text == "text"
 
 
+def test_a_failure_that_was_read_under_the_release_is_found(old, bus):
+    message_id = python(
+        old,
+        "from dingbus import Bus; from tests.staging import ding; bus = Bus()\n"
+        "bus.add_recipient('ann', exec='true', max_attempts=1)\n"
+        "sent = bus.emit('ann', source='s', event_id='1').message_id\n"
+        "ding(bus, 'ann', error='no'); bus.read(sent); print(sent)",
+    ).strip()
+    assert [each.id for each in bus.ls(failed=True)] == [message_id]
+
+
 def test_a_bus_with_no_declaration_is_migrated_too(old, bus):
     sent = old("emit", "postmaster", "--source=s", "--event-id=1", "--json").json
     assert [each.id for each in bus.ls("postmaster")] == [sent["message_id"]]

@@ -91,11 +91,12 @@ def _show_hosts(taken: "Snapshot") -> None:
                 host.version or "-",
                 *roles,
                 host.backlog.in_words or "-",
+                host.version or "-",
             ]
         )
     if rows:
         tables.show(
-            ["HOST", "STATE", "VERSION", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG"],
+            ["HOST", "STATE", "WORKERS", "SCHEDULER", "INGRESS", "BACKLOG", "VERSION"],
             rows,
             wrap=["HOST"],
         )
