@@ -1,5 +1,7 @@
 """What stays in Redis and in the processes after 1,000,000 messages have passed, with --retain."""
 
+import re
+
 import psutil
 
 from benchmarks.common import BODY, Figure, parser, progress, report, scratch_bus
@@ -10,7 +12,7 @@ from dingbus.store import keys
 from harness import until
 
 RECIPIENTS = {"plain": {}, "grouped": {"concurrency": 4}}
-ROUNDS = 100
+ROUND = 10_000
 WARM_UP_ROUNDS = 5
 
 
@@ -56,6 +58,12 @@ def bytes_of_receipts(count, model_key, model_value):
         return settled_memory(server.client) - empty
 
 
+def bytes_of_other_keys(client):
+    is_receipt = re.compile(re.escape(keys.GATE.encode()) + b".{16}", re.DOTALL).fullmatch
+    others = (key for key in client.scan_iter(count=10_000) if not is_receipt(key))
+    return sum(client.memory_usage(key, samples=0) or 0 for key in others)
+
+
 def settled_memory(client):
     """Once Redis has finished moving its keys to a larger table, and freed the smaller."""
     readings = [used_memory(client)]
@@ -69,9 +77,13 @@ def settled_memory(client):
 
 
 def main():
-    count = 5_000 if parser(__doc__).parse_args().quick else 1_000_000
-    rounds = ROUNDS if count > 5_000 else 5
-    size, warm = count // rounds, count // rounds * min(WARM_UP_ROUNDS, rounds // 2)
+    flags = parser(__doc__)
+    flags.add_argument("--rounds", type=int, default=100, help=f"of {ROUND:,} messages each")
+    chosen = flags.parse_args()
+    size, rounds, warm_up = (
+        (1_000, 5, 2) if chosen.quick else (ROUND, chosen.rounds, WARM_UP_ROUNDS)
+    )
+    count, warm = size * rounds, size * warm_up
     with scratch_bus("everysec") as (server, user), Bus(server.url) as bus:
         client = server.client
         client.config_set("latency-tracking", "no")
@@ -82,17 +94,18 @@ def main():
         roles = {name: psutil.Process(each.pid) for name, each in started.items()}
         for start in range(0, warm + count, size):
             if start == warm:
+                others_before = bytes_of_other_keys(client)
                 redis_before, before = settled_memory(client), sizes_of(roles)
             pass_through(bus, client, range(start, start + size))
             progress(f"{start + size:,} have passed")
         grown, after = settled_memory(client) - redis_before, sizes_of(roles)
-        others = client.dbsize() - warm - count
+        others = bytes_of_other_keys(client)
         key = next(client.scan_iter(keys.GATE + "?" * 16))
         model = key, client.get(key)
     receipts = bytes_of_receipts(warm + count, *model) - bytes_of_receipts(warm, *model)
     figures = [
         Figure("Redis's growth", "MB", grown / 1e6, receipts / 1e6, "the receipts", at_most=1.01),
-        Figure("Keys that are not receipts", "keys", others),
+        Figure("All keys but the receipts", "kB", others / 1e3, others_before / 1e3, "before"),
     ]
     for name in roles:
         lasting = [each for each in before.keys() & after.keys() if each[0] == name]

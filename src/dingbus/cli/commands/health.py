@@ -88,7 +88,6 @@ def _show_hosts(taken: "Snapshot") -> None:
             [
                 host.name,
                 host.state + since,
-                host.version or "-",
                 *roles,
                 host.backlog.in_words or "-",
                 host.version or "-",
