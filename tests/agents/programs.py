@@ -196,9 +196,12 @@ class Codex(Agent):
         self._put_on_path()
         self.has_trusted = False
 
-    def start(self, *arguments):
+    def start_server(self):
         self.tmux.open("codex-server", *self.command, "app-server", "--listen", "unix://")
         until((self.home / ".codex/app-server-control/app-server-control.sock").exists)
+
+    def start(self, *arguments):
+        self.start_server()
         super().start(*arguments)
         if not self.has_trusted:
             self.tmux.await_text(self.name, "2. Trust all and continue")

@@ -108,10 +108,26 @@ def test_a_message_goes_to_an_open_session_or_to_a_started_turn(kind, started, b
 
     # With its hooks trusted, Codex runs them in a started turn too. That opens no session.
     agent.close()
+    if kind is Codex:
+        agent.start_server()
     for number in (1, 2):
         late = emit(bus, "ada", number, group="a")
         assert await_result(bus, late).startswith("early 1")
     assert re.findall(r"\| text-(\w+)", "".join(model.requests)) == ["early", "open", "1", "2"]
+
+
+def test_a_codex_conversation_that_is_in_use_is_waited_for(started, user, bus, model):
+    agent, _ = started(Codex)
+    await_result(bus, first := emit(bus, "ada", 1))
+    [thread] = details(bus, first, "started")
+    model.may_answer.clear()
+    by_hand = ("exec", "--skip-git-repo-check", "resume", thread, "Good morning")
+    user.start(*by_hand, program="codex", env=agent.worker_env)
+    until(lambda: len(model.requests) == 2)
+    second = emit(bus, "ada", 2)
+    assert await_fact(bus, second, "deferred") == "another Codex has its conversation open"
+    model.may_answer.set()
+    assert await_result(bus, second) == "1 2"
 
 
 def test_claude_keeps_to_its_own_permissions_and_leaves_no_command_running(

@@ -16,6 +16,7 @@ class Explanation(NamedTuple):
 
 
 _NOT_WOKEN = "Stored, but nobody was woken"
+_OF_A_STARTED_TURN = ("started", "resumed", "denied", "permitted")
 _GONE = {
     "withdrawn": Explanation(
         "warning", "Withdrawn", "Its producer took it back before it was read."
@@ -66,7 +67,7 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Explan
         what = "Wake confirmed" if "confirmed" in details else "DING sent"
         is_overdue = "stranded" in details or "ignored" in details
         return Explanation("warning" if is_overdue else "waiting", f"{what}, not yet read")
-    if "admitted" in details:
+    if "admitted" in details or trace.history[-1].what in _OF_A_STARTED_TURN:
         return Explanation("waiting", "Handed to a turn of the agent, not yet read")
     if "no-wake" in details and "retried" not in details:
         reason = f"It asked for no DING, so it waits for the next turn of {inbox.name}."

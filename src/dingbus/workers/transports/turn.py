@@ -42,8 +42,8 @@ def deliver(ding: Ding) -> bytes:
     match journal.ending:
         case "answer", text:
             return text.encode(errors="replace")[: limits.OUTPUT_BYTES]
-        case "busy", _:
-            raise NotNow("an earlier turn is still running in its conversation")
+        case "busy", cause:
+            raise NotNow(cause)
         case "failure", cause:
             raise Failed(": ".join(filter(None, [cause, errors[-200:]])))
     if signals.is_stopping():  # It cannot wait an hour. The next worker resumes the conversation.

@@ -16,20 +16,20 @@ from importlib import import_module
 from typing import NoReturn
 
 from dingbus.runtime import descendants, guardian
-from dingbus.workers.turns.task import CannotResume, Task, TurnFailed, tell
+from dingbus.workers.turns.task import Busy, CannotResume, Task, TurnFailed, tell
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 def keep(task: Task, worker: int) -> None:
-    if not _lock(task):
-        tell("busy")
-        return
     descendants.adopt()
     guardian.watch(os.getpid())
     threading.Thread(target=_watch, args=[worker, task.timeout], daemon=True).start()
     try:
+        _lock(task)
         tell("answer", _take_turn(task))
+    except Busy as cause:
+        tell("busy", str(cause))
     except TurnFailed as cause:
         tell("failure", str(cause))
     except Exception as error:
@@ -48,7 +48,7 @@ def _take_turn(task: Task) -> str:
         return str(driver.take_turn(replace(task, conversation=None)))
 
 
-def _lock(task: Task) -> bool:
+def _lock(task: Task) -> None:
     """A lease can pass to another worker while the first is only paused. This lock cannot.
 
     Each conversation is one byte of a file that stays empty, so that no files pile up.
@@ -58,8 +58,7 @@ def _lock(task: Task) -> bool:
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, place)
     except (BlockingIOError, PermissionError):
-        return False
-    return True
+        raise Busy("an earlier turn is still running in its conversation") from None
 
 
 def _watch(worker: int, timeout: float) -> None:
@@ -80,7 +79,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, _leave)
     try:
         keep(Task(**json.load(sys.stdin)), int(sys.argv[1]))
-    except OSError as error:
-        print(error, file=sys.stderr, flush=True)
     finally:
         _leave()

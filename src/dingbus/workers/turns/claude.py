@@ -17,7 +17,7 @@ def take_turn(task: Task) -> str:
         elif event.get("type") == "result":
             result = event
 
-    resume = [f"--resume={task.conversation}"] if task.conversation else []
+    resume = [f"--resume={headless.checked(task.conversation)}"] if task.conversation else []
     command = ["claude", "--print", "--output-format=stream-json", "--verbose", *resume]
     finished = headless.run(command, task.prompt, on_event)
     if not result:

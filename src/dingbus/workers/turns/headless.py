@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,13 @@ def run(command: list[str], prompt: str, on_event: Callable[[Event], None]) -> c
         stdin=[prompt.encode()],
         on_output=json_lines(lambda line: on_event(line) if isinstance(line, dict) else None),
     )
+
+
+def checked(conversation: str) -> str:
+    """A client may write this id, and a program might take it for a path or a URL."""
+    if not re.fullmatch(r"[\w-]+", conversation):
+        raise CannotResume(f"{conversation!r} is not the id of a conversation")
+    return conversation
 
 
 def ended_early(program: str, finished: commands.Finished, *, has_begun: bool) -> TurnFailed:

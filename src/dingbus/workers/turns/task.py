@@ -19,6 +19,10 @@ class CannotResume(TurnFailed):
     """The program gave up before it took up the conversation."""
 
 
+class Busy(Exception):
+    """Something else has the conversation just now."""
+
+
 @dataclass(frozen=True)
 class Task:
     program: str  # The module that drives it.

@@ -1,0 +1,59 @@
+"""Who gets a message of an agent that is started when away: its session, or a worker."""
+
+import pytest
+
+from dingbus.store.agents import conversations
+from dingbus.store.agents.sessions import Session
+from dingbus.store.delivery import delivery
+from tests.agents.helpers import emit, facts
+from tests.harness import until
+
+
+@pytest.fixture
+def ada(any_bus):
+    any_bus.add_recipient(
+        "ada", claude=True, dir="/", when_away="start", concurrency=4, remind_after="0.1s"
+    )
+    return any_bus
+
+
+def leases(bus):
+    return delivery.cycle(bus._store, "here", room=4).leases
+
+
+def rung_for(session, token):
+    return until(lambda: session.listen(token, "takes_over").unread)
+
+
+def shown(session):
+    notices, more = session.prompt("turn", is_ding=True, is_one_shot=False, room=8000, overhead=0)
+    return [each.id for each in notices], more
+
+
+def test_a_session_gets_nothing_that_a_started_turn_has_and_not_its_conversation(ada):
+    running = emit(ada, "ada", 1, group="a")
+    [lease] = until(lambda: leases(ada))
+    conversations.record(ada._store, lease.messages, "in-use", [])
+    inside = Session(ada._store, "ada", "in-use")
+    inside.listen("first", "opens")
+    later = emit(ada, "ada", 2, group="b")
+    until(lambda: ada.trace(later).wait is None)
+    assert (leases(ada), inside.listen("first", "goes_on").unread) == ([], 0)
+
+    other = Session(ada._store, "ada", "other")
+    assert rung_for(other, "second") == 1
+    assert shown(other) == ([later], 0)
+    assert facts(ada, running) == ["stored", "attempted"]
+
+
+@pytest.mark.parametrize("is_in_mid_turn", [True, False])
+def test_what_a_session_leaves_unread_goes_to_a_started_turn(ada, is_in_mid_turn):
+    session = Session(ada._store, "ada", "terminal")
+    session.listen("waiter", "opens")
+    left = emit(ada, "ada", 1)
+    rung_for(session, "waiter")
+    if is_in_mid_turn:
+        assert shown(session) == ([left], 0)
+    session.report("closed")
+    [lease] = until(lambda: ada.ls("ada") and leases(ada))  # A reader sweeps, and so reminds.
+    assert (lease.is_turn, [each.id for each in lease.messages]) == (True, [left])
