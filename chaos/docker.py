@@ -11,8 +11,14 @@ from pathlib import Path
 from typing import Any, Self
 
 ROOT = Path(__file__).parent.parent
+ONE_MACHINE, THREE_MACHINES = "deploy/replicated/one-machine", "deploy/replicated/three-machines"
 SERVICES = {
     ".": ("redis", "apply", "ingress", "scheduler", "worker"),
+    ONE_MACHINE: (
+        *(f"{kind}-{number}" for kind in ("server", "sentinel") for number in (1, 2, 3)),
+        *("apply", "ingress", "scheduler", "worker"),
+    ),
+    THREE_MACHINES: (),  # They use the host's network.
     "ingress": ("ingress",),
     "scheduler": ("scheduler",),
     "workers": ("worker",),
@@ -78,6 +84,7 @@ class Project:
         overlays: Sequence[str] = (),
         changes: Mapping[str, Mapping[str, object]] | None = None,
     ) -> None:
+        self.folder = folder
         self.name = f"dingbus-test-{os.urandom(4).hex()}"
         self.network: str = joins.network if joins else f"{self.name}_default"
         env_file, override = scratch / f"{self.name}.env", scratch / f"{self.name}.json"

@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import BinaryIO
 
-from chaos import checker, cluster, doctor, faults
-from chaos.cluster import HOSTS, Cluster
+from chaos import checker, doctor, faults
+from chaos.cluster import HOSTS, ROLES, Cluster
 from chaos.history import (
     BACKLOG,
     CLOCK_PREFIX,
@@ -24,6 +23,7 @@ from chaos.history import (
     Event,
     Fault,
     History,
+    Stalled,
     Stored,
 )
 from chaos.producers import Producer, Program, Webhook
@@ -31,10 +31,6 @@ from dingbus import Bus, Message, Refused
 
 _SHARE_BY_WEBHOOK = 0.1
 _SECONDS_TO_GIVE_UP = 120
-
-
-class Stalled(Exception):
-    """The bus did not recover. The history up to here shows how."""
 
 
 class Handlers:
@@ -60,7 +56,7 @@ class Handlers:
     def wait_for_flow(self, recipients: Sequence[str], since: float) -> None:
         self.wait_past({key: since for key in self._newest if key[0] in recipients})
 
-    def wait_for_each(self, events: Sequence[Event]) -> None:
+    def wait_for_each(self, events: Sequence[Message]) -> None:
         """For a recipient whose last event need not be the last to have its DING."""
         deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
         while left := set(map(checker.identity, events)) - set(map(checker.identity, self.dings)):
@@ -79,8 +75,7 @@ class Handlers:
 
 
 def run(
-    images: Mapping[str, str],
-    folder: Path,
+    starting: AbstractContextManager[Cluster],
     plan: Sequence[faults.Phase],
     *,
     events: int,
@@ -91,7 +86,7 @@ def run(
     """Go on until the plan is through and at least `events` have been accepted."""
     history, began = History(), time.time()
     with (
-        cluster.running(images, folder) as hosts,
+        starting as hosts,
         hosts.dings.open("rb") as file,
         doctor.watching(hosts.client_url, history.reported),
     ):
@@ -105,7 +100,8 @@ def run(
             last_slot = math.ceil(time.time())
             handlers.wait_past({checker.stream(each): each.events[-1].due for each in producers})
             handlers.wait_past(dict.fromkeys(clocks, last_slot))
-            handlers.wait_for_each([e for p in producers if p.recipient == WIDE for e in p.events])
+            with Bus(hosts.client_url) as bus:
+                handlers.wait_for_each(bus.ls(WIDE))
         except Stalled as error:
             print(error, file=sys.stderr)
             last_slot = math.floor(time.time())
@@ -147,22 +143,22 @@ def _load_and_strike(
     def accepted() -> int:
         return sum(len(each.events) for each in producers if each.recipient in HOSTS)
 
-    def strike(lane: Sequence[faults.Planned]) -> None:
+    def strike(lane: Sequence[faults.AnyPlanned]) -> None:
         for planned in lane:
             if stop.is_set():
                 return
-            done.append(fault := faults.inflict(hosts, planned))
+            done.append(fault := planned.inflict(hosts))
             number = len(done)
             handlers.wait_for_flow(fault.recipients, fault.end)
             print(
-                f"{number:4} {fault.name:16}{' '.join(fault.recipients):6}"
+                f"{number:4} {fault.name:18}{' '.join(fault.recipients):6}"
                 f"{planned.seconds:5.1f} s, flowing {time.time() - fault.end:4.1f} s later;"
                 f" {accepted():,} events",
                 file=sys.stderr,
             )
 
     producing: list[Future[None]] = []
-    with ThreadPoolExecutor(len(producers) + len(HOSTS)) as threads:
+    with ThreadPoolExecutor(len(producers) + len(ROLES)) as threads:
         try:
             producing += [threads.submit(each.run, stop) for each in producers]
             handlers.wait_for_flow(HOSTS, time.time())
@@ -183,9 +179,10 @@ def _left_out_of_digests(hosts: Cluster, producer: Producer) -> list[Stored]:
     promised = [Stored(each.receipts[0], *checker.identity(each)) for each in producer.events]
     with Bus(hosts.client_url) as bus:
         while True:
-            done = {each.id for each in bus.ls(DIGEST) if each.delivery == "delivered"}
+            listed = bus.ls(DIGEST)
+            done = {each.id for each in listed if each.delivery == "delivered"}
             left_out = [each for each in promised if each.id not in done]
-            if not left_out or time.monotonic() > deadline:
+            if len(done) == len(listed) or time.monotonic() > deadline:
                 return left_out
             time.sleep(1)
 
@@ -194,8 +191,9 @@ def _inboxes(hosts: Cluster) -> list[Stored]:
     with Bus(hosts.client_url) as bus:
         for alert in bus.ls("postmaster"):
             print(f"alert: {alert.subject}", file=sys.stderr)
-        listed: list[Message] = []
+        stored: list[Stored] = []
         for name in (*HOSTS, BACKLOG, CRASHER, WIDE):
             with suppress(Refused):  # If even the recipient is gone, all its events count as lost.
-                listed += bus.ls(name, all=True)
-    return [Stored(each.id, each.recipient, each.source, each.event_id) for each in listed]
+                listed = bus.ls(name, all=True)
+                stored += (Stored(each.id, *checker.identity(each)) for each in listed)
+    return stored

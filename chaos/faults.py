@@ -3,8 +3,8 @@
 import math
 import random
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from chaos.checker import STALL_SECONDS
 from chaos.cluster import HOSTS, ROLES, Cluster
@@ -12,8 +12,16 @@ from chaos.docker import docker
 from chaos.history import Fault
 
 _SHORTEST_SECONDS = 0.3
-# In each round every host has this many faults, side by side. Then Redis has its own, alone.
+# In each round every host has this many faults, side by side. Then Redis has its own, alone
+# unless they overlap.
 _PER_HOST, _FOR_REDIS = 7, 3
+
+
+class AnyPlanned(Protocol):
+    @property
+    def seconds(self) -> float: ...
+
+    def inflict(self, cluster: Cluster) -> Fault: ...
 
 
 class Planned(NamedTuple):
@@ -22,17 +30,39 @@ class Planned(NamedTuple):
     roles: tuple[str, ...]
     seconds: float
 
+    def inflict(self, cluster: Cluster) -> Fault:
+        """The fault ends when its repair is ordered, so a container's start counts as recovery."""
+        containers = {role: cluster.containers[self.host, role] for role in self.roles}
+        start = time.time()
+        for container in containers.values():
+            if self.action == "cut":
+                docker("network", "disconnect", cluster.network, container)
+            else:
+                docker(self.action, container)
+        time.sleep(self.seconds)
+        end = time.time()
+        for role, container in containers.items():
+            if self.action == "cut":
+                docker("network", "connect", f"--alias={role}", cluster.network, container)
+            else:
+                docker("start" if self.action == "kill" else "unpause", container)
 
-Phase = list[list[Planned]]  # Its lanes run side by side.
+        if self.host == "redis":
+            return Fault(f"{self.action} redis", list(HOSTS), start, end)
+        what = "host" if self.action == "cut" else self.roles[0]
+        return Fault(f"{self.action} {what}", [self.host], start, end)
 
 
-def plan(seed: int, count: int, longest: float) -> list[Phase]:
+Phase = list[Sequence[AnyPlanned]]  # Its lanes run side by side.
+
+
+def plan(seed: int, count: int, longest: float, *, overlap: bool = False) -> list[Phase]:
     """The last fault is long enough to be a stall, so that every run puts `doctor` to the test."""
     stall = Planned("pause", "b", ("worker",), STALL_SECONDS + 5)
-    return [*_rounds(seed, count - 1, longest), [[stall]]] if count else []
+    return [*_rounds(seed, count - 1, longest, overlap), [[stall]]] if count else []
 
 
-def _rounds(seed: int, count: int, longest: float) -> list[Phase]:
+def _rounds(seed: int, count: int, longest: float, overlap: bool) -> list[Phase]:
     chance = random.Random(seed)
     decks = {host: _deal(host, chance, longest) for host in ROLES}
     a_round = [*HOSTS * _PER_HOST, *["redis"] * _FOR_REDIS]
@@ -40,7 +70,7 @@ def _rounds(seed: int, count: int, longest: float) -> list[Phase]:
     while count > 0:
         # A short round keeps its end, so that the smallest run also strikes Redis.
         dealt = [next(decks[host]) for host in a_round[-count:]]
-        for hosts in (HOSTS, ["redis"]):
+        for hosts in [ROLES] if overlap else [HOSTS, ["redis"]]:
             phases.append([[each for each in dealt if each.host == host] for host in hosts])
         count -= len(dealt)
     return phases
@@ -52,28 +82,8 @@ def _deal(host: str, chance: random.Random, longest: float) -> Iterator[Planned]
     kinds.append(("cut", ROLES[host]))
     while True:
         for action, roles in chance.sample(kinds, len(kinds)):
-            seconds = math.exp(chance.uniform(math.log(_SHORTEST_SECONDS), math.log(longest)))
-            yield Planned(action, host, roles, seconds)
+            yield Planned(action, host, roles, length_of_a_fault(chance, longest))
 
 
-def inflict(cluster: Cluster, planned: Planned) -> Fault:
-    """The fault ends when its repair is ordered, so a container's start counts as recovery."""
-    containers = {role: cluster.containers[planned.host, role] for role in planned.roles}
-    start = time.time()
-    for container in containers.values():
-        if planned.action == "cut":
-            docker("network", "disconnect", cluster.network, container)
-        else:
-            docker(planned.action, container)
-    time.sleep(planned.seconds)
-    end = time.time()
-    for role, container in containers.items():
-        if planned.action == "cut":
-            docker("network", "connect", f"--alias={role}", cluster.network, container)
-        else:
-            docker("start" if planned.action == "kill" else "unpause", container)
-
-    if planned.host == "redis":
-        return Fault(f"{planned.action} redis", list(HOSTS), start, end)
-    what = "host" if planned.action == "cut" else planned.roles[0]
-    return Fault(f"{planned.action} {what}", [planned.host], start, end)
+def length_of_a_fault(chance: random.Random, longest: float) -> float:
+    return math.exp(chance.uniform(math.log(_SHORTEST_SECONDS), math.log(longest)))

@@ -24,6 +24,10 @@ def group_of(recipient: str, event_id: str) -> str | None:
     return str(number % 4) if number else None
 
 
+class Stalled(Exception):
+    """The bus did not recover. The history up to here shows how."""
+
+
 class Event(NamedTuple):
     """What a producer handed in, or a slot of a source, and what was said about it."""
 

@@ -16,7 +16,7 @@ def until(condition, timeout=60, pause=0.02):
     """Poll until `condition()` is true, and return its value. The time-out only ends a hang."""
     deadline = time.monotonic() + timeout
     while True:
-        with suppress(RedisAway, redis.ConnectionError):
+        with suppress(RedisAway, redis.ConnectionError, redis.TimeoutError):
             if value := condition():
                 return value
         assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"

@@ -16,6 +16,29 @@ PASSWORDS = {"admin": "admin-password-of-a-test", "client": "client-password-of-
 SERVICE = "dingbus"
 
 
+def named_primary(sentinel):
+    return ":".join(sentinel.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE))
+
+
+def is_whole(servers, sentinels):
+    """All agree, and both replicas confirm and could be promoted. `servers` is by address."""
+    primary = named_primary(sentinels[0])
+    for sentinel in sentinels:
+        said = sentinel.sentinel_master(SERVICE)
+        seen = (f"{said['ip']}:{said['port']}", said["flags"], said["num-other-sentinels"])
+        flags = [each["flags"] for each in sentinel.sentinel_slaves(SERVICE)]
+        if seen != (primary, "master", 2) or flags != ["slave"] * 2:
+            return False
+    for server in servers.values():
+        info = server.info()
+        if info.get("slave_priority") == 0 or info["aof_rewrite_in_progress"]:
+            return False
+    try:
+        return servers[primary].pipeline(False).publish("any", "").wait(2, 100).execute()[1] == 2
+    except redis.ResponseError:  # It has just become a replica.
+        return False
+
+
 class Node:
     """A server or a sentinel."""
 
@@ -91,7 +114,7 @@ class ReplicatedRedis:
     @property
     def primary(self):
         asked = next(each for each in self.sentinels if each.is_up)
-        address = ":".join(self._tell(asked, "GET-MASTER-ADDR-BY-NAME"))
+        address = named_primary(asked.client)
         return next(each for each in self.servers if each.address == address)
 
     @property
@@ -99,13 +122,13 @@ class ReplicatedRedis:
         primary = self.primary
         return [each for each in self.servers if each is not primary]
 
-    def fail_over(self, sentinel=None):
+    def fail_over(self):
         """A planned one. It returns when a replica has been promoted."""
         before = self.primary
 
         def is_begun():
             try:
-                return self._tell(sentinel or self.sentinels[0], "FAILOVER")
+                return self.sentinels[0].client.execute_command("SENTINEL", "FAILOVER", SERVICE)
             except redis.ResponseError:  # It has yet to learn that a replica is fit.
                 return False
 
@@ -122,25 +145,8 @@ class ReplicatedRedis:
         until(self._is_whole, pause=0.1)
 
     def _is_whole(self):
-        primary = self.primary
-        for sentinel in self.sentinels:
-            said = sentinel.client.sentinel_master(SERVICE)
-            seen = (f"{said['ip']}:{said['port']}", said["flags"], said["num-other-sentinels"])
-            flags = [each["flags"] for each in sentinel.client.sentinel_slaves(SERVICE)]
-            if seen != (primary.address, "master", 2) or flags != ["slave"] * 2:
-                return False
-        info = primary.client.info("replication")
-        states = [info.get(f"slave{number}", {}).get("state") for number in range(2)]
-        is_empty = any((each.folder / "empty").exists() for each in self.servers)
-        return states == ["online"] * 2 and not is_empty and self._all_confirm(primary)
-
-    @staticmethod
-    def _all_confirm(primary):
-        return primary.client.pipeline(False).publish("any", "").wait(2, 100).execute()[1] == 2
-
-    @staticmethod
-    def _tell(sentinel, what):
-        return sentinel.client.execute_command("SENTINEL", what, SERVICE)
+        servers = {each.address: each.client for each in self.servers}
+        return is_whole(servers, [each.client for each in self.sentinels])
 
     def __enter__(self):
         try:

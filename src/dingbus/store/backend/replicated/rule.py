@@ -8,19 +8,25 @@ Sentinel can promote any replica, also one that lacks the last writes. So a repl
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dingbus.store import keys
 from dingbus.store.backend.replicated.sentinels import Asking, Fields, Opinion, Sentinels
-from dingbus.store.backend.steps import Word
+from dingbus.store.backend.steps import Pause, Word
 
 # No shorter: Sentinel picks a replica by figures that can be a second old.
 _MILLIS_TO_CONFIRM = 1000
 _FEWEST_REPLICAS_EXPECTED = 2  # A sentinel takes ten seconds to notice a new one.
+_CHECKS_FOR_A_SILENT_REPLICA = 3
 _NEVER_PROMOTED = "0" * 40
 
 
 class Unconfirmed(Exception):
     """Its text says why a reply may not survive."""
+
+
+class _SilentReplica(Unconfirmed):
+    pass
 
 
 class Rule:
@@ -53,6 +59,15 @@ class Rule:
             self._waits_for_all, self._offset_to_reach = False, None
         if confirmations < self._enough:
             raise Unconfirmed(f"too few replicas follow the primary at {self.primary}")
+        # The sentinels take a moment to miss a replica. Sending the request again meanwhile would
+        # waste any lease that it took.
+        for _ in range(_CHECKS_FOR_A_SILENT_REPLICA - 1):
+            with suppress(_SilentReplica):
+                return (yield from self._check_for_failover())
+            yield Pause(0.1)
+        return (yield from self._check_for_failover())
+
+    def _check_for_failover(self) -> Asking[None]:
         opinions = yield from self._sentinels.everyone()
         majority = self._sentinels.majority(opinions)
         if any(each.primary != self.primary or each.sees_failover for each in opinions):
@@ -68,7 +83,7 @@ class Rule:
 
     def _offset_unless_rival(self, address: str) -> Asking[list[int]]:
         if not (theirs := (yield from self._sentinels.replication_of(address))):
-            raise Unconfirmed(f"the sentinels reach the replica at {address}, and this host cannot")
+            raise _SilentReplica(f"the replica at {address} is silent, and not known to be down")
         if theirs["role"] != "master":
             return [int(theirs["slave_repl_offset"])]
         ours = yield from self._sentinels.replication_of(self.primary)

@@ -9,14 +9,15 @@ from dingbus.model.text import decode
 from dingbus.store.backend.exchanges import Exchange, Peer
 from dingbus.store.backend.failures import Failure, Lost, TimedOut
 from dingbus.store.backend.replicated.url import SentinelUrl, address_of
-from dingbus.store.backend.steps import Word, fields_of_info, pairs
+from dingbus.store.backend.steps import Pause, Word, fields_of_info, pairs
 
 T = TypeVar("T")
-Asking: TypeAlias = Generator[Exchange, Any, T]
+Asking: TypeAlias = Generator[Exchange | Pause, Any, T]
 Fields: TypeAlias = dict[str, str]
 
 # Patience is for when haste found no majority.
 _HASTY_SECONDS, PATIENT_SECONDS = 0.3, 1.5
+_SECONDS_FOR_INFO = 0.5
 _SECONDS_TO_LEAVE_ALONE = 2
 _MILLIS_OF_SILENCE = 1000
 
@@ -105,8 +106,9 @@ class Sentinels:
         return _ask(self.url.of_server(address), seconds, commands)
 
     def replication_of(self, address: str) -> Asking[Fields | None]:
+        question = [("INFO", "replication")]
         try:
-            [text] = yield from self.ask_server(address, [("INFO", "replication")], PATIENT_SECONDS)
+            [text] = yield from self.ask_server(address, question, _SECONDS_FOR_INFO)
         except Failure:
             return None
         return fields_of_info(text)
