@@ -17,6 +17,7 @@ from harness import ROOT
 
 TOPICS = (
     *("peers", "cold", "cpu", "emit", "startup", "recipients", "transports", "trouble", "scripts"),
+    "replicated",
     "scheduled",
     "concurrency",
     "results",

@@ -118,6 +118,10 @@ class ReplicatedRedis:
         return next(each for each in self.servers if each.address == address)
 
     @property
+    def client(self):
+        return self.primary.client
+
+    @property
     def replicas(self):
         primary = self.primary
         return [each for each in self.servers if each is not primary]
