@@ -162,6 +162,21 @@ def test_a_concurrent_recipient_leaves_room_for_its_neighbours(worker):
     assert [each.recipient.name for each in leases] == ["ann", "ann", "ann", "bob"]
 
 
+@pytest.mark.parametrize("concurrency", [1, 2])
+@pytest.mark.parametrize("how", ["read", "taken"])
+def test_what_is_given_back_during_its_ding_gets_another_and_no_result(worker, concurrency, how):
+    worker.declare(exec="true", concurrency=concurrency, auto_archive=True)
+    first, _ = worker.send("a1", "a2")
+    assert worker.start() == ["a1"]
+    worker.bus.read(first) if how == "read" else worker.bus.next("ann", invocation="a")
+    worker.bus.release(first)
+    assert worker.end("a1") == ["a2"]
+    assert worker.bus.trace(first).message.result is None
+    assert worker.end("a2") == ["a1"]
+    assert worker.end("a1") == []
+    assert worker.bus.trace(first).message.result.status == "done"
+
+
 def test_groups_keep_their_order_through_export_and_import(bus):
     bus.add_recipient("ann", exec="true", concurrency=3)
     (a1, a2), [b1] = fill(bus, "ann", 2, group="a"), fill(bus, "ann", 1, source="t", group="b")

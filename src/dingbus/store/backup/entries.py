@@ -186,6 +186,7 @@ class Marks(Model):
     taker: Identifier | None = None
     lease: Whole | None = None
     leads: Literal[True] | None = None
+    released: Literal[True] | None = None
     ignored: Literal[True] | None = None
     stranded: Literal[True] | None = None
     reminders: Whole | None = None

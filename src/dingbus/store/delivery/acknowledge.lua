@@ -32,6 +32,10 @@ local function record_delivered(to, report)
     -- An agent's hook may have seen this DING, and said so, already.
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
     forget_entry(m)
+    if m.marks.released then -- Since this DING began, so it is owed another.
+      m.delivery = 'queued'
+      return requeue(m, to)
+    end
     m.delivery = 'delivered'
     if (to.auto_archive or report.is_turn) and give_result(m, 'done', report.outputs[m.id]) then return end
     states[#states + 1] = m.id

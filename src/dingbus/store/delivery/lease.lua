@@ -96,9 +96,10 @@ local function begin_lease(to, messages, is_one_ding, has_bodies)
   local records, bodies = {}, {}
   for index, m in ipairs(messages) do
     if index == 1 or is_one_ding then
+      m.marks.released = nil
       begin_attempt(m, to.host)
       save(m)
-    elseif not has_budget() then
+    elseif m.marks.released or not has_budget() then -- The mark goes once it heads a lease.
       break
     end
     records[index] = record_of(m)

@@ -66,10 +66,11 @@ function actions.release()
   if m.state == 'unread' and not m.marks.taken then return end
   if m.state ~= 'unread' and m.state ~= 'read' then return 'wrong_state' end
   if is_anothers() then return 'lease_lost' end
-  m.marks.reminders, m.marks.ignored = nil, nil
-  if m.state == 'unread' then return offer_again('released') end
-  if to.status == 'retired' then return 'recipient_retired' end
+  if m.state == 'read' and to.status == 'retired' then return 'recipient_retired' end
   if m.deadline and m.deadline <= now then return 'past_deadline' end
+  m.marks.reminders, m.marks.ignored = nil, nil
+  m.marks.released = to.transport and true -- A DING that is under way must not pass for the next.
+  if m.state == 'unread' then return offer_again('released') end
   if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
   if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
   m.marks.taker, m.marks.no_wake, m.marks.stranded, m.marks.waited = nil, nil, nil, nil

@@ -16,7 +16,7 @@ local function stop_waiting(m)
     index_failure(m)
   end
   if m.marks.taken then call('HDEL', K.TAKEN .. m.to, m.id) end
-  m.marks.taken, m.marks.lease = nil, nil
+  m.marks.taken, m.marks.lease, m.marks.released = nil, nil, nil
   if is_mail(m.source) and call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, -1) <= 0 then
     call('HDEL', K.MAIL_UNREAD .. m.to, m.source)
   end
