@@ -33,7 +33,7 @@ class World:
     def __init__(self, monkeypatch):
         self.now, self.dings, self.emitted = NINE_AT_NIGHT, [], 0
         monkeypatch.setattr(time, "time", lambda: (self.now + 0.5) / 1000)
-        self.bus = Bus(fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2))
+        self.bus = Bus(fakeredis.FakeRedis(server=fakeredis.FakeServer()))
         self.store = self.bus._store
 
     def declare(self, **options):

@@ -16,7 +16,9 @@ local function read_queue(to, from, limit)
     if reply.err:find('NOGROUP') then call('XGROUP', 'CREATE', queue, K.GROUP, '0', 'MKSTREAM') end
     reply = call(unpack(command))
   end
-  return reply and reply[1] and reply[1][2] or {}
+  -- On a RESP3 connection, fakeredis leaves out the list of streams.
+  local stream = reply and (reply[1] == queue and reply or reply[1])
+  return stream and stream[2] or {}
 end
 
 -- Pending entries first: they are older than any new one.
