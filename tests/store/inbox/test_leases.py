@@ -1,7 +1,9 @@
 """Several takers on one inbox."""
 
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -169,3 +171,20 @@ def test_copies_of_the_example_loop_share_an_inbox(user, bus, tmp_path):
     runs = [line.split(" ", 1) for line in (tmp_path / "seen").read_text().splitlines()]
     assert {copy for copy, _ in runs} == set("abc")
     assert list(Counter(message for _, message in runs).values()) == [1] * 6
+
+
+def test_a_loop_that_is_stopped_finishes_its_run_and_takes_no_more(user, bus, tmp_path):
+    bus.add_recipient("ada")
+    first = emit(bus, "ada", 1)
+    agent = ("sh", "-c", "touch began; until [ -e go ]; do sleep 0.05; done")
+    loop = partial(user.start, "ada", *agent, program=ROOT / "workers" / "agent-loop.sh")
+    busy = loop()
+    until((tmp_path / "began").exists)
+    idle = loop(stderr=subprocess.PIPE)
+    until(lambda: bus._store.client.exists(keys.WAITED_FOR))
+    busy.terminate()
+    idle.terminate()
+    idle.communicate(timeout=20)  # It ends once no `next` holds the pipe.
+    (tmp_path / "go").touch()
+    busy.wait(20)
+    assert bus.trace(first).message.state == "read"
