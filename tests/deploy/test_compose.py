@@ -130,6 +130,8 @@ def test_other_hosts_and_a_native_worker_join_over_tls(hub, project, certificate
     config = newcomer.folder / "config"
     shutil.copytree(ROOT / "deploy" / "config", config)
     shutil.copy(certificates / "redis.crt", config)
+    with (config / "dingbus.toml").open("a") as file:
+        file.write('[tokens.ops]\nsecret_env = "DINGBUS_WEBHOOK_TOKEN"\nas = "ops"\n')
     hub.compose.up("redis")
     until(lambda: hub.bus.ls("postmaster") == [])
     hub.bus.add_recipient("ops", host="far", exec='test "$DINGBUS_HOST" = far')
@@ -160,6 +162,17 @@ def test_other_hosts_and_a_native_worker_join_over_tls(hub, project, certificate
     post(http_port, "1")
     until(lambda: delivered(hub.bus, "ops") == ["1"])
     assert until(lambda: json_lines(newcomer.folder / "dings"))[0]["body"] == "far\n"
+
+    def as_ops(path, document):
+        headers = {"Authorization": f"Bearer {TOKEN}", "Accept": "application/json"}
+        url = f"http://127.0.0.1:{http_port}{path}"
+        return urllib3.request("POST", url, json=document, headers=headers, timeout=60).json()
+
+    [taken] = as_ops("/v1/inbox/next", {"wait": "30s"})["messages"]
+    assert as_ops("/v1/inbox/next", {"wait": "100ms"}) == {"messages": []}
+    done = {"name": "done", "arguments": {"id": taken["id"], "body": "far away"}}
+    as_ops("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": done})
+    assert hub.bus.result(taken["id"], timeout=0).text == "far away"
 
 
 @pytest.mark.parametrize("folder", [".", "workers"])

@@ -14,6 +14,7 @@ from dingbus.store.backend.steps import Pages, Steps, next_page, operation, page
 from dingbus.store.delivery import explanations
 from dingbus.store.inbox import changes, inbox, waits
 from dingbus.store.maintenance import sweep
+from dingbus.store.recipients import directory
 
 # What Claude Code, Codex and pi tell the commands that they run.
 _SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")
@@ -85,7 +86,8 @@ def trace(message_id: str) -> Steps[Trace]:
 @paged_operation
 def wait(name: str, timeout: Duration | None, *, is_bounded: bool = False) -> Pages[Message]:
     seconds = None if timeout is None else checked("timeout", parse_wait, timeout)
-    return waits.wait_for_unread.pages(
+    yield from directory.require_live.steps(name)  # A Redis that is away now is reported at once.
+    yield from waits.wait_for_unread.pages(
         name, seconds, limit=waits.MOST_AT_ONCE if is_bounded else None
     )
 

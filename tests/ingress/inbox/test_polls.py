@@ -84,6 +84,20 @@ def test_a_poll_ends_with_its_client_its_token_or_the_server(ingress, bus, serve
     assert "Traceback" not in ingress.log
 
 
+def test_takers_are_served_in_the_order_in_which_they_came(ingress, bus, server):
+    taking = ("POST", "/v1/inbox/next", '{"wait": "5m", "limit": 1}')
+    takers = [waiting_poll(ingress, server, "ann", *taking)]
+    for _ in range(4):
+        # A poll that times out behind the others shows that the one before it has joined them.
+        takers.append(open_poll(ingress, "ann", *taking))
+        assert ingress.call("ann", "/v1/inbox/next", {"wait": "50ms"}).json == {"messages": []}
+    takers.pop(2).close()
+    assert ingress.call("ann", "/v1/inbox/next", {"wait": "50ms"}).json == {"messages": []}
+    for number, taker in enumerate(takers):
+        sent = bus.emit("ann", source="s", event_id=str(number)).message_id
+        assert [each["id"] for each in answer_to(taker)[1]["messages"]] == [sent]
+
+
 def test_the_last_token_can_be_taken_out_and_put_back(ingress, server, tmp_path):
     poll = waiting_poll(ingress, server, "ann")
     (tmp_path / "dingbus.toml").write_text("")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 from urllib.parse import parse_qsl
 
 from starlette.responses import Response
@@ -18,6 +18,7 @@ from dingbus.ingress.inbox import forms, openapi
 from dingbus.ingress.inbox.endpoints import ENDPOINTS, Endpoint
 from dingbus.ingress.inbox.listeners import Listeners
 from dingbus.ingress.inbox.polls import OpenPolls, Poll
+from dingbus.ingress.inbox.takers import Takers
 from dingbus.ingress.providers.request import Request
 from dingbus.ingress.tokens import Holder
 from dingbus.model.message import Message
@@ -45,7 +46,7 @@ class InboxApi:
         self, store: AsyncStore, bodies: Bodies, authenticate: Callable[[Request], Holder], mcp: Mcp
     ) -> None:
         self._store, self._bodies, self._authenticate, self._mcp = store, bodies, authenticate, mcp
-        self.polls, self._listeners = OpenPolls(), Listeners(store)
+        self.polls, self._listeners, self._takers = OpenPolls(), Listeners(store), Takers()
 
     async def answer(self, path: str, request: Request, scope: Scope, receive: Receive) -> Response:
         holder = self._authenticate(request)
@@ -67,6 +68,8 @@ class InboxApi:
             endpoint, message_id = _BY_PATH[template], "".join(_ID.findall(path))
             form = endpoint.form.read(_document(endpoint, request))
             if isinstance(form, forms.Poll | forms.Next):
+                self._bodies.release(request.body)  # Or it would crowd out webhooks while it waits.
+                request.body = b""
                 return await self._answer_poll(poll, guest, endpoint, form, receive)
             done: Any = await self._store.run(endpoint.act(guest, form, message_id))
             return replies.reply(endpoint.status, done.to_json())
@@ -86,15 +89,23 @@ class InboxApi:
         form: forms.Poll | forms.Next,
         hang_up: Callable[[], Awaitable[object]],
     ) -> Response:
-        def work() -> Coroutine[Any, Any, Any]:
-            return self._store.run(poll.watching(endpoint.act(guest, form, "")))
+        name = name_key(guest.name)
 
-        found: list[Message]
+        async def ask(wait: float) -> list[Message]:
+            steps = endpoint.act(guest, form.model_copy(update={"wait": wait}), "")
+            return cast(list[Message], await self._store.run(poll.watching(steps)))
+
+        async def work() -> list[Message]:
+            # One with a `started_at` may pass over what those behind it would take.
+            if isinstance(form, forms.Next) and not form.started_at:
+                return await self._takers.in_turn(name, form.wait, ask)
+            return await ask(form.wait)
+
         if form.wait:
-            with self._listeners.including(name_key(guest.name)):
+            with self._listeners.including(name):
                 found = await self.polls.hold(poll, work, hang_up) or []
         else:
-            found = await work()
+            found = await ask(0)
         # One that named its invocation can ask again. Any other would leave them to the lease.
         if poll.is_lost and isinstance(form, forms.Next) and (poll.refusal or not form.invocation):
             for each in found:

@@ -43,15 +43,25 @@ class Poll:
             try:
                 request = go_on(reply)
             except StopIteration as done:
+                if not done.value:
+                    self._begin_waiting()  # It has nothing to lose.
                 result: T = done.value
                 return result
-            self._is_waiting = isinstance(request, Listen | Pause)
-            if self._is_waiting and self._is_ended:
-                raise asyncio.CancelledError
+            except DingbusError:
+                self._begin_waiting()
+                raise
+            self._is_waiting = False
+            if isinstance(request, Listen | Pause):
+                self._begin_waiting()
             try:
                 go_on, reply = steps.send, (yield request)
             except Exception as error:
                 go_on, reply = steps.throw, error
+
+    def _begin_waiting(self) -> None:
+        self._is_waiting = True
+        if self._is_ended:
+            raise asyncio.CancelledError
 
 
 class OpenPolls:

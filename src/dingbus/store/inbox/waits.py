@@ -37,8 +37,6 @@ def wait_for_unread(
 
     With a `limit` it also stops at as many bytes as a caller can be expected to hold in memory.
     """
-    if sweeps:  # A Redis that is away from the start is reported at once.
-        yield from directory.require_live.steps(name)
     look = partial(_first_unread, name, limit or keys.PAGE)
     cursor, page = (yield from signals.until(name_key(name), look, timeout, sweeps=sweeps)) or (
         "",
