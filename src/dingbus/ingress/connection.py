@@ -39,6 +39,7 @@ class Connection(HttpToolsProtocol):
     _seconds_left: float = _SECONDS_FOR_HEAD
     _unused_bytes = 0  # Received since the parser last had anything for the application.
     _in_body = False
+    _is_counting = True
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -82,6 +83,7 @@ class Connection(HttpToolsProtocol):
         if self.parser.should_upgrade():
             return
         self._seconds_left, self._unused_bytes, self._in_body = _SECONDS_OF_SILENCE, 0, True
+        self._resume_count()
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -102,9 +104,17 @@ class Connection(HttpToolsProtocol):
         if not self.pipeline:
             # Closing on unread bytes would reset the connection before the refusal is read.
             self._seconds_left = _SECONDS_TO_LINGER if self._in_body else _SECONDS_FOR_HEAD
+            self._resume_count()
         super().on_response_complete()
 
+    def _resume_count(self) -> None:
+        if not (self._is_counting or self.transport.is_closing()):
+            self._is_counting, self._timer = True, self.loop.call_later(1, self._count_down)
+
     def _count_down(self) -> None:
+        if self._seconds_left == _NO_LIMIT:  # An open poll wakes nothing.
+            self._is_counting = False
+            return
         self._seconds_left -= 1
         self._timer = self.loop.call_later(1, self._count_down)
         if self._seconds_left < 0:

@@ -45,6 +45,14 @@ def test_a_message_is_seen_taken_kept_given_back_and_done(api):
     assert api.call("con", f"/v1/messages/{second}/archive").json["state"] == "archived"
 
 
+@pytest.mark.parametrize("request_line", ["GET /v1/inbox?wait=1m", "POST /v1/inbox/next"])
+def test_a_poll_gets_a_scheduled_message_with_no_worker(api, request_line):
+    method, path = request_line.split()
+    later = emit(api, "con", delay="200ms")
+    [found] = api.call("con", path, {"wait": "1m"}, method).json["messages"]
+    assert found["id"] == later
+
+
 def test_mail_is_sent_once_answered_and_followed(api):
     mail = {"to": "ada", "subject": "Ready?", "body": "Well?", "key": "k"}
     sent, again = api.call("con", "/v1/mail", mail), api.call("con", "/v1/mail", mail)

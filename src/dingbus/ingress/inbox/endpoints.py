@@ -27,11 +27,11 @@ class Endpoint(NamedTuple):
 
 
 def _wait(guest: Guest, form: forms.Poll, _: str) -> Steps[list[Message]]:
-    return waits.wait_for_unread.steps(guest.name, form.wait, limit=form.limit, sweeps=False)
+    return waits.wait_for_unread.steps(guest.name, form.wait, limit=form.limit, is_poll=True)
 
 
 def _next(guest: Guest, form: forms.Next, _: str) -> Steps[list[Message]]:
-    return leases.take.steps(guest.name, sweeps=False, **dict(form))
+    return leases.take.steps(guest.name, is_poll=True, **dict(form))
 
 
 def _done(guest: Guest, form: forms.Outcome, message_id: str) -> Steps[Message]:

@@ -3,7 +3,9 @@
 --
 -- ARGV: the topic, for how many milliseconds, 1 if the caller also does the sweep's work.
 -- Returns {the stream to read, its last entry, milliseconds until time alone changes something or
--- false}.
+-- false, 1 if the topic is a live recipient with nothing unread}.
+--include folders
+--include recipient
 --include signals
 
 local SPARE_MILLIS, SHORTEST_SWEEP_GAP = 5000, 500
@@ -24,4 +26,6 @@ end
 
 local stream = signal_stream(topic)
 local last = call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1]
-return {stream, last and last[1] or '0-0', due < span and math.floor(due)}
+local to = recipient(topic)
+local is_empty = to and to.status ~= 'retired' and due > 0 and call('EXISTS', folder_key('unread', topic)) == 0
+return {stream, last and last[1] or '0-0', due < span and math.floor(due), is_empty and 1 or 0}

@@ -37,7 +37,7 @@ def take(
     max_chars: int = DEFAULT_MAX_CHARS,
     lease: float = limits.LEASE_SECONDS,
     wait: float = 0,
-    sweeps: bool = True,
+    is_poll: bool = False,
     may_repeat: bool = True,
     passing_over: Sequence[str] = (),
 ) -> Steps[list[Message]]:
@@ -58,7 +58,8 @@ def take(
         **({"started_at": to_millis(started_at)} if started_at else {}),
     }
     look = partial(_take_now, name, turn)
-    messages = (yield from signals.until(name_key(name), look, wait, sweeps=sweeps)) or []
+    found = signals.until(name_key(name), look, wait, sweeps=not is_poll, is_poll=is_poll)
+    messages = (yield from found) or []
     if messages:
         _cut(messages[0], max_chars)
     return messages

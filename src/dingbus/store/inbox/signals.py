@@ -33,28 +33,28 @@ def until(
     timeout: float | None,
     *,
     sweeps: bool = False,
+    is_poll: bool = False,
+    is_likely: bool = True,
 ) -> Steps[T | None]:
     """The first thing that `look` finds, or None at the time-out. It outlasts an outage of Redis.
 
     The topic is a recipient's key, a message's id or `keys.EVERY_INBOX` (lua/signals.lua).
     With `sweeps` it does the sweep's work meanwhile, so that alerts arrive with no worker.
+    What `is_poll` wants unread mail and is followed by another, so it need not look into an empty
+    inbox, nor at the time-out. Asking is a write, so what `is_likely` is looked for before that.
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    gap = (
-        _SECONDS_BETWEEN_SWEEPS
-        if sweeps
-        else _SECONDS_BETWEEN_LOOKS * (1 + hash(topic) % 100 / 200)
-    )
-    # Asking is a write, which a look that is likely to succeed can do without.
-    is_likely, pause = True, _SHORTEST_PAUSE
+    spread = 1 + hash(topic) % 100 / 200
+    gap = _SECONDS_BETWEEN_SWEEPS if sweeps else _SECONDS_BETWEEN_LOOKS * spread
+    pause = _SHORTEST_PAUSE
     while True:
         try:
-            listen = None
+            listen, is_empty = None, False
             if not is_likely and (left := deadline - time.monotonic()) > 0:
-                listen = yield from _ask(topic, min(left, gap), sweeps)
+                listen, is_empty = yield from _ask(topic, min(left, gap), sweeps)
             if sweeps:
                 yield from sweep.step.steps()
-            found = yield from look()
+            found = None if is_poll and is_empty else (yield from look())
             if found is not None and not isinstance(found, NotYet):
                 return found
             if (left := deadline - time.monotonic()) <= 0:
@@ -63,6 +63,8 @@ def until(
             if listen:
                 seconds = min(listen.seconds, left, found.seconds if found else math.inf)
                 is_likely = yield listen._replace(seconds=max(seconds, _SHORTEST_BLOCK))
+                if is_poll and not is_likely and seconds == left:
+                    return None
         except RedisAway:
             if (left := deadline - time.monotonic()) <= 0:
                 raise
@@ -70,10 +72,10 @@ def until(
             pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _ask(topic: str, seconds: float, sweeps: bool) -> Steps[Listen]:
-    stream, last, due = yield from script(
+def _ask(topic: str, seconds: float, sweeps: bool) -> Steps[tuple[Listen, bool]]:
+    stream, last, due, is_empty = yield from script(
         "inbox/await_signal", topic, math.ceil(seconds * 1000), int(sweeps)
     )
-    return Listen(
-        topic.encode(), stream, last, seconds if due is None else min(seconds, due / 1000)
-    )
+    if due is not None:
+        seconds = min(seconds, due / 1000)
+    return Listen(topic.encode(), stream, last, seconds), bool(is_empty)

@@ -31,17 +31,17 @@ _MOST_BYTES_AT_ONCE = 32 * 2**20
 
 @paged_operation
 def wait_for_unread(
-    name: str, timeout: float | None, *, limit: int | None = None, sweeps: bool = True
+    name: str, timeout: float | None, *, limit: int | None = None, is_poll: bool = False
 ) -> Pages[Message]:
     """The unread messages with their bodies, as soon as there are any; nothing on a time-out.
 
     With a `limit` it also stops at as many bytes as a caller can be expected to hold in memory.
     """
     look = partial(_first_unread, name, limit or keys.PAGE)
-    cursor, page = (yield from signals.until(name_key(name), look, timeout, sweeps=sweeps)) or (
-        "",
-        [],
+    found = yield from signals.until(
+        name_key(name), look, timeout, sweeps=not is_poll, is_poll=is_poll, is_likely=not is_poll
     )
+    cursor, page = found or ("", [])
     count = size = 0
     while True:
         for message in page:
@@ -59,11 +59,7 @@ def _unread(name: str, cursor: str, limit: int = keys.PAGE) -> Steps[tuple[str, 
 
 
 def _first_unread(name: str, limit: int) -> Steps[tuple[str, list[Message]] | None]:
-    count = yield from script("inbox/count_unread", name_key(name))
-    if count is None:
-        yield from directory.require_live.steps(name)
-    if count == 0:
-        return None
+    yield from directory.require_live.steps(name)
     cursor, page = yield from _unread(name, "", limit)
     while cursor and not page:
         cursor, page = yield from _unread(name, cursor)
