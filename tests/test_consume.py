@@ -3,11 +3,13 @@
 import asyncio
 import random
 import sys
+from itertools import islice
 
 import fakeredis
 import pytest
 
 from dingbus import AsyncBus, InvalidInput, Refused
+from dingbus.operations import consuming
 from tests.harness import until
 from tests.staging import fill
 
@@ -40,6 +42,18 @@ def test_a_message_that_is_never_finished_holds_up_no_other_and_comes_again(bus)
             break
     assert [each for each in seen if each != poison] == others
     assert 2 <= seen.count(poison) <= 4
+
+
+def test_unfinished_messages_whose_rest_is_always_over_starve_no_other(bus, monkeypatch):
+    monkeypatch.setattr(consuming, "_LONGEST_REST_SECONDS", 0)  # As for a very slow body.
+    bus.add_recipient("ann")
+    poison, *others = fill(bus, "ann", 3)
+    seen = []
+    for message in islice(bus.consume("ann"), 6):
+        seen.append(message.id)
+        if message.id != poison:
+            bus.done(message.id)
+    assert seen == [poison, poison, others[0], poison, others[1], poison]
 
 
 def test_the_lease_is_renewed_while_the_body_runs_and_runs_out_after_a_kill(user, bus):

@@ -32,17 +32,23 @@ class Consumer:
         # For each message that it left unfinished: how long it passes over it, and until when.
         # It is the oldest, and would otherwise keep all the others waiting.
         self._rests: dict[str, tuple[float, float]] = {}
+        self._was_repeat = False
 
     def take(self) -> Steps[Message | None]:
         """None when nothing has come for as long as it was to wait."""
         self._invocation, deadline = leases.new_invocation(), time.monotonic() + self._wait
-        while True:
+        # If the caller is slow, some rest is always over. So every other turn is for a new one.
+        if self._was_repeat:
+            yield from self._take(passing_over=list(self._rests))
+        while not self.held:
             now = time.monotonic()
             resting = {key: end for key, (_, end) in self._rests.items() if end > now}
             end = min([deadline, *resting.values()])
             yield from self._take(wait=max(end - now, 0), passing_over=list(resting))
-            if self.held or end == deadline:
-                return self.held
+            if end == deadline:
+                break
+        self._was_repeat = bool(self.held and self.held.id in self._rests)
+        return self.held
 
     def renew(self) -> Steps[None]:
         # Refused once it is finished. If Redis is away, the next try may still be in time.
