@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 import urllib.error
 import urllib.request
@@ -103,6 +104,31 @@ with log_file.LogFile(pathlib.Path(os.environ["DINGBUS_HOME"])).capturing():
     assert len(numbers) > 1_200
     assert "\x1b" not in last
     assert user("logs", "-n", 2, "--json").lines[0] == {"line": "5000"}
+
+
+@pytest.mark.parametrize("command", ["logs -f", "tail ann --since 1h"])
+def test_a_follower_ends_with_its_reader_or_on_ctrl_c(user, bus, command):
+    bus.add_recipient("ann")
+    bus.emit("ann", source="s", event_id="1", subject="ready")
+    with log_file.LogFile(user.home).open() as log:
+        log.write(b"ready\n")
+    piped, interrupted = (user.start(*command.split(), stdout=subprocess.PIPE) for _ in "12")
+    with interrupted.stdout:
+        assert b"ready" in interrupted.stdout.readline()
+        interrupted.send_signal(signal.SIGINT)
+        assert interrupted.wait(60) == 130
+    with piped.stdout:
+        assert b"ready" in piped.stdout.readline()
+    assert piped.wait(60) == 141
+    assert piped.log.read_text().strip() == interrupted.log.read_text().strip() == ""
+
+
+def test_a_pipe_that_closes_half_way_is_exit_141(user):
+    with log_file.LogFile(user.home).open() as log:
+        log.write(b"line\n" * 100_000)
+    process = user.start("logs", stdout=subprocess.PIPE)
+    process.stdout.close()
+    assert (process.wait(60), process.log.read_text()) == (141, "")
 
 
 def test_logs_says_where_to_look_when_up_has_never_run(user):

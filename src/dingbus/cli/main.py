@@ -117,7 +117,9 @@ def _run(command: click.Command, name: str, *, is_short: bool) -> NoReturn:
         status = 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 141
+        status = output.PIPE_CLOSED
+    except SystemExit as error:  # click's 1 for a closed pipe has other meanings here.
+        status = output.PIPE_CLOSED if error.code == 1 else error.code
     except OSError as error:
         status = _refuse(InvalidInput("file_error", f"{files.describe(error)}."))
     sys.exit(status)

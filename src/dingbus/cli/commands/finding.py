@@ -76,6 +76,7 @@ def tail(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> None:
 
     With no NAME and no DINGBUS_AS, it follows all inboxes.
     """
+    output.end_with_reader()
     for message in finding.tail(Store.open(), name, filters):
         output.report(message.to_json(), messages.one_line(message), as_json=as_json)
         sys.stdout.flush()

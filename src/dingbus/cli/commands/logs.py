@@ -31,6 +31,8 @@ def logs(follow: bool, lines: int | None, as_json: bool) -> None:
             f"There is no {path}, since `dingbus up` has not run with this home. "
             "A role that is started by itself logs to its standard error.",
         )
+    if follow:
+        output.end_with_reader()
     found: Iterator[bytes | None] = log_file.lines(path, follow=follow)
     if lines is not None:
         found = chain(deque(iter(found.__next__, None), lines), [None], found)

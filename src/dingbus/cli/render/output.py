@@ -1,6 +1,8 @@
 """Printing for programs (JSON Lines) and for people (text that a terminal only displays)."""
 
 import json
+import os
+import stat
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -10,6 +12,23 @@ from dingbus.errors import DingbusError
 from dingbus.model.receipt import Receipt
 from dingbus.model.text import safe_block, safe_line
 from dingbus.spool.outcome import Spooled
+
+PIPE_CLOSED = 141  # As after SIGPIPE.
+
+
+def end_with_reader() -> None:
+    """For a command that follows: the next line, which would find the pipe closed, may not come."""
+    import select
+    import threading
+
+    def watch() -> None:
+        poll = select.poll()
+        poll.register(1, select.POLLHUP)
+        if poll.poll()[0][1] & (select.POLLERR | select.POLLHUP):
+            os._exit(PIPE_CLOSED)
+
+    if stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def json_line(document: Mapping[str, Any]) -> None:
