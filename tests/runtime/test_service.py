@@ -88,6 +88,16 @@ def test_it_says_what_the_service_would_lack_and_keeps_passwords_out(owner):
     assert "hush" not in refused.err
 
 
+def test_it_misses_no_recipients_secret_and_keeps_the_way_to_handlers(owner):
+    (owner.folder / "dingbus.toml").write_text(
+        '[recipients.postmaster]\nnotify_env = "URLS"\n'
+        '[recipients.app]\nhttp = "http://127.0.0.1:1"\nsecret_env = "SIGNING"\n'
+    )
+    printed = owner("service", "install", "--print", env={"PYTHONPATH": "/srv/app"})
+    assert re.findall(r"(\w+) is a secret that", printed.err) == ["SIGNING", "URLS"]
+    assert "PYTHONPATH=/srv/app" in command_of(printed.out)
+
+
 def test_without_a_service_manager_it_names_the_steps_that_are_left(owner, tmp_path):
     (tmp_path / "bin/systemctl").write_text("#!/bin/sh\necho Failed to connect >&2; exit 1\n")
     written = owner("service", "install", "--json")

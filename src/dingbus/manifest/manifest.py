@@ -46,7 +46,10 @@ class Manifest:
     @property
     def secret_variables(self) -> set[str]:
         holders: list[Route | Token] = [*self.routes.values(), *self.tokens.values()]
-        return {name for each in holders for name in each.secret_variables}
+        names = {name for each in holders for name in each.secret_variables}
+        for recipient in self.recipients.values():
+            names.update(filter(None, [recipient.secret_env, recipient.notify_env]))
+        return names
 
 
 class Mistake(NamedTuple):

@@ -19,7 +19,10 @@ from dingbus.runtime import service as services
 from dingbus.runtime.daemon import Daemon
 
 # What a service manager would not pass on, and is no secret.
-_KEPT = ("HOME", "PATH", "LANG", "TZ", "DINGBUS_HOST", "DINGBUS_LOG_FORMAT", "DINGBUS_SPOOL_MIB")
+_KEPT = (
+    *("HOME", "PATH", "PYTHONPATH", "LANG", "TZ"),
+    *("DINGBUS_HOST", "DINGBUS_LOG_FORMAT", "DINGBUS_SPOOL_MIB"),
+)
 _URLS = ("DINGBUS_URL", "DINGBUS_CLIENT_URL")
 
 

@@ -132,7 +132,7 @@ def _start_in_background(
             "It serves no routes yet, and follows only the file that it came up with. "
             "For another, run `dingbus down`, then this again."
         )
-    if running and (chosen["web"] or chosen["env_file"]):
+    if running and as_flags(chosen, "web", "web_port", "actions", "env_file"):
         output.warn("It runs with the options that it came up with. `dingbus down` ends that.")
 
 
