@@ -65,6 +65,18 @@ def test_a_missing_secret_is_a_503_and_a_fault_and_stops_no_schedule(user, bus):
     assert faults(bus, "routes") == []
 
 
+def test_a_secret_that_is_taken_out_of_the_file_stops_working(user):
+    (user.folder / "dingbus.toml").write_text(FILE.replace('"HOOK_SECRET"', '["NEW", "OLD"]'))
+    secrets, port = user.folder / "secrets.env", free_port()
+    secrets.write_text("OLD=leaked\nNEW=hush\n")
+    process = user.start("up", "--concurrency", 1, "--port", port, "--env-file", secrets)
+    until(lambda: "routes=hook" in process.log.read_text())
+    assert post(port, "hook", "leaked") == 202
+    secrets.write_text("NEW=hush\n")
+    until(lambda: post(port, "hook", "leaked") == 401)
+    assert post(port, "hook", "hush") in (200, 202)
+
+
 def test_sighup_reopens_the_log_and_applies_the_file_again(user, bus):
     file, log = user.folder / "dingbus.toml", user.home / "logs/up.log"
     file.write_text("[recipients.ops]\ncall = 'builtins:print'\n")

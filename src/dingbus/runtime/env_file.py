@@ -11,6 +11,8 @@ from dingbus import files
 from dingbus.errors import InvalidInput
 
 _LARGEST_CHARACTERS = 2**20
+# In the environment, so that a child which reads the file again knows them too.
+_LOADED_NAMES = "DINGBUS_ENV_FILE_NAMES"
 
 
 def read(path: Path) -> dict[str, str]:
@@ -29,8 +31,14 @@ def read(path: Path) -> dict[str, str]:
 
 
 def load(path: Path | None) -> None:
-    if path:
-        os.environb.update({name.encode(): each.encode() for name, each in read(path).items()})
+    """A variable that was taken out of the file since is unset: it may be a secret that leaked."""
+    if not path:
+        return
+    variables = read(path)
+    for name in set(os.environ.get(_LOADED_NAMES, "").split()) - variables.keys():
+        os.environ.pop(name, None)
+    variables[_LOADED_NAMES] = " ".join(variables)
+    os.environb.update({name.encode(): each.encode() for name, each in variables.items()})
 
 
 def _text_of(path: Path) -> str:
