@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dingbus import InvalidInput, manifest
+from dingbus.manifest import references
 from dingbus.scheduler.crontab import schedules, syntax, toml
 from dingbus.scheduler.crontab.jobs import Crontab
 from dingbus.store.sources import leases
@@ -202,3 +203,11 @@ def test_the_toml_declares_exactly_the_jobs(tmp_path_factory, lines, has_default
     assert {name: (each.command, each.env) for name, each in declared.items()} == {
         name: (job.options["command"], job.options["env"]) for name, job in crontab.jobs.items()
     }
+
+
+def test_check_takes_the_import_as_it_is_and_names_the_recipient_that_it_needs(tmp_path):
+    path = tmp_path / "dingbus.toml"
+    path.write_text(toml.written(read("@daily true"), has_defaults=True))
+    found, warnings = references.check(path)
+    assert (len(found.sources), found.recipients) == (1, {})
+    assert warnings == ["defaults.to: ops is not declared in this file, so it must be on the bus."]

@@ -15,11 +15,13 @@ def check(path: Path) -> tuple[Manifest, list[str]]:
     when it looks like a misspelling of one in the file.
     """
     reading, warnings = Reading(path), []
+    # An imported crontab declares no recipient, since that would reset one that exists.
+    strict = ("sources.", "expectations.", *(["defaults."] if reading.recipient_names else []))
     for reference, near in _strangers(reading, ()):
         key, cause = reference.key, f"{reference.name} is not declared in this file"
         if near and not reference.is_supervisor:
             reading.mistakes.append(Mistake(key, f"{cause}; did you mean {near}?"))
-        elif key.startswith(("sources.", "expectations.", "defaults.")):
+        elif key.startswith(strict):
             fix = "declare it, or check against the bus with `dingbus apply --dry-run`"
             reading.mistakes.append(Mistake(key, f"{cause}; {fix}"))
         else:

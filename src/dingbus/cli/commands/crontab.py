@@ -57,5 +57,6 @@ def import_crontab(
         output.warn(str(remark))
     output.note(
         f"{counted(len(crontab.jobs), 'job')} carried over, {counted(len(left_out), 'line')} left "
-        "out. Nothing was changed: `dingbus apply` declares them. Then take them out of cron."
+        "out. Nothing was changed: `dingbus apply` declares them, once their recipient exists "
+        f"(`dingbus recipient add {to[0]}`). Then take them out of cron."
     )
