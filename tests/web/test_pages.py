@@ -244,3 +244,13 @@ def test_every_recipient_is_on_some_page_of_a_long_overview(site):
 )
 def test_a_wrong_address_gets_a_page_that_explains(site, path, status, says):
     assert says in text_of(site, path, status)
+
+
+def test_a_sources_standard_error_is_shown_as_text(site):
+    site.bus.add_recipient("noted")
+    command = "echo '<b>careful</b>' >&2"
+    site.bus.add_source("noisy", to="noted", cron="@yearly", command=command)
+    assert "Standard error" not in page_of(site, "/source?name=noisy")
+    site.user("source", "run", "noisy")
+    block = "<summary>Standard error</summary><pre>&lt;b&gt;careful&lt;/b&gt;</pre>"
+    assert block in page_of(site, "/source?name=noisy")
