@@ -67,6 +67,8 @@ def test_an_alert_reaches_a_person_and_the_urls_reach_nobody(user, bus, service)
     assert (added.json["transport"], "URLS is not set here" in added.err) == ("notify", True)
     bus.add_recipient("refused", notify_env="BAD_URLS", max_attempts=1)
     bus.add_recipient("ops", exec="env > inherited")
+    bus.add_recipient("app", call="shows:handle", auto_archive=True)
+    (user.folder / "shows.py").write_text("import os\ndef handle(_): return dict(os.environ)")
     worker = user.start_worker(env={"URLS": service.url("ok"), "BAD_URLS": service.url(403)})
     expect(bus)
     reach_deadline(bus)
@@ -77,7 +79,10 @@ def test_an_alert_reaches_a_person_and_the_urls_reach_nobody(user, bus, service)
     failed = bus.emit("refused", source="s", event_id="1", wait="60s")
     assert "JSON (URL 1): HTTP 403" in user("trace", failed.message_id).out
     assert bus.emit("ops", source="s", event_id="1", wait="60s").delivery == "delivered"
+    of_function = bus.result(bus.emit("app", source="s", event_id="1").message_id, timeout=60).text
+    assert '"DINGBUS_URL"' in of_function
     for text in (
+        of_function,
         user("export").out,
         worker.log.read_text(),
         (user.folder / "inherited").read_text(),

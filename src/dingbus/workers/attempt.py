@@ -97,7 +97,7 @@ class Attempt:
         while waiting and self._fetch_body(waiting[0]):
             # Large bodies are fetched one at a time, each when its turn has come.
             batch = [waiting[0], *takewhile(lambda each: each.body is not None, waiting[1:])]
-            outputs, error = call.deliver_batch(self.lease.recipient, batch, start_by)
+            outputs, error = call.deliver_batch(self.store, self.lease.recipient, batch, start_by)
             self.note_called(batch, outputs)
             if error:
                 raise error

@@ -43,7 +43,9 @@ def run(
 
     first, messages = group[0], [each.lease.messages[0] for each in group]
     start_by = first.leased_at + BATCH_SECONDS
-    outputs, error = call.deliver_batch(first.lease.recipient, messages, start_by, keep_only_next)
+    outputs, error = call.deliver_batch(
+        first.store, first.lease.recipient, messages, start_by, keep_only_next
+    )
     keep_only_next(outputs)
     for each in held.values():
         if error:

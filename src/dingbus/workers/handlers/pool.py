@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from dingbus.errors import NotNow
@@ -19,6 +19,9 @@ _MOST_LOADING = 4
 _MOST_IDLE = 32
 # A function's last process stays, with whatever clients it has opened.
 _SECONDS_TO_KEEP_A_SPARE = 10
+
+# The variables that a new process goes without.
+Hidden = Callable[[], list[str]]
 
 
 class Pool:
@@ -36,9 +39,11 @@ class Pool:
         self._stopping: list[threading.Thread] = []
 
     @contextmanager
-    def borrow(self, function: str, deadline: float) -> Iterator[HandlerProcess]:
+    def borrow(
+        self, function: str, deadline: float, hidden: Hidden = list
+    ) -> Iterator[HandlerProcess]:
         """A process that has `function` loaded by the deadline, or else `Failed`."""
-        process = self._take_idle(function, deadline) or self._start(function, deadline)
+        process = self._take_idle(function, deadline) or self._start(function, deadline, hidden)
         try:
             yield process
         finally:
@@ -98,10 +103,10 @@ class Pool:
             self._retire(process)
         return None
 
-    def _start(self, function: str, deadline: float) -> HandlerProcess:
+    def _start(self, function: str, deadline: float, hidden: Hidden) -> HandlerProcess:
         process = None
         try:
-            return (process := HandlerProcess(self._server, function, deadline))
+            return (process := HandlerProcess(self._server, function, deadline, hidden()))
         finally:
             with self._lock:
                 self._loading[function] -= 1

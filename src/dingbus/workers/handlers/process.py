@@ -29,8 +29,10 @@ class Outcome(NamedTuple):
 class HandlerProcess:
     """Runs one function, for one thread at a time. It is killed when a deadline passes."""
 
-    def __init__(self, server: ForkServer, function: str, deadline: float) -> None:
-        """Start it and load the function, or raise `Failed`."""
+    def __init__(
+        self, server: ForkServer, function: str, deadline: float, hidden: list[str]
+    ) -> None:
+        """Start it without the `hidden` variables and load the function, or raise `Failed`."""
         self.function = function
         self.is_running = True
         self._pid: int | None = None
@@ -41,7 +43,7 @@ class HandlerProcess:
         self._progress = os.fdopen(read_end, "rb", buffering=0)
         with theirs, os.fdopen(write_end, "wb"):
             server.fork(theirs.fileno(), write_end)
-        if error := self._outcome_of(partial(self._load, deadline)):
+        if error := self._outcome_of(partial(self._load, deadline, hidden)):
             self.stop()
             raise Failed(f"{function} did not load: {error!s}")
 
@@ -90,11 +92,11 @@ class HandlerProcess:
         self._kill()
         return Failed(reason)
 
-    def _load(self, deadline: float) -> object:
+    def _load(self, deadline: float, hidden: list[str]) -> object:
         if not isinstance(greeting := self._channel.receive(deadline), Started):
             return greeting
         self._pid = greeting.pid
-        self._send(self.function, deadline)
+        self._send((self.function, hidden), deadline)
         return self._channel.receive(deadline)
 
     def _send(self, request: object, deadline: float) -> None:

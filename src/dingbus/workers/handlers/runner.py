@@ -27,7 +27,9 @@ def serve(channel_descriptor: int, pipe: int) -> None:
     os.set_blocking(pipe, False)
     channel = Channel(socket.socket(fileno=channel_descriptor))
     with closing(channel), closing(_LastingLoop()) as loop, suppress(EOFError, ConnectionError):
-        path = channel.receive()
+        path, hidden = channel.receive()
+        for name in hidden:
+            os.environ.pop(name, None)
         try:
             function = _load(path)
         except BaseException as error:
