@@ -67,7 +67,7 @@ redis:
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
 	$(COMPILE) pyproject.toml --all-extras --group test -o requirements/test.txt
-	$(COMPILE) pyproject.toml --extra mcp -c requirements/test.txt -o requirements/runtime.txt
+	$(COMPILE) pyproject.toml --extra notify --extra mcp -c requirements/test.txt -o requirements/runtime.txt
 	$(COMPILE) pyproject.toml --resolution lowest-direct --upgrade -o requirements/lowest.txt
 	$(COMPILE) --group bench -c requirements/test.txt -o requirements/bench.txt
 	$(COMPILE) --group agents --no-deps -o requirements/agents.txt
