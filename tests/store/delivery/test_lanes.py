@@ -89,6 +89,15 @@ def test_many_failures_at_one_moment_raise_no_alarm_but_lasting_ones_do(worker):
         assert worker.alerts() == alerts
 
 
+def test_an_alert_does_not_count_the_other_groups_backlog_as_affected(worker):
+    worker.declare(exec="true", concurrency=2, max_attempts=1)
+    failing, *_ = worker.send("a1", "b1", "b2", "b3")
+    worker.start()
+    worker.end("a1", back_off=1)
+    [alert] = worker.bus.ls("postmaster")
+    assert alert.subject == f"The DING for message {failing} to ann failed"
+
+
 def test_the_debounce_binds_new_messages_while_old_ones_run_or_fail(worker):
     worker.declare(exec="true", concurrency=3, debounce=20)
     worker.send("a1", "b1")

@@ -31,7 +31,10 @@ def about_message(kind: str, record: Record, stands_for_all: bool) -> Steps[tupl
         lines.append(f"Once the cause is fixed: dingbus retry {message.id}")
     if stands_for_all and kind == "failed":
         [progress] = yield from stats.progress.steps([name])
-        if (affected := progress.failed + progress.queued) > 1:
+        # Side by side, a failure holds up no other group.
+        is_side_by_side = progress.under_way or progress.backing_off
+        held_up = progress.backing_off if is_side_by_side else progress.queued
+        if (affected := progress.failed + held_up) > 1:
             subject += f"; {counted(affected, 'message')} affected"
         lines += [
             f"So far {progress.failed:,} failed, and {progress.queued:,} more wait for their DING.",
