@@ -89,7 +89,9 @@ def test_a_lost_conversation_starts_anew_and_a_models_error_is_tried_again(
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
-def test_a_message_goes_to_an_open_session_or_to_a_started_turn(kind, started, bus, model, tmux):
+def test_a_message_goes_to_an_open_session_or_to_a_started_turn(
+    kind, started, bus, model, tmux, server
+):
     agent, _ = started(kind, "--concurrency", 2, tmux=tmux)
     model.may_answer.clear()
     early = emit(bus, "ada", "early", group="a")
@@ -114,6 +116,7 @@ def test_a_message_goes_to_an_open_session_or_to_a_started_turn(kind, started, b
         late = emit(bus, "ada", number, group="a")
         assert await_result(bus, late).startswith("early 1")
     assert re.findall(r"\| text-(\w+)", "".join(model.requests)) == ["early", "open", "1", "2"]
+    assert len(json.loads(server.client.hget(keys.AGENTS, "ada"))["sessions"]) == 1
 
 
 def test_a_codex_conversation_that_is_in_use_is_waited_for(started, user, bus, model):

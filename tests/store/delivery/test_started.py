@@ -5,6 +5,7 @@ import pytest
 from dingbus.store.agents import conversations
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
+from dingbus.workers.turns import prompt
 from tests.agents.helpers import emit, facts
 from tests.harness import until
 
@@ -44,6 +45,14 @@ def test_a_session_gets_nothing_that_a_started_turn_has_and_not_its_conversation
     assert rung_for(other, "second") == 1
     assert shown(other) == ([later], 0)
     assert facts(ada, running) == ["stored", "attempted"]
+
+
+def test_a_turn_gets_no_more_than_its_prompt_shows_whole(ada):
+    for number in range(50):
+        emit(ada, "ada", number, body="a line of a report\n" * 200)
+    [lease] = until(lambda: leases(ada))
+    assert len(lease.messages) == 26
+    assert prompt.for_turn("ada", lease.messages).count("| a line of a report") == 26 * 200
 
 
 @pytest.mark.parametrize("is_in_mid_turn", [True, False])

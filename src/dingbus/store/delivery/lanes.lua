@@ -3,7 +3,7 @@
 --include delivery/lease
 --export acknowledge_lane, count_leased_lanes, first_score, has_lane_to_lease, lease_lanes, plan_lanes, renew_lane
 
-local MESSAGES_IN_A_TURN, BYTES_IN_A_TURN = 50, 262144
+local MESSAGES_IN_A_TURN, BYTES_IN_A_TURN = 50, 100000
 
 local function first_score(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end
 
@@ -87,8 +87,8 @@ local function is_free(to, m) return not to.last_free_entry or is_up_to(m.entry,
 local function chosen_from(to, queued)
   local chosen, bytes = {}, 0
   for index, m in ipairs(queued) do
+    bytes = bytes + m.size
     if index > 1 then
-      bytes = bytes + m.size
       if starts_agent(to) and bytes > BYTES_IN_A_TURN or not (starts_agent(to) or is_free(to, m)) then break end
     end
     if may_have_ding(m, m.entry, to) then chosen[#chosen + 1] = m end

@@ -6,7 +6,8 @@ from dingbus.model.frames import frames_within
 from dingbus.model.message import Message
 from dingbus.model.text import counted
 
-_FRAMES_BYTES = 100_000
+# Room for all that store/delivery/lanes.lua puts into a turn, so that only a lone message is cut.
+_FRAMES_BYTES = 150_000
 
 
 def for_turn(name: str, messages: Sequence[Message]) -> str:
