@@ -38,10 +38,6 @@ def declare(bus, model, scratch):
     return add
 
 
-def run_once(model, command):
-    model.command_for = lambda news: None if model.requests else command
-
-
 def delivery_process(worker):
     children = psutil.Process(worker.pid).children()
     return next(each for each in children if "dingbus.workers" in each.cmdline())
@@ -119,7 +115,7 @@ def test_a_turn_that_ends_badly_has_its_cause_in_the_trace_and_is_tried_again(
 @pytest.mark.parametrize("mishap", ["time-out", "kill", "stop", "lost lease"])
 def test_no_process_outlives_its_turn(mishap, declare, user, bus, model, server):
     folder = declare(permissions="allow", timeout="4s" if mishap == "time-out" else None)
-    run_once(model, STUBBORN)
+    model.command_for = lambda news: STUBBORN
     message_id, worker = emit(bus, "ada", 1), user.start_worker()
     until((folder / "begun").exists)
     user("recipient", "pause", "ada")
@@ -136,6 +132,7 @@ def test_no_process_outlives_its_turn(mishap, declare, user, bus, model, server)
     until(lambda: not processes_in(folder), pause=0.2)
     assert state(bus, message_id) == "unread"
 
+    model.command_for = lambda news: None
     bus.add_recipient("ada", timeout="1h")
     user("recipient", "resume", "ada")
     assert await_result(bus, message_id) == "1"
