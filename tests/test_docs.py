@@ -9,13 +9,22 @@ import click
 import pytest
 
 from dingbus.cli.main import dingbus
-from tests.harness import ROOT, free_port, until
+from tests.harness import ROOT, free_port, json_lines, until
 
 PAGES = sorted({*ROOT.glob("*.md"), *ROOT.glob("[!.]*/*.md")})
 
 
 def examples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def test_the_readmes_first_example_does_its_work_once_and_leaves_nothing_waiting(newcomer):
+    first, _ = examples("README.md", "sh")
+    again = first.splitlines()[-1]
+    assert newcomer("-ec", first + again, program="sh").out.endswith("noted\nnoted\n")
+    assert len(json_lines(newcomer.folder / "dings.jsonl")) == 1
+    assert newcomer("ls", "--json").lines == []
+    newcomer("doctor")
 
 
 def test_the_examples_about_inboxes_run(user):
@@ -38,7 +47,7 @@ def test_the_example_about_results_runs(user):
     assert "It is 20" in user("-ec", "".join(examples("docs/results.md", "sh")), program="sh").out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/results.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/results.md"])
 def test_the_python_examples_run(user, page):
     script = "\n".join(examples(page, "python"))
     assert "created" in user("-c", script, program=sys.executable).out

@@ -35,6 +35,15 @@ def started(user, model, scratch):
     return connect
 
 
+def test_the_readmes_example_gets_an_agents_answer(user, bus, model, scratch):
+    agent = Claude("dev", None, model, scratch)
+    user.start_worker(env=agent.worker_env)
+    model.answer_for = lambda heard: re.search("The nightly build (failed)", heard)[1]
+    _, example = re.findall("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    assert user("-ec", f"cd {agent.folder}\n{example}", program="sh").out.endswith("failed")
+    assert bus.ls("dev") == []
+
+
 @pytest.mark.parametrize("kind", [Claude, Codex])
 def test_webhooks_start_a_conversation_for_each_pull_request(kind, user, bus, model, scratch):
     guide = (ROOT / "docs" / "started-agents.md").read_text()
