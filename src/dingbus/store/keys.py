@@ -28,6 +28,7 @@ SHORT_FACTS = {word: CODES[word] for word in ("attempted", "delivered", "read", 
 # How many of anything one script takes on, and how many messages one delivery cycle does.
 PAGE = 200
 MOST_IN_A_CYCLE = 1024
+SMALL_BODY_BYTES = 16384  # Up to this size, a body comes with its record.
 MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 GATHER_MILLIS = limits.GATHER_MILLIS

@@ -82,6 +82,13 @@ def message_from(stored: bytes, body: bytes | None = None) -> Message:
     )
 
 
+def untouched_message(stored_id: bytes, content: bytes) -> Message:
+    """One that is still as the gate left it, from a value of `keys.CONTENTS`."""
+    body = attached_body(content)
+    rest = content if body is None else content[1 : len(content) - len(body)]
+    return message_from(b"%buQ0\x1f\x1f\x1f\x1f%b" % (stored_id, rest), body)
+
+
 def attached_body(content: bytes) -> bytes | None:
     """From a value of `keys.CONTENTS`."""
     if not content.startswith(b"+"):

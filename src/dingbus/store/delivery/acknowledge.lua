@@ -1,4 +1,5 @@
 -- Recording how a lease's DINGs ended, and giving the lease back.
+--include delivery/head
 --include delivery/watermark
 --include results/result
 --export acknowledge, give_up, record_outcome
@@ -86,10 +87,5 @@ local function acknowledge(to, report)
   local must_wait = record_outcome(to, report) and not has_lanes(to)
   -- agents/wake.lua counts an agent's, since an earlier DING may have done for this one.
   if #report.delivered > 0 and not (to.codex or to.tmux) then count_wake(to, report.token) end
-  call('HDEL', K.LEASES, to.key)
-  if call('XLEN', K.QUEUE .. to.key) == 0 then
-    call('ZREM', K.DUE .. to.host, to.key)
-  else
-    call('ZADD', K.DUE .. to.host, must_wait and now + report.wait or now, to.key)
-  end
+  give_back(to, must_wait and now + report.wait or now)
 end

@@ -186,8 +186,13 @@ def _size_of(report: Report) -> int:
 
 
 def _lease(token: str, taken: list[Any]) -> Lease:
-    declaration, batch, stored, bodies, summary, *of_lane = taken
+    declaration, batch, stored, bodies, *rest = taken
     recipient = recipients.parse(declaration)
+    if not rest:  # From the short way: ids and contents.
+        messages = list(map(records.untouched_message, stored, bodies))
+        messages[0].delivery, messages[0].attempts = "attempted", 1
+        return Lease(recipient, token, batch, messages)
+    summary, *of_lane = rest
     if not summary:
         lane, is_turn = of_lane or (b"", False)
         messages = list(map(records.message_from, stored, bodies))

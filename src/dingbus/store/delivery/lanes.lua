@@ -1,11 +1,9 @@
 -- Leasing a recipient's lanes, each by itself, with a back-off for each.
 -- Its score in the due set is the first moment at which one of them needs a look.
 --include delivery/lease
---export acknowledge_lane, count_leased_lanes, first_score, has_lane_to_lease, lease_lanes, plan_lanes, renew_lane
+--export acknowledge_lane, count_leased_lanes, has_lane_to_lease, lease_lanes, plan_lanes, renew_lane
 
 local MESSAGES_IN_A_TURN, BYTES_IN_A_TURN = 50, 100000
-
-local function first_score(key) return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge end
 
 local function lease_name(to, lane) return to.key .. '\31' .. lane end
 

@@ -1,34 +1,12 @@
 -- Leasing a due recipient together with the head of its queue.
 --include delivery/acknowledge
+--include delivery/head
 --include delivery/rulings
---export begin_lease, lease, may_have_ding, reserve
+--export begin_lease, lease, may_have_ding
 
 -- A crash is not the handler's failure, but a message that keeps killing workers must end.
 local CRASHES_FORGIVEN = 3
 local CRASHED = 'its worker stopped in the middle of the DING'
-
-local function read_queue(to, from, limit)
-  local queue = K.QUEUE .. to.key
-  local command = {'XREADGROUP', 'GROUP', K.GROUP, 'host', 'COUNT', limit, 'STREAMS', queue, from}
-  local reply = redis.pcall(unpack(command))
-  if reply and reply.err then
-    -- A queue that was deleted comes back without its group.
-    if reply.err:find('NOGROUP') then call('XGROUP', 'CREATE', queue, K.GROUP, '0', 'MKSTREAM') end
-    reply = call(unpack(command))
-  end
-  -- On a RESP3 connection, fakeredis leaves out the list of streams.
-  local stream = reply and (reply[1] == queue and reply or reply[1])
-  return stream and stream[2] or {}
-end
-
--- Pending entries first: they are older than any new one.
-local function head_of_queue(to, limit)
-  local entries = read_queue(to, '0', limit)
-  if #entries < limit then
-    for _, entry in ipairs(read_queue(to, '>', limit - #entries)) do entries[#entries + 1] = entry end
-  end
-  return entries
-end
 
 -- The entries that are next for a DING each, or nil to be asked again.
 local function next_entries(to, limit)
@@ -85,11 +63,6 @@ local function summary_of(to, watermark)
     if still_deliverable(m, to) then listed[#listed + 1] = record_of(m) end
   end
   return {call('ZCARD', folder_key('unread', to.key)), listed, watermark or false}
-end
-
-local function reserve(to, token, lease_end)
-  call('HSET', K.LEASES, to.key, token)
-  call('ZADD', K.DUE .. to.host, lease_end, to.key)
 end
 
 -- Marks the attempt of the first DING, which may be for all the messages. Returns their records and

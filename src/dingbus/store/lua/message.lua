@@ -75,7 +75,7 @@ local function body_of(m)
 end
 
 -- False for a large one, which the caller fetches by itself.
-local function small_body_of(m) return m.size <= 16384 and body_of(m) end
+local function small_body_of(m) return m.size <= K.SMALL_BODY_BYTES and body_of(m) end
 
 local function note(m, what, detail)
   local fact = (SHORT_FACT[what] or what) .. ' ' .. (now - m.at)

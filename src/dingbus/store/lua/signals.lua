@@ -1,6 +1,7 @@
 -- Telling those who wait on a topic to look again (inbox/signals.py). A topic is a recipient, a
 -- message's id, or K.EVERY_INBOX. A signal uses up the waiters' request for it.
 --include base
+--export is_anybody_waiting, signal, signal_a_result, signal_inbox, signal_stream
 
 -- Topics share a few streams, so that a process reads them all on a few connections.
 local function signal_stream(topic)
@@ -32,4 +33,11 @@ end
 local function signal_inbox(key)
   signal(key)
   signal(K.EVERY_INBOX)
+end
+
+local has_given_a_result = false
+
+local function signal_a_result() -- See inbox/waits.py.
+  if not has_given_a_result then redis.pcall('XADD', K.LATEST_RESULT, 'MAXLEN', '1', '*', 'topic', 'result') end
+  has_given_a_result = true
 end

@@ -5,8 +5,6 @@
 
 local OPEN_TO_A_RESULT = {scheduled = true, unread = true, read = true, archived = true}
 
-local has_given_a_result = false
-
 -- Gives it a result, archives it and saves it. Returns false, and does nothing, if it has one
 -- already, or is held or gone.
 local function give_result(m, status, body)
@@ -19,10 +17,7 @@ local function give_result(m, status, body)
   end
   if m.state == 'archived' then save(m) else move(m, 'archived') end
   signal(m.id)
-  if not has_given_a_result then
-    has_given_a_result = true
-    redis.pcall('XADD', K.LATEST_RESULT, 'MAXLEN', 1, '*', 'topic', 'result') -- See waits.py.
-  end
+  signal_a_result()
   index_failure(m)
   return true
 end
