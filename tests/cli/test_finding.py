@@ -6,8 +6,10 @@ import subprocess
 
 import pytest
 
+from dingbus import TryAgain
 from dingbus.cli.render import progress
 from dingbus.operations import finding
+from dingbus.store import keys
 from tests.harness import RedisServer, User, json_lines, until
 from tests.staging import ding, fill
 
@@ -73,3 +75,22 @@ def test_only_a_terminal_shows_progress(bus, monkeypatch, is_terminal):
     found = progress.each(bus._store, finding.ls.pages(None, {}), "Finding")
     assert [each.id for each in found] == made
     assert ("Finding: 450 so far" in errors.getvalue()) == is_terminal
+
+
+def test_a_broken_inbox_is_named_and_hides_no_other(user, bus, server):
+    for name in ("ann", "bob"):
+        bus.add_recipient(name)
+    [sound] = fill(bus, "bob", 1)
+    server.client.mset({keys.FOLDER + "read:ann": "no set", keys.SOURCES_OF + "ann": "no hash"})
+    listed, error = user("ls", "--json", status=75).lines
+    assert (listed["id"], error["error"], error["recipient"]) == (sound, "recipient_broken", "ann")
+    with pytest.warns(RuntimeWarning, match="inbox of ann"):
+        assert [each.id for each in bus.ls(event_id="0")] == [sound]
+    with pytest.raises(TryAgain, match="inbox of ann"):
+        next(bus.tail("ann"))
+
+    told = []
+    following = finding.tail(bus._store, None, {"since": "1h", "source": "s"}, told.append)
+    assert next(following).id == sound
+    _, later = fill(bus, "bob", 2)
+    assert (next(following).id, len(told)) == (later, 1)

@@ -1,5 +1,8 @@
 """Finding messages, following new ones, and making new messages from old."""
 
+import warnings
+
+from dingbus.errors import TryAgain
 from dingbus.model.message import Message
 from dingbus.model.replay import Replayed, check_key
 from dingbus.model.selection import KEPT_FOLDERS, Filters, select
@@ -7,22 +10,27 @@ from dingbus.model.validation import checked
 from dingbus.store import records
 from dingbus.store.backend.steps import Pages, next_page, paged_operation
 from dingbus.store.inbox import listing
+from dingbus.store.inbox.listing import OnBroken
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import directory
 
 
+def _warn(error: TryAgain) -> None:
+    warnings.warn(error.message, RuntimeWarning, stacklevel=1)
+
+
 @paged_operation
-def ls(name: str | None, filters: Filters) -> Pages[Message]:
-    """With no name, in all inboxes."""
+def ls(name: str | None, filters: Filters, on_broken: OnBroken = _warn) -> Pages[Message]:
+    """With no name, in all inboxes; then one that is broken stops no other."""
     selection = select(filters)
     yield from sweep.step.steps()
     names = yield from listing.inboxes(name)
     window = yield from listing.window_of(selection)
-    yield from _as_messages(listing.stored(names, selection, window))
+    yield from _as_messages(listing.stored(names, selection, window, None if name else on_broken))
 
 
 @paged_operation
-def tail(name: str | None, filters: Filters) -> Pages[Message]:
+def tail(name: str | None, filters: Filters, on_broken: OnBroken = _warn) -> Pages[Message]:
     """It never ends. Its first page is empty, and whatever comes after that page is followed."""
     from dingbus.store.inbox.tail import after
 
@@ -32,7 +40,7 @@ def tail(name: str | None, filters: Filters) -> Pages[Message]:
     window = yield from listing.window_of(selection)
     start = window.after if window else (yield from listing.present())
     yield []
-    yield from _as_messages(after(start, name, selection))
+    yield from _as_messages(after(start, name, selection, None if name else on_broken))
 
 
 @paged_operation

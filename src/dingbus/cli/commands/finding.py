@@ -46,7 +46,7 @@ _filters = options.together(
     help=f"At most N.  [default: {_ROWS_FOR_PEOPLE}; with --json, all]",
 )
 @options.json_flag
-def ls(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> None:
+def ls(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> int:
     """List what is neither archived nor gone, oldest first.
 
     With no NAME and no DINGBUS_AS, it lists all inboxes. --failed includes what is archived.
@@ -54,16 +54,20 @@ def ls(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> None:
     limit = filters["limit"]
     if limit is None and not as_json:
         limit, filters["limit"] = _ROWS_FOR_PEOPLE, _ROWS_FOR_PEOPLE + 1
-    pages = finding.ls.pages(name, filters)
+    broken: list[DingbusError] = []
+    pages = finding.ls.pages(name, filters, broken.append)
     found = progress.each(Store.open(), pages, "Finding", is_printed=as_json)
     if as_json:
         for message in found:
             output.json_line(message.to_json())
-        return
-    rows = list(found)
-    messages.show_table(rows[:limit], with_recipient=name is None)
-    if len(rows) > len(rows[:limit]):
-        output.note(f"These are the oldest {limit}. For more, use --limit or --json.")
+    else:
+        rows = list(found)
+        messages.show_table(rows[:limit], with_recipient=name is None)
+        if len(rows) > len(rows[:limit]):
+            output.note(f"These are the oldest {limit}. For more, use --limit or --json.")
+    for error in broken:
+        output.refusal(error, as_json=as_json)
+    return broken[0].exit_status if broken else 0
 
 
 @click.command()
@@ -77,7 +81,7 @@ def tail(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> None:
     With no NAME and no DINGBUS_AS, it follows all inboxes.
     """
     output.end_with_reader()
-    for message in finding.tail(Store.open(), name, filters):
+    for message in finding.tail(Store.open(), name, filters, lambda why: output.warn(why.message)):
         output.report(message.to_json(), messages.one_line(message), as_json=as_json)
         sys.stdout.flush()
 

@@ -52,16 +52,21 @@ def page_of(
     query = {"folders": folders, "limit": limit, **{key: more[key] for key in more if more[key]}}
     while not (pages := (yield from pages_of(query, [(name, cursor.encode(), b"")]))):
         pass
-    [(following, found, _)] = pages
+    [page] = pages
+    assert not isinstance(page, bytes)  # It was not guarded.
+    following, found, _ = page
     return following.decode(), list(map(records.message_from, found))
 
 
 def pages_of(
     query: Mapping[str, object], asked: Sequence[tuple[str, bytes, bytes]]
-) -> Steps[list[RawPage]]:
-    """A page for the first few of those asked for, or for none while messages are appearing."""
+) -> Steps[list[RawPage | bytes]]:
+    """A page for the first few of those asked for, or for none while messages are appearing.
+
+    If the query is `guarded`, a broken inbox has its error in the place of a page.
+    """
     words: Iterable[Word] = (word for name, at, ids in asked for word in (name_key(name), at, ids))
-    pages: list[RawPage] = yield from script("inbox/list", json.dumps(query), *words)
+    pages: list[RawPage | bytes] = yield from script("inbox/list", json.dumps(query), *words)
     for (name, _, _), page in zip(asked, pages, strict=False):
         if not page:
             raise (yield from directory.unknown.steps(name))

@@ -4,13 +4,16 @@
 -- ARGV: the query as JSON; then for each recipient its name, its cursor, and with event_id the ids
 --       to choose from, as one string.
 -- The query: folders, limit, and optionally source, group, failed, event_id, newest_first,
---       deliverable (leave out, and close, what the recipient no longer accepts), and, for oldest
---       first, window: two ranges of positions, (stored_after, stored_by, appeared_after, appeared_by).
+--       deliverable (leave out, and close, what the recipient no longer accepts), guarded, and, for
+--       oldest first, window: two ranges of positions, (stored_after, stored_by, appeared_after,
+--       appeared_by).
 -- Returns for each false if it is unknown, else {cursor, {records}, {their positions}}. A page can
--- be short or empty; the cursor is '' only at the end.
+-- be short or empty; the cursor is '' only at the end. If `guarded`, the error of a broken inbox
+-- takes the place of its page.
 --
 -- A message's position is its id. In a window, one that was scheduled has that of its appearance.
 --include by_source
+--include guard
 --include state
 
 local query, wanted = cjson.decode(ARGV[1]), {}
@@ -96,11 +99,23 @@ local function page_of(to, cursor, given)
   return {#positions == stride and positions[stride] or '', records, places}
 end
 
+-- Nothing while its messages are appearing.
+local function answer(key, cursor, given)
+  local to = recipient(key)
+  if to and let_appear(key) then return nil end
+  return to and page_of(to, cursor, given)
+end
+
 local pages = {}
 for index = 2, #ARGV, 3 do
-  local to = recipient(ARGV[index])
-  if to and let_appear(to.key) then break end
-  pages[#pages + 1] = to and page_of(to, ARGV[index + 1], ARGV[index + 2])
+  local key, page = ARGV[index], nil
+  if query.guarded then
+    page = select(2, guarded(key, answer, unpack(ARGV, index, index + 2)))
+  else
+    page = answer(unpack(ARGV, index, index + 2))
+  end
+  if page == nil then break end
+  pages[#pages + 1] = page
   if not has_budget() then break end
 end
 return pages

@@ -3,21 +3,25 @@
 import heapq
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dingbus.errors import InvalidInput
+from dingbus.errors import InvalidInput, RedisAway, TryAgain
 from dingbus.model.names import POSTMASTER
 from dingbus.model.selection import Selection
 from dingbus.model.times import to_millis
 from dingbus.store import keys, records
+from dingbus.store.backend.failures import SERVER_FAULT
 from dingbus.store.backend.steps import Commands, Pages, Steps, clock, whole_hash
 from dingbus.store.inbox import inbox
 
 # All inboxes together have about this many messages in memory, on their way into one order.
 _MOST_BUFFERED = 20_000
 _LAST_POSITION = 16**keys.ID_LENGTH - 1
+
+# Told of an inbox that cannot be read, so that the others can go on.
+OnBroken = Callable[[TryAgain], object]
 
 
 class Moment(NamedTuple):
@@ -68,25 +72,32 @@ def inboxes(name: str | None) -> Steps[list[str]]:
     return sorted({POSTMASTER, *map(bytes.decode, (yield from whole_hash(keys.RECIPIENTS)))})
 
 
-def stored(names: Sequence[str], selection: Selection, window: Window | None) -> Pages[bytes]:
-    """Their records. Each request is followed by a page, if only an empty one."""
+def stored(
+    names: Sequence[str],
+    selection: Selection,
+    window: Window | None,
+    on_broken: OnBroken | None = None,
+) -> Pages[bytes]:
+    """Their records. Each request is followed by a page, if only an empty one.
+
+    Without `on_broken`, a broken inbox ends it.
+    """
     left = sys.maxsize if selection.limit is None else selection.limit
-    query, with_event = _query(selection, window), dict[str, list[bytes]]()
-    if selection.event_id is not None:
-        for name in names:
-            ids = yield from inbox.ids_of(name, selection.source, selection.event_id)
-            with_event[name] = [
-                each for each in ids if not window or int(each, 16) > window.after.stored
-            ]
-    cursors = sorted((b"", name) for name in names)  # A heap, as is `buffered`.
-    buffered: list[tuple[bytes, bytes]] = []
+    query = _query(selection, window)
+    with_event = yield from _with_event(names, selection, window, on_broken)
     page_size = max(_MOST_BUFFERED // len(names), 1)
+    cursors = sorted((b"", name) for name in with_event)  # A heap, as is `buffered`.
+    buffered: list[tuple[bytes, bytes]] = []
     while cursors and left:
         behind = _furthest_behind(cursors)
         query["limit"] = page_size if selection.grep else min(page_size, left)
-        asked = [(name, at, _some_after(at, with_event.get(name, []))) for at, name in behind]
+        asked = [(name, at, _some_after(at, with_event[name])) for at, name in behind]
         pages = yield from inbox.pages_of(query, asked)
-        for (_, name), (cursor, found, positions) in zip(behind, pages, strict=False):
+        for (_, name), page in zip(behind, pages, strict=False):
+            if isinstance(page, bytes):
+                _report(name, page.decode(errors="replace"), on_broken)
+                continue
+            cursor, found, positions = page
             for placed in zip(positions, found, strict=True):
                 heapq.heappush(buffered, placed)
             if cursor:
@@ -102,9 +113,40 @@ def stored(names: Sequence[str], selection: Selection, window: Window | None) ->
         left = max(left - len(ready), 0)
 
 
+def _with_event(
+    names: Sequence[str], selection: Selection, window: Window | None, on_broken: OnBroken | None
+) -> Steps[dict[str, list[bytes]]]:
+    """The inboxes to look at, and the ids that have the event id, if one is asked for."""
+    if selection.event_id is None:
+        return {name: [] for name in names}
+    found, after = {}, window.after.stored if window else 0
+    for name in names:
+        try:
+            ids = yield from inbox.ids_of(name, selection.source, selection.event_id)
+            found[name] = [each for each in ids if int(each, 16) > after]
+        except RedisAway as error:
+            if error.code != SERVER_FAULT:
+                raise
+            _report(name, error.message, on_broken)
+    return found
+
+
+def _report(name: str, cause: str, on_broken: OnBroken | None) -> None:
+    error = TryAgain(
+        "recipient_broken",
+        f"The inbox of {name} cannot be read ({cause.rstrip('.')}), so its messages are missing "
+        "here. `dingbus doctor` has the fix.",
+        recipient=name,
+    )
+    if on_broken is None:
+        raise error
+    on_broken(error)
+
+
 def _query(selection: Selection, window: Window | None) -> dict[str, Any]:
     names = ("folders", "failed", "source", "event_id", "group")
     query = {name: value for name in names if (value := getattr(selection, name))}
+    query["guarded"] = True
     if window:
         after, by = window
         bounds = (after.stored, by.stored, after.appeared, by.appeared)

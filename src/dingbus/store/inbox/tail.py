@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from dingbus.errors import RedisAway
+from dingbus.errors import RedisAway, TryAgain
 from dingbus.model.names import name_key
 from dingbus.model.selection import Selection
 from dingbus.store import keys
 from dingbus.store.backend.steps import Pages, Pause, Steps, next_page
 from dingbus.store.inbox import listing, signals
-from dingbus.store.inbox.listing import Moment, Window
+from dingbus.store.inbox.listing import Moment, OnBroken, Window
 
 T = TypeVar("T")
 
@@ -18,15 +18,25 @@ _SECONDS_WHILE_AWAY = 0.5
 _SECONDS_FOR_AN_INBOX = 0.0002
 
 
-def after(start: Moment, name: str | None, selection: Selection) -> Pages[bytes]:
+def after(
+    start: Moment, name: str | None, selection: Selection, on_broken: OnBroken | None
+) -> Pages[bytes]:
     """The records of what comes after `start`, each once, for ever."""
     names: Sequence[str] = ()
+    broken, broken_before = set[str](), set[str]()
+
+    def report_once(error: TryAgain) -> None:
+        broken.add(error.details["recipient"])
+        if on_broken and error.details["recipient"] not in broken_before:
+            on_broken(error)
 
     def look() -> Steps[tuple[list[bytes], Pages[bytes]] | None]:
-        nonlocal start, names
+        nonlocal start, names, broken, broken_before
         end = yield from listing.present()
         names = yield from listing.inboxes(name)
-        pages = listing.stored(names, selection, Window(start, end))
+        broken_before, broken = broken, set()
+        report = report_once if on_broken else None
+        pages = listing.stored(names, selection, Window(start, end), report)
         while (page := (yield from next_page(pages))) == []:
             pass
         start = Moment(max(start.stored, end.stored), end.appeared)
