@@ -10,6 +10,7 @@ from dingbus.store.backend.steps import script
 from dingbus.store.expectations import looks
 from dingbus.store.maintenance import alerts as alerting
 from dingbus.store.maintenance import sweep
+from tests.harness import until
 from tests.staging import ding, fill
 from tests.store.backup import checks
 from tests.store.expectations.helpers import alerts, expect, judge, reach_deadline, restate
@@ -239,3 +240,32 @@ def test_a_retired_recipient_is_a_warning_and_then_the_cause(bus):
     judge(bus)
     [alert] = bus.ls("postmaster", source="dingbus:overdue")
     assert "ops is retired" in bus.read(alert.id).text
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_replay_mends_its_originals_window_and_meets_no_later_one(bus, is_deleted):
+    def replay(key):
+        [copy] = bus.replay("ops", key=key, event_id="1")
+        bus.done(copy.message_id)
+        if is_deleted:
+            bus.purge("ops", older_than=0)
+
+    bus.add_recipient("ops")
+    expect(bus, reach="done")
+    bus.read(emit(bus))
+    judge(bus)
+    replay("fix")
+    assert bus.expectations()[0].state == "met"
+    replay("once more")
+    judge(bus)
+    assert alerts(bus) == ["backup is overdue: not done", MET_AGAIN, NEVER]
+
+
+def test_a_message_that_retention_deleted_counts_as_far_as_it_came(bus):
+    bus.add_recipient("ops", retain="1ms")
+    expect(bus, reach="done")
+    for finish in (bus.done, bus.fail):
+        finish(emit(bus, finish.__name__))
+        until(lambda: not bus.ls("ops", all=True))
+        judge(bus)
+    assert alerts(bus) == ["backup is overdue: failed"]

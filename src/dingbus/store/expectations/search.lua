@@ -39,13 +39,13 @@ local function search(to, source, start, finish, enough, cursor)
     cursor = ids[AT_ONCE]
     for _, id in ipairs(ids) do
       local m = look_up(id)
-      local at, stage = stored_at(m), stage_of(m)
+      local at, stage = counts_at(m), stage_of(m)
       if at >= start and at < finish and stage > best.stage then
         best = {stage = stage, at = at, message_id = id, state = m.state}
       end
       seen = seen + 1
       if best.stage >= enough then return best, seen end
-      if at < start then
+      if stored_at(m) < start then
         cursor = nil
         break
       end
