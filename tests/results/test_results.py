@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dingbus import AsyncBus, InvalidInput, NoResult, Refused
+from dingbus import AsyncBus, InvalidInput, NoResult, Refused, TryAgain
 from dingbus.operations import results
 from dingbus.store import keys
+from dingbus.store.delivery import delivery
 from tests.harness import free_port, until
 from tests.staging import ding
 
@@ -202,3 +203,19 @@ def test_many_tasks_await_their_own_results(server):
             return await asyncio.gather(*(ask(bus, number) for number in range(100)))
 
     assert asyncio.run(ask_all()) == list(range(100))
+
+
+def test_a_full_redis_still_takes_results_and_tells_those_who_wait(bus, server):
+    bus.add_recipient("cy", exec="true", auto_archive=True)
+    by_hand, by_handler = emit(bus), emit(bus, to="cy")
+    [lease] = delivery.cycle(bus._store, "here", room=1).leases
+    question = bus.send("ada", "?", sender="bob", wait=0).message_id
+    server.client.config_set("maxmemory", 1)
+    assert_told(bus, server, by_hand, lambda bus, each: bus.fail(each, "x" * 100_000), "failed")
+    report = delivery.Report(lease, delivered=[by_handler], outputs={by_handler: b"out"})
+    delivery.cycle(bus._store, "here", room=0, reports=[report])
+    assert bus.result(by_handler).body == b"out"
+    assert bus.read(by_hand).result.body == b"x" * 100_000
+    with pytest.raises(TryAgain, match="out of memory"):  # It is new mail too.
+        bus.reply(question, "!", sender="ada")
+    assert bus.trace(question).message.state == "unread"
