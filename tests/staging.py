@@ -11,11 +11,11 @@ from dingbus.store.stats import heartbeats
 from tests.harness import until
 
 
-def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None):
+def beat(bus, role, host, *, lifetime=600_000, skew=0, ago=0, details=None, **more):
     """One heartbeat, `ago` seconds back. A lifetime of 0 milliseconds is a clean stop."""
     clock = round((time.time() + skew) * 1000)
     own = {"role": role, "host": host, "pid": 1, "clock": clock, "details": details or {}}
-    heartbeats.write(bus._store, own, "only", lifetime)
+    heartbeats.write(bus._store, own | more, "only", lifetime)
     if ago:
         field = f"{role}:{host}:only"
         stored = json.loads(bus._store.client.hget(keys.ROLES, field))

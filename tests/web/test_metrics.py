@@ -23,12 +23,13 @@ def test_the_figures_are_the_buss_own_from_any_host_and_none_while_redis_is_away
     odd_name = 'say "hi" \\ {x="1"} 2'
     bus.add_recipient("janitor", exec="x", host="far", max_attempts=1)
     bus.add_source(odd_name, to="janitor", cron="0 0 29 2 *", host="near")
-    beat(bus, "worker", "near")
+    beat(bus, "worker", "near", version="1.2.3")
     bus.add_expectation("nightly", recipient="janitor", source="cron", every="1d", grace="1h")
     for event_id in "12233":
         bus.emit("janitor", source="cron", event_id=event_id)
     ding(bus, "janitor")
     ding(bus, "janitor", error="broken")
+    server.client.config_set("maxmemory", 2**30)
     urls = [start_web(user, env={"DINGBUS_HOST": host}) for host in ("one", "two")]
 
     expected = {
@@ -44,6 +45,8 @@ def test_the_figures_are_the_buss_own_from_any_host_and_none_while_redis_is_away
         ("processes", "near", "worker"): 1,
         ("source_state", odd_name, "scheduled"): 1,
         ("expectation_state", "nightly", "met"): 1,
+        ("host_version", "near", "1.2.3"): 1,
+        ("memory_limit_bytes",): 2**30,
         ("faults", "scheduler"): 1,
     }
     for url in urls:
