@@ -23,7 +23,7 @@ from dingbus.operations.consuming import Consumer
 from dingbus.runtime.periodic import every
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter
-from dingbus.store.backend.steps import discarded, items_of, next_page
+from dingbus.store.backend.steps import count_of, discarded, items_of, next_page
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import notices
 
@@ -287,7 +287,7 @@ class Bus:
 
         With `read` the read ones go too, and `older_than` may be left out.
         """
-        return purging.purge(self._store, recipient, older_than, read=read)
+        return self._store.run(count_of(purging.purge.pages(recipient, older_than, read=read)))
 
     def wait(self, recipient: str, *, timeout: Duration | None = None) -> list[Message]:
         """The oldest unread messages as soon as there are any, or none on a time-out.

@@ -10,7 +10,13 @@ from dingbus.model.message import Message, Trace
 from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
 from dingbus.store.agents import sessions
-from dingbus.store.backend.steps import Pages, Steps, next_page, operation, paged_operation
+from dingbus.store.backend.steps import (
+    Pages,
+    Steps,
+    count_of,
+    operation,
+    paged_operation,
+)
 from dingbus.store.delivery import explanations
 from dingbus.store.inbox import changes, inbox, waits
 from dingbus.store.maintenance import sweep
@@ -61,10 +67,7 @@ def change(action: changes.Action, message_id: str, *, owner: str | None = None)
 
 @operation
 def retry_failed(name: str) -> Steps[int]:
-    pages, count = changes.retry_failed.pages(name), 0
-    while (page := (yield from next_page(pages))) is not None:
-        count += len(page)
-    return count
+    return count_of(changes.retry_failed.pages(name))
 
 
 @operation

@@ -3,7 +3,7 @@
 import click
 
 from dingbus.cli import options
-from dingbus.cli.render import output
+from dingbus.cli.render import output, progress
 from dingbus.model.text import counted
 from dingbus.operations import purging
 from dingbus.store.backend.store import Store
@@ -16,6 +16,7 @@ from dingbus.store.backend.store import Store
 @options.json_flag
 def purge(name: str, older_than: float | None, read: bool, as_json: bool) -> None:
     """Delete archived and gone messages. Their receipts stay."""
-    count = purging.purge(Store.open(), name, older_than, read=read)
+    pages = purging.purge.pages(name, older_than, read=read)
+    count = sum(1 for _ in progress.each(Store.open(), pages, "Purging"))
     text = f"purged {counted(count, 'message')}"
     output.report({"recipient": name, "purged": count}, text, as_json=as_json)

@@ -87,6 +87,13 @@ class paged_operation(Generic[P, T]):
         return found
 
 
+def count_of(pages: Pages[T]) -> Steps[int]:
+    count = 0
+    while (page := (yield from next_page(pages))) is not None:
+        count += len(page)
+    return count
+
+
 def items_of(store: "Store", pages: Pages[T]) -> Iterator[T]:
     while (page := store.run(next_page(pages))) is not None:
         yield from page

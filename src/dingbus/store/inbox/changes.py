@@ -82,12 +82,11 @@ def retry_failed(name: str) -> Pages[Message]:
     raise (yield from directory.unknown.steps(name))
 
 
-@operation
-def purge(name: str, older_than: float, *, read: bool) -> Steps[int]:
+@paged_operation
+def purge(name: str, older_than: float, *, read: bool) -> Pages[bytes]:
     """Delete archived, gone and perhaps read messages stored at least `older_than` seconds ago."""
-    total, least_age = 0, round(older_than * 1000)
+    least_age = round(older_than * 1000)
     while purged := (yield from script("inbox/purge", name_key(name), least_age, int(read))):
-        total += purged
+        yield purged
     if purged is None:
         raise (yield from directory.unknown.steps(name))
-    return total
