@@ -186,6 +186,29 @@ def test_what_is_given_back_during_its_ding_gets_another_and_no_result(worker, c
     assert worker.bus.trace(first).message.result.status == "done"
 
 
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_handler_that_always_gives_back_is_slowed_and_then_stopped(worker, concurrency):
+    worker.declare(exec="true", concurrency=concurrency, max_attempts=3)
+    [first] = worker.send("a1")
+
+    def give_back():
+        worker.bus.read(first)
+        worker.bus.release(first)
+        return worker.end("a1")
+
+    assert worker.start() == give_back() == ["a1"]
+    for back_off in (SECOND, 2 * SECOND):
+        assert give_back() == worker.start(back_off - 1) == []
+        assert worker.start(1) == ["a1"]
+    assert give_back() == worker.start(HOUR) == []
+    trace = worker.bus.trace(first)
+    assert (trace.message.state, trace.message.delivery) == ("unread", "failed")
+    assert trace.history[-2].detail == "it was given back 4 times"
+    assert len(worker.bus.ls("postmaster")) == 1
+    worker.bus.retry(first)
+    assert worker.start() == give_back() == ["a1"]
+
+
 def test_groups_keep_their_order_through_export_and_import(bus):
     bus.add_recipient("ann", exec="true", concurrency=3)
     (a1, a2), [b1] = fill(bus, "ann", 2, group="a"), fill(bus, "ann", 1, source="t", group="b")

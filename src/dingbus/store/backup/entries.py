@@ -187,6 +187,7 @@ class Marks(Model):
     lease: Whole | None = None
     leads: Literal[True] | None = None
     released: Literal[True] | None = None
+    releases: Whole | None = None
     ignored: Literal[True] | None = None
     stranded: Literal[True] | None = None
     reminders: Whole | None = None

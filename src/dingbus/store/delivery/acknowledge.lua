@@ -34,7 +34,7 @@ local function record_delivered(to, report)
     if m.entry ~= '' or m.delivery ~= 'delivered' then note(m, 'delivered') end
     forget_entry(m)
     if m.marks.released then -- Since this DING began, so it is owed another.
-      m.delivery = 'queued'
+      m.delivery, report.releases = 'queued', math.max(report.releases or 0, m.marks.releases or 0)
       return requeue(m, to)
     end
     m.delivery = 'delivered'
@@ -76,11 +76,19 @@ local function record_undelivered(to, report)
   return must_wait
 end
 
+-- A handler that gives its message back again and again is failing, whatever it says.
+local function back_off_after_release(to, report)
+  if not report.releases or report.releases < 2 or report.releases > to.max_attempts then return false end
+  report.wait = math.min(1000 * 2 ^ (report.releases - 2), 300000)
+  note_failure(to, 'its message was given back again', now + report.wait)
+  return true
+end
+
 -- Returns whether there is to be a back-off.
 local function record_outcome(to, report)
   record_delivered(to, report)
   if #report.delivered > 0 then note_success(to) end
-  return report.undelivered and record_undelivered(to, report)
+  return report.undelivered and record_undelivered(to, report) or back_off_after_release(to, report)
 end
 
 local function acknowledge(to, report)

@@ -29,9 +29,12 @@ local function may_have_ding(m, entry, to)
     drop_entries(to.key, {entry})
     return false
   end
-  if m.attempts < to.max_attempts + CRASHES_FORGIVEN then return true end
-  note_failure(to, CRASHED, now)
-  note(m, 'error', CRASHED)
+  local cause = m.attempts >= to.max_attempts + CRASHES_FORGIVEN and CRASHED
+    or (m.marks.releases or 0) > to.max_attempts and 'it was given back ' .. m.marks.releases .. ' times'
+  if not cause then return true end
+  m.marks.releases = nil
+  note_failure(to, cause, now)
+  note(m, 'error', cause)
   give_up(m, to)
   save(m)
   return false

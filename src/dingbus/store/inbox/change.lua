@@ -4,6 +4,7 @@
 -- ARGV: the action, the id, terms as JSON: owner (who knows only its own, once approved),
 --       invocation (which must be the one that took it), lease and lease_in_words for 'extend'.
 -- Returns {'done' or why not, record, the body for 'read' and 'review'}, or {'unknown_message'}.
+--include agents/started
 --include inbox/leases
 
 local action, terms = ARGV[1], cjson.decode(ARGV[3])
@@ -36,7 +37,7 @@ local function offer_again(fact)
   if was_taken then end_lease(m) end
   if m.entry == '' then
     retry(m, to, fact)
-  elseif was_taken then
+  elseif was_taken or fact == 'released' then
     if m.attempts == 0 then m.delivery = 'queued' end
     note(m, fact)
     save(m)
@@ -63,13 +64,15 @@ function actions.extend()
 end
 
 function actions.release()
-  if m.state == 'unread' and not m.marks.taken then return end
+  local is_held = m.marks.taken or (not m.marks.released and is_in_started_turn(m, to))
+  if m.state == 'unread' and not is_held then return end
   if m.state ~= 'unread' and m.state ~= 'read' then return 'wrong_state' end
   if is_anothers() then return 'lease_lost' end
   if m.state == 'read' and to.status == 'retired' then return 'recipient_retired' end
   if m.deadline and m.deadline <= now then return 'past_deadline' end
   m.marks.reminders, m.marks.ignored = nil, nil
   m.marks.released = to.transport and true -- A DING that is under way must not pass for the next.
+  m.marks.releases = to.transport and (m.marks.releases or 0) + 1
   if m.state == 'unread' then return offer_again('released') end
   if m.deadline then call('ZADD', K.EXPIRY, m.deadline, m.id) end
   if is_mail(m.source) then call('HINCRBY', K.MAIL_UNREAD .. m.to, m.source, 1) end
