@@ -9,6 +9,7 @@ from dingbus.errors import Refused
 from dingbus.model.message import Message, Trace
 from dingbus.model.times import Duration, parse_wait
 from dingbus.model.validation import checked
+from dingbus.settings import STARTED_VARIABLE
 from dingbus.store.agents import sessions
 from dingbus.store.backend.steps import (
     Pages,
@@ -22,8 +23,13 @@ from dingbus.store.inbox import changes, inbox, waits
 from dingbus.store.maintenance import sweep
 from dingbus.store.recipients import directory
 
-# What Claude Code, Codex and pi tell the commands that they run.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "PI_SESSION_ID")
+# What Claude Code, Codex, pi and a started turn tell the commands that they run.
+_SESSION_VARIABLES = (
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_THREAD_ID",
+    "PI_SESSION_ID",
+    STARTED_VARIABLE,
+)
 _LATEST_SESSION = ""
 
 

@@ -52,7 +52,30 @@ def test_a_turn_gets_no_more_than_its_prompt_shows_whole(ada):
         emit(ada, "ada", number, body="a line of a report\n" * 200)
     [lease] = until(lambda: leases(ada))
     assert len(lease.messages) == 26
-    assert prompt.for_turn("ada", lease.messages).count("| a line of a report") == 26 * 200
+    text = prompt.for_turn("ada", lease.messages)
+    assert (text.count("| a line of a report"), "cut short" in text) == (26 * 200, False)
+
+
+def test_a_prompt_names_what_it_has_cut(ada):
+    small, large = emit(ada, "ada", 1), emit(ada, "ada", 2, body="\n" * 99_000)
+    text = prompt.for_turn("ada", [ada.read(each, review=True) for each in (small, large)])
+    assert f"are cut short: {large}. Before you finish, read each whole with: dingbus" in text
+
+
+@pytest.mark.parametrize("ending", ["fails", "gives back"])
+def test_what_a_turn_reads_by_itself_comes_again_unless_it_ends_well(ada, ending, monkeypatch):
+    ids = [emit(ada, "ada", 1)]
+    [lease] = until(lambda: leases(ada))
+    monkeypatch.setenv("DINGBUS_STARTED", "ada")
+    assert ada.read(*ids).state == "unread"
+    if ending == "gives back":
+        ada.release(*ids)
+        ada.release(*ids)
+        assert facts(ada, *ids).count("released") == 1
+    report = delivery.Report(lease, *([[], ids, "no"] if ending == "fails" else [ids]))
+    delivery.cycle(ada._store, "here", room=0, reports=[report])
+    [again] = until(lambda: leases(ada))
+    assert [each.id for each in again.messages] == ids
 
 
 @pytest.mark.parametrize("is_in_mid_turn", [True, False])

@@ -2,7 +2,8 @@
 -- An agent fetches a message by itself. Like a notice, it is read when the turn finishes.
 --
 -- ARGV: the id, and the session, or '' for the one that began a turn last.
--- Returns false unless the message is unread and that session of its recipient is in a turn.
+-- Returns false unless the message is unread and a started turn has it, or that session of its
+-- recipient is in a turn.
 --include agents/turns
 
 -- Finishing a turn is one script. What is past this stays unread, and comes with a later turn.
@@ -22,6 +23,7 @@ end
 local m = load(ARGV[1])
 if not m or m.state ~= 'unread' then return false end
 local to = recipient(m.to)
+if is_in_started_turn(m, to) then return true end -- Its end decides, and a failure is tried again.
 local session = running_session(to, ARGV[2])
 if not session then return false end
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from dingbus.model.frames import frames_within
+from dingbus.model.frames import frame, frames_within
 from dingbus.model.message import Message
 from dingbus.model.text import counted
 
-# Room for all that store/delivery/lanes.lua puts into a turn, so that only a lone message is cut.
+# Room for all that store/delivery/lanes.lua puts into a turn, unless quoting it adds a great deal.
 _FRAMES_BYTES = 150_000
 
 
@@ -26,4 +26,10 @@ def for_turn(name: str, messages: Sequence[Message]) -> str:
         )
     if any(each.attempts > 1 for each in messages):
         lines.append("An earlier turn for these did not end well, and may have done some of it.")
-    return "\n".join([*lines, frames_within(messages, _FRAMES_BYTES)])
+    frames = frames_within(messages, _FRAMES_BYTES)
+    if cut := [each.id for each in messages if frame(each) not in frames]:
+        lines.append(
+            f"But these did not fit, and are cut short: {' '.join(cut)}. Before you finish, read "
+            "each whole with: dingbus read --review ID. If you cannot, say so in your last text."
+        )
+    return "\n".join([*lines, frames])
