@@ -8,6 +8,8 @@ from dingbus.store.delivery import delivery
 from dingbus.workers.turns import prompt
 from tests.agents.helpers import emit, facts
 from tests.harness import until
+from tests.store.delivery.test_lanes import Worker
+from tests.store.delivery.test_policy import HOUR, SECOND
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def test_a_turn_gets_no_more_than_its_prompt_shows_whole(ada):
 
 def test_a_prompt_names_what_it_has_cut(ada):
     small, large = emit(ada, "ada", 1), emit(ada, "ada", 2, body="\n" * 99_000)
-    text = prompt.for_turn("ada", [ada.read(each, review=True) for each in (small, large)])
+    text = prompt.for_turn("ada", [ada.read(each) for each in (small, large)])
     assert f"are cut short: {large}. Before you finish, read each whole with: dingbus" in text
 
 
@@ -89,3 +91,28 @@ def test_what_a_session_leaves_unread_goes_to_a_started_turn(ada, is_in_mid_turn
     session.report("closed")
     [lease] = until(lambda: ada.ls("ada") and leases(ada))  # A reader sweeps, and so reminds.
     assert (lease.is_turn, [each.id for each in lease.messages]) == (True, [left])
+
+
+@pytest.mark.parametrize("first_back", ["waiter", "prompt", "another worker"])
+def test_a_turn_keeps_its_messages_while_redis_is_away_but_not_once_it_is_dead(
+    monkeypatch, first_back
+):
+    worker = Worker(monkeypatch)
+    worker.declare(claude=True, dir="/", when_away="start")
+    [message_id], session = worker.send("a1"), worker.session
+    assert worker.start(2 * SECOND) == ["a1"]
+    takes = {
+        "waiter": lambda: session.listen("waiter", "takes_over").unread,
+        "prompt": lambda: shown(session)[0],
+        "another worker": lambda: leases(worker.bus),
+    }[first_back]
+    for _ in range(2):
+        worker.now += HOUR
+        assert not takes()
+        assert worker.start(2 * SECOND) == []
+    assert facts(worker.bus, message_id) == ["stored", "attempted"]
+
+    worker.now += 4 * SECOND
+    assert not takes()
+    worker.now += 4 * SECOND
+    assert takes()

@@ -1,5 +1,6 @@
 -- Leasing a recipient's lanes, each by itself, with a back-off for each.
 -- Its score in the due set is the first moment at which one of them needs a look.
+--include agents/started
 --include delivery/lease
 --export acknowledge_lane, count_leased_lanes, has_lane_to_lease, lease_lanes, plan_lanes, renew_lane
 
@@ -42,6 +43,7 @@ local function count_leased_lanes(to, lease_end)
   if call('EXISTS', leased) == 0 then return 0 end
   -- No lease lasts that long, unless the clock was set back.
   for _, lane in ipairs(call('ZRANGEBYSCORE', leased, lease_end + 1, '+inf')) do renew_lane(to, lane, lease_end) end
+  spare_lapsed_turns(to)
   each_due(leased, function(lane)
     end_lease(to, lane)
     line_up(to, lane)

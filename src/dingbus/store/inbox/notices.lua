@@ -1,4 +1,5 @@
 -- Choosing the waiting messages that one turn of an agent gets, high priority first.
+--include agents/started
 --include inbox/leases
 --export take, take_notices, ids_and_records, load_all
 
@@ -71,7 +72,7 @@ local function take_notices(to, turn)
         return taken, #taken > 0 or too_long == 0
       end
       local m = not (behind and call('ZSCORE', behind, member)) and load(member:sub(2))
-      if m and starts_agent(to) and is_in_lane_lease(m, to) then
+      if m and is_in_started_turn(m, to) then
         to.in_started_turns = (to.in_started_turns or 0) + 1
       elseif m and not is_recent(waiting_since(m), now - turn.started_at) and still_deliverable(m, to) then
         local length = turn.length_of(m, turn.room)
