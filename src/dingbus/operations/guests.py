@@ -58,7 +58,8 @@ class Guest(Party):
         if is_own and record.entry:
             yield from explanations.add_wait(found)
         found.message.body = yield from inbox.body.steps(found.message.id)
-        yield from results.with_body.steps(found.message)
+        if result := found.message.result:
+            result.body = yield from results.body_shown_to.steps(found.message.id, self.name)
         return found
 
     def read(self, message_id: str, *, review: bool = False) -> Steps[Message]:

@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from dingbus import Refused
+from dingbus.operations import results
+from dingbus.store.backend.store import Store
 from tests.harness import kill_tree, require, until
 from tests.test_docs import examples
 
@@ -94,6 +97,19 @@ def test_its_own_held_mail_is_closed_to_it_also_once_declined(api):
         assert api.get("con", "/v1/inbox").json == {"messages": []}
         assert api.bus.trace(held).message.state == state
         api.bus.decline(held)
+
+
+def test_a_held_reply_cannot_be_read_as_the_result_of_its_mail(api):
+    api.bus.add_recipient("con", inbound="ask")
+    sent = api.call("con", "/v1/mail", {"to": "ada", "body": "And?"}).json["message_id"]
+    held = api.bus.reply(sent, "hidden", sender="ada", wait=0).message_id
+    result = api.get("con", f"/v1/messages/{sent}").json["result"]
+    assert (result["status"], result.get("body")) == ("done", None)
+    with pytest.raises(Refused, match=f"{held} has not been approved"):
+        results.result(Store(api.user.env["DINGBUS_URL"]), sent, 0, owner="con")
+    assert api.bus.result(sent).text == "hidden"
+    api.bus.approve(held)
+    assert api.get("con", f"/v1/messages/{sent}").json["result"]["body"] == "hidden"
 
 
 def test_its_mail_meets_the_tokens_limit_and_the_recipients_guards(api):

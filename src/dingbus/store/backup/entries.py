@@ -172,6 +172,7 @@ class ResultMark(Model):
     status: Status
     at: Millis
     size: Whole | None = None
+    held_as: Id | None = None
 
 
 class Marks(Model):

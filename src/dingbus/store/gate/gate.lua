@@ -97,9 +97,10 @@ local function write(e)
   if not id then return {'redis_full'} end
   created = created + 1
   local answered = e.options.answers and load(e.options.answers)
-  if answered then give_result(answered, 'done', e.body) end
+  local is_held = e.to.inbound == 'ask' and not is_alert(e.source)
+  if answered then give_result(answered, 'done', e.body, is_held and id or nil) end
   local reply = receipt('created', id, lag, e.to)
-  if e.to.inbound == 'ask' and not is_alert(e.source) then reply[#reply + 1] = 'held' end
+  if is_held then reply[#reply + 1] = 'held' end
   if (e.options.expires_at or math.huge) <= start_of(e) then reply[#reply + 1] = 'never_appears' end
   return reply
 end

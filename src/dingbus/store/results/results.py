@@ -35,6 +35,13 @@ def with_body(message: Message) -> Steps[Message]:
 
 
 @operation
+def body_shown_to(message_id: str, name: str) -> Steps[bytes | None]:
+    """Its result's body, unless that is a reply which has not been approved."""
+    reply = yield from script("results/look", message_id, name_key(name))
+    return reply[1] if isinstance(reply, list) else None
+
+
+@operation
 def excerpt(message_id: str, length: int) -> Steps[bytes]:
     """The start of its result's body."""
     return script("results/excerpt", message_id, length)

@@ -35,6 +35,8 @@ def wait_for(message_id: str, seconds: float | None, *, owner: str | None = None
             if not stored:
                 raise inbox.unknown_message(message_id)
             return Awaited(records.message_from(stored), purged(plain_id))
+        if isinstance(reply, bytes):
+            raise inbox.withheld(reply.decode())
         stored, body, expires_in = reply
         message = records.message_from(stored)
         if message.result:
