@@ -5,7 +5,7 @@ from functools import partial
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dingbus import logs
 from dingbus.errors import DingbusError, Refused
@@ -50,7 +50,7 @@ class App:
             return
         await response(scope, receive, send)
 
-    async def _answer(self, scope: Scope, receive: Receive) -> Response:
+    async def _answer(self, scope: Scope, receive: Receive) -> ASGIApp:
         # A provider that is redirected for a stray slash does not follow.
         path, method = scope["path"].strip("/").lower(), scope["method"]
         headers = {decode(name): decode(value) for name, value in scope["headers"]}

@@ -14,6 +14,7 @@ _SLOWEST_BYTES_A_SECOND = 64 * 1024
 _SECONDS_OF_SILENCE = 5
 _SECONDS_FOR_HEAD = 10
 _SECONDS_TO_LINGER = 2
+_SECONDS_UNREAD = 30  # The kernel's buffers make even a steady reader's progress come in bursts.
 _NO_LIMIT = float("inf")
 
 _TOO_SLOW = InvalidInput(
@@ -40,6 +41,7 @@ class Connection(HttpToolsProtocol):
     _unused_bytes = 0  # Received since the parser last had anything for the application.
     _in_body = False
     _is_counting = True
+    _reading_check: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -47,7 +49,27 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        self._stop_checking_reading()
         super().connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._check_reading(_NO_LIMIT)
+
+    def resume_writing(self) -> None:
+        self._stop_checking_reading()
+        super().resume_writing()
+
+    def _check_reading(self, unsent_before: float) -> None:
+        """A large answer may take as long as it needs, while the client goes on reading it."""
+        if (unsent := self.transport.get_write_buffer_size()) < unsent_before:
+            self._reading_check = self.loop.call_later(_SECONDS_UNREAD, self._check_reading, unsent)
+        else:
+            self.transport.abort()
+
+    def _stop_checking_reading(self) -> None:
+        if self._reading_check:
+            self._reading_check.cancel()
 
     def data_received(self, data: bytes) -> None:
         self._unused_bytes += len(data)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import select
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -9,7 +10,7 @@ import psutil
 import pytest
 
 from dingbus import TryAgain
-from dingbus.ingress.inbox import polls
+from dingbus.ingress.inbox import answers, polls
 from dingbus.store import keys
 from dingbus.store.backend.steps import Pause
 from tests.harness import until
@@ -128,6 +129,25 @@ def test_polls_past_the_limit_are_refused_and_make_room_when_they_end(monkeypatc
         assert await hold("a", lambda: asyncio.sleep(0, "room")) == "room"
 
     asyncio.run(main())
+
+
+def test_answers_that_are_not_read_hold_up_only_their_own_token(ingress, bus, server):
+    waiting = [open_poll(ingress, "ann") for _ in range(answers.MOST_OF_ONE_TOKEN + 1)]
+    assert ingress.get("ann", "/v1/inbox").json == {"messages": []}  # Who waits has no place.
+    size = 8 * 2**20  # More than the kernel buffers.
+    sent = bus.emit("ann", b"x" * size, source="s", event_id="1").message_id
+
+    def begun():
+        return [each for each in waiting if select.select([each.sock], [], [], 0)[0]]
+
+    until(lambda: len(begun()) >= answers.MOST_OF_ONE_TOKEN)
+    assert ingress.get("bob", "/v1/inbox?wait=200ms").status == 200
+    assert ingress.call("ann", f"/v1/messages/{sent}/release").status == 200
+    [last] = set(waiting) - set(under_way := begun())
+    under_way[0].close()
+    assert len(answer_to(last)[1]["messages"][0]["body"]) == size
+    for each in under_way:
+        each.close()
 
 
 def test_a_poll_is_cut_off_only_where_it_waits():

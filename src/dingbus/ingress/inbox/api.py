@@ -8,13 +8,14 @@ from typing import Any, TypeAlias, cast
 from urllib.parse import parse_qsl
 
 from starlette.responses import Response
-from starlette.types import Receive, Scope
+from starlette.types import ASGIApp, Receive, Scope
 
 from dingbus import logs
 from dingbus.errors import DingbusError, InvalidInput, TryAgain
 from dingbus.ingress import replies
 from dingbus.ingress.bodies import Bodies
 from dingbus.ingress.inbox import forms, openapi
+from dingbus.ingress.inbox.answers import Answer, Answers
 from dingbus.ingress.inbox.endpoints import ENDPOINTS, Endpoint
 from dingbus.ingress.inbox.listeners import Listeners
 from dingbus.ingress.inbox.polls import OpenPolls, Poll
@@ -27,6 +28,7 @@ from dingbus.model.validation import parse_json
 from dingbus.operations import leases
 from dingbus.operations.guests import Guest, guest_of, not_allowed
 from dingbus.store.backend.async_store import AsyncStore
+from dingbus.store.backend.steps import Steps
 
 # Answers one request to /mcp, given its scope and its body.
 Mcp: TypeAlias = Callable[[AsyncStore, Guest, Scope, bytes], Coroutine[Any, Any, Response]]
@@ -47,8 +49,9 @@ class InboxApi:
     ) -> None:
         self._store, self._bodies, self._authenticate, self._mcp = store, bodies, authenticate, mcp
         self.polls, self._listeners, self._takers = OpenPolls(), Listeners(store), Takers()
+        self._answers = Answers(store)
 
-    async def answer(self, path: str, request: Request, scope: Scope, receive: Receive) -> Response:
+    async def answer(self, path: str, request: Request, scope: Scope, receive: Receive) -> ASGIApp:
         holder = self._authenticate(request)
         if not (guest := guest_of(holder.token)):
             raise not_allowed("use an inbox", "as")
@@ -70,9 +73,13 @@ class InboxApi:
             if isinstance(form, forms.Poll | forms.Next):
                 self._bodies.release(request.body)  # Or it would crowd out webhooks while it waits.
                 request.body = b""
-                return await self._answer_poll(poll, guest, endpoint, form, receive)
-            done: Any = await self._store.run(endpoint.act(guest, form, message_id))
-            return replies.reply(endpoint.status, done.to_json())
+                with self._answers.begin(holder.name, form.wait) as answer:
+                    return await self._answer_poll(poll, answer, guest, endpoint, form, receive)
+            steps: Steps[Any] = endpoint.act(guest, form, message_id)
+            if not endpoint.shows_bodies:
+                return replies.reply(endpoint.status, (await self._store.run(steps)).to_json())
+            with self._answers.begin(holder.name, 0) as answer:
+                return answer.reply((await answer.gather(steps)).to_json())
         except DingbusError as error:
             told = guest.as_told(error)
             if told is not error and isinstance(told, TryAgain):
@@ -84,16 +91,17 @@ class InboxApi:
     async def _answer_poll(
         self,
         poll: Poll,
+        answer: Answer,
         guest: Guest,
         endpoint: Endpoint,
         form: forms.Poll | forms.Next,
         hang_up: Callable[[], Awaitable[object]],
-    ) -> Response:
+    ) -> ASGIApp:
         name = name_key(guest.name)
 
         async def ask(wait: float) -> list[Message]:
             steps = endpoint.act(guest, form.model_copy(update={"wait": wait}), "")
-            return cast(list[Message], await self._store.run(poll.watching(steps)))
+            return cast(list[Message], await answer.gather(poll.watching(steps)))
 
         async def work() -> list[Message]:
             # One with a `started_at` may pass over what those behind it would take.
@@ -114,7 +122,7 @@ class InboxApi:
         if poll.refusal:
             raise poll.refusal
         spell = leases.to_json if isinstance(form, forms.Next) else Message.to_json
-        return replies.reply(200, {"messages": list(map(spell, found))})
+        return answer.reply({"messages": list(map(spell, found))})
 
     async def _answer_mcp(
         self, poll: Poll, guest: Guest, scope: Scope, body: bytes, receive: Receive

@@ -20,6 +20,7 @@ class Endpoint(NamedTuple):
     answer: str  # Its name among the OpenAPI document's schemas.
     # From the guest, the form and the id in the path.
     act: Callable[[Guest, Any, str], Steps[list[Message] | Message | Trace | Receipt]]
+    shows_bodies: bool = False
 
     @property
     def status(self) -> int:
@@ -54,13 +55,15 @@ _ONE = "/v1/messages/{id}"
 
 ENDPOINTS = (
     Endpoint("GET", "/v1/inbox", "What is unread, as soon as there is any. Marks nothing.",
-             forms.Poll, "Messages", _wait),
+             forms.Poll, "Messages", _wait, shows_bodies=True),
     Endpoint("POST", "/v1/inbox/next", "Take messages, under a lease.",
-             forms.Next, "Messages", _next),
+             forms.Next, "Messages", _next, shows_bodies=True),
     Endpoint("GET", _ONE, "A message to or from this recipient, with its history. Marks nothing.",
-             forms.Form, "Message", lambda guest, _, message_id: guest.trace(message_id)),
+             forms.Form, "Message", lambda guest, _, message_id: guest.trace(message_id),
+             shows_bodies=True),
     Endpoint("POST", f"{_ONE}/read", "Show it, and mark it read.",
-             forms.Form, "Message", lambda guest, _, message_id: guest.read(message_id)),
+             forms.Form, "Message", lambda guest, _, message_id: guest.read(message_id),
+             shows_bodies=True),
     Endpoint("POST", f"{_ONE}/archive", "Put it away, read or not.",
              forms.Form, "Message", lambda guest, _, message_id: guest.archive(message_id)),
     Endpoint("POST", f"{_ONE}/done", "Give it the result done, and archive it.",
