@@ -85,6 +85,26 @@ def test_a_poll_ends_with_its_client_its_token_or_the_server(ingress, bus, serve
     assert "Traceback" not in ingress.log
 
 
+@pytest.mark.parametrize("is_revoked", [False, True])
+def test_what_a_lost_poll_was_taking_is_given_back(ingress, bus, server, tmp_path, is_revoked):
+    sent = bus.emit("ann", source="s", event_id="1").message_id
+    ingress.call("bob", "/v1/inbox/next")  # Redis now has the script.
+    server.client.client_pause(30_000, all=False)
+    poll = open_poll(ingress, "ann", "POST", "/v1/inbox/next", '{"wait": "5m"}')
+    until(lambda: any("b" in each["flags"] for each in server.client.client_list()))
+    if is_revoked:
+        (tmp_path / "dingbus.toml").write_text(BOB)
+        until(lambda: ingress.get("ann", "/v1/openapi.json").status == 401)
+    else:
+        poll.close()
+        ingress.get("bob", "/v1/openapi.json")  # By now the server has seen it.
+    server.client.client_unpause()
+    if is_revoked:
+        assert answer_to(poll)[0] == 401
+    until(lambda: "released" in [fact.what for fact in bus.trace(sent).history])
+    assert [each.id for each in bus.next("ann", invocation="other")] == [sent]
+
+
 def test_takers_are_served_in_the_order_in_which_they_came(ingress, bus, server):
     taking = ("POST", "/v1/inbox/next", '{"wait": "5m", "limit": 1}')
     takers = [waiting_poll(ingress, server, "ann", *taking)]
@@ -119,14 +139,19 @@ def test_polls_past_the_limit_are_refused_and_make_room_when_they_end(monkeypatc
         def hold(token, work=never):
             return table.hold(polls.Poll(token, lambda: None), work, never)
 
-        first = asyncio.create_task(hold("a"))
+        go_on = asyncio.Event()
+        first = asyncio.create_task(hold("a", go_on.wait))
         await asyncio.sleep(0)
         with pytest.raises(TryAgain, match="1 for one token"):
             await hold("a")
         assert await hold("b", lambda: asyncio.sleep(0, "other")) == "other"
-        table.end_all()
-        assert await first is None
+        go_on.set()
+        await first
         assert await hold("a", lambda: asyncio.sleep(0, "room")) == "room"
+        last = asyncio.create_task(hold("a"))
+        await asyncio.sleep(0)
+        table.end_all()
+        assert (await last, await asyncio.wait_for(hold("late"), 30)) == (None, None)
 
     asyncio.run(main())
 

@@ -118,7 +118,7 @@ class InboxApi:
         if poll.is_lost and isinstance(form, forms.Next) and (poll.refusal or not form.invocation):
             for each in found:
                 with suppress(DingbusError):
-                    await self._store.run(leases.release.steps(each.id, invocation=form.invocation))
+                    await self._store.run(leases.release.steps(each.id, invocation=form.taker))
         if poll.refusal:
             raise poll.refusal
         spell = leases.to_json if isinstance(form, forms.Next) else Message.to_json

@@ -32,7 +32,9 @@ def _wait(guest: Guest, form: forms.Poll, _: str) -> Steps[list[Message]]:
 
 
 def _next(guest: Guest, form: forms.Next, _: str) -> Steps[list[Message]]:
-    return leases.take.steps(guest.name, is_poll=True, **dict(form))
+    terms = dict(form)
+    may_repeat = terms.pop("invocation") is not None
+    return leases.take.steps(guest.name, form.taker, may_repeat=may_repeat, is_poll=True, **terms)
 
 
 def _done(guest: Guest, form: forms.Outcome, message_id: str) -> Steps[Message]:

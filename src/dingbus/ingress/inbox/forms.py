@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PrivateAttr,
     ValidationError,
     WithJsonSchema,
 )
@@ -18,7 +19,7 @@ from dingbus.model import bodies, limits
 from dingbus.model.envelope import Priority
 from dingbus.model.times import format_duration, parse_wait
 from dingbus.model.validation import checked, invalid
-from dingbus.operations.leases import parse_lease
+from dingbus.operations.leases import new_invocation, parse_lease
 from dingbus.operations.mail import SECONDS_TO_WAIT
 from dingbus.store.inbox import notices, waits
 
@@ -85,6 +86,12 @@ class Next(Form):
     started_at: str | None = Field(None, description="Take nothing created after this time.")
     lease: _Lease = limits.LEASE_SECONDS
     wait: _Wait = 0
+    _unnamed: str = PrivateAttr(default_factory=new_invocation)
+
+    @property
+    def taker(self) -> str:
+        """It always has a name, so that what it gives back is never another's by then."""
+        return self._unnamed if self.invocation is None else self.invocation
 
 
 class Release(Form):

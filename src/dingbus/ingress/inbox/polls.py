@@ -70,6 +70,7 @@ class OpenPolls:
         self._open: set[Poll] = set()
         self._of_token: Counter[str] = Counter()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_stopping = False
 
     async def hold(
         self,
@@ -84,6 +85,8 @@ class OpenPolls:
                 f"The server keeps {self._most:,} polls open, and {MOST_OF_ONE_TOKEN:,} for one "
                 "token. Close some, or use one that takes more messages.",
             )
+        if self._is_stopping:  # Its body was still arriving.
+            return None
         self._loop = asyncio.get_running_loop()
         poll.recheck()  # From here on, `recheck_soon` reaches it.
         self._open.add(poll)
@@ -106,6 +109,7 @@ class OpenPolls:
                 self._loop.call_soon_threadsafe(self._recheck)
 
     def end_all(self) -> None:
+        self._is_stopping = True
         for poll in self._open:
             poll.end()
 
