@@ -57,6 +57,14 @@ def test_a_mistake_keeps_the_old_routes_and_is_a_fault_until_it_is_mended(user, 
     until(lambda: finding(user)["outcome"] == "ok")
 
 
+def test_a_secret_that_was_unset_before_holds_up_no_change(user, file):
+    lacking = '[tokens.later]\nsecret_env = "NO_SUCH"\n'
+    ingress = Ingress(user, lacking + OLD)
+    file.write_text(lacking + NEW)
+    until(lambda: ingress.post("/old").status == 404)
+    assert ingress.post("/new").receipts
+
+
 def test_a_change_cannot_expose_a_route_without_a_secret(user, file):
     ingress = Ingress(user, OLD + 'secret_env = "HOOK_SECRET"', "--bind", "0.0.0.0")
     file.write_text(OLD)

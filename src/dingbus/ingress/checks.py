@@ -15,7 +15,7 @@ class Secrets:
     def __init__(self) -> None:
         self.faults: list[InvalidInput] = []
         self.working: set[str] = set()  # The tables that have a secret, or need none.
-        self.locked_out: list[InvalidInput] = []  # A fault of each other table.
+        self.locked_out: dict[str, InvalidInput] = {}  # A fault of each other table.
 
     def of(
         self, table: str, variables: Sequence[str], check: Callable[[bytes], object] = bytes
@@ -26,7 +26,7 @@ class Secrets:
         if usable or not variables:
             self.working.add(table)
         else:
-            self.locked_out.append(self.faults[-1])
+            self.locked_out[table] = self.faults[-1]
         return usable
 
 

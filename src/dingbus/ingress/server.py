@@ -124,7 +124,7 @@ class _Ingress:
         self.drop_folder = DropFolder(home, store, self.roster)
         self.exposed_at: str | None = None  # The address, if it is beyond loopback.
         self.report: dict[str, list[str]] = {}  # For its heartbeat.
-        self._working: set[str] = set()
+        self._secrets = checks.Secrets()
         self._episodes = Episodes(home, self.intake)
         self._impatient = Store(str(store.url), timeout=_SECONDS_FOR_A_CHECK)
 
@@ -135,8 +135,9 @@ class _Ingress:
         if self.exposed_at:
             checks.check_none_exposed(declared.routes, self.exposed_at)
         put_to_use, secrets = self.prepare(declared, self._impatient)
-        if secrets.locked_out and self._working - secrets.working:
-            raise secrets.locked_out[0]  # What works is not given up for what cannot.
+        lacking = secrets.locked_out.keys() - self._secrets.locked_out.keys()
+        if lacking and self._secrets.working - secrets.working:
+            raise secrets.locked_out[min(lacking)]  # What works is not given up for what cannot.
         put_to_use()
         logs.info("following the file", routes=",".join(declared.routes))
 
@@ -169,7 +170,7 @@ class _Ingress:
             for warning in (*warnings, *faults):
                 logs.warning(warning)
             self.report = {"routes": list(routes), "secrets": faults}
-            self._working = found.working
+            self._secrets = found
             self.roster.follow(routes)
             with suppress(DingbusError):  # Its task tries again.
                 self.roster.announce(self._impatient)
