@@ -1,6 +1,8 @@
 """What stays in Redis and in the processes after 1,000,000 messages have passed, with --retain."""
 
 import re
+from collections import Counter
+from itertools import islice
 
 import psutil
 
@@ -14,6 +16,8 @@ from harness import until
 RECIPIENTS = {"plain": {}, "grouped": {"concurrency": 4}}
 ROUND = 10_000
 WARM_UP_ROUNDS = 5
+
+is_receipt = re.compile(re.escape(keys.GATE.encode()) + b".{16}", re.DOTALL).fullmatch
 
 
 def handle(message: Message) -> str:
@@ -47,21 +51,33 @@ def sizes_of(roles):
     return sizes
 
 
-def bytes_of_receipts(count, model_key, model_value):
-    """What as many keys like a receipt take in a Redis that holds nothing else."""
+def census(client):
+    """How many receipts there are of each length, and the bytes of all other keys.
+
+    A receipt is a byte longer if its id was a millisecond ahead of the clock, as in a batch some
+    are, and that byte takes it to the allocator's next size.
+    """
+    lengths, others, names = Counter(), 0, iter(set(client.scan_iter(count=10_000)))
+    while page := list(islice(names, 10_000)):
+        receipts = list(filter(is_receipt, page))
+        lengths.update(map(len, client.mget(receipts) if receipts else ()))
+        others += sum(client.memory_usage(key, samples=0) or 0 for key in {*page} - {*receipts})
+    return lengths, others
+
+
+def bytes_of_receipts(lengths):
+    """What such receipts take in a Redis that holds nothing else."""
     with scratch_bus("no") as (server, _):
-        server.client.config_set("latency-tracking", "no")
-        empty, width = used_memory(server.client), len(model_key) - len(keys.GATE)
-        for start in range(0, count, 1_000):
-            numbers = range(start, min(start + 1_000, count))
-            server.client.mset({f"{keys.GATE}{each:0{width}}": model_value for each in numbers})
+        keep_no_diagnostics(server.client)
+        empty, numbered = used_memory(server.client), enumerate(lengths.elements())
+        while page := list(islice(numbered, 1_000)):
+            server.client.mset({f"{keys.GATE}{number:016}": b"x" * size for number, size in page})
         return settled_memory(server.client) - empty
 
 
-def bytes_of_other_keys(client):
-    is_receipt = re.compile(re.escape(keys.GATE.encode()) + b".{16}", re.DOTALL).fullmatch
-    others = (key for key in client.scan_iter(count=10_000) if not is_receipt(key))
-    return sum(client.memory_usage(key, samples=0) or 0 for key in others)
+def keep_no_diagnostics(client):
+    """Redis's histograms and its slow log have a fixed limit, and fill at their own pace."""
+    client.config_set("latency-tracking", "no", "slowlog-max-len", 0)
 
 
 def settled_memory(client):
@@ -86,7 +102,7 @@ def main():
     count, warm = size * rounds, size * warm_up
     with scratch_bus("everysec") as (server, user), Bus(server.url) as bus:
         client = server.client
-        client.config_set("latency-tracking", "no")
+        keep_no_diagnostics(client)
         for name, options in RECIPIENTS.items():
             call = "benchmarks.retention:handle"
             bus.add_recipient(name, call=call, auto_archive=True, retain="1s", **options)
@@ -94,17 +110,16 @@ def main():
         roles = {name: psutil.Process(each.pid) for name, each in started.items()}
         for start in range(0, warm + count, size):
             if start == warm:
-                others_before = bytes_of_other_keys(client)
+                lengths_before, others_before = census(client)
                 redis_before, before = settled_memory(client), sizes_of(roles)
             pass_through(bus, client, range(start, start + size))
             progress(f"{start + size:,} have passed")
+        lengths, others = census(client)
         grown, after = settled_memory(client) - redis_before, sizes_of(roles)
-        others = bytes_of_other_keys(client)
-        key = next(client.scan_iter(keys.GATE + "?" * 16))
-        model = key, client.get(key)
-    receipts = bytes_of_receipts(warm + count, *model) - bytes_of_receipts(warm, *model)
+    receipts = bytes_of_receipts(lengths) - bytes_of_receipts(lengths_before)
     figures = [
-        Figure("Redis's growth", "MB", grown / 1e6, receipts / 1e6, "the receipts", at_most=1.01),
+        Figure("Redis's growth", "MB", grown / 1e6, receipts / 1e6, "the receipts", at_most=1),
+        Figure("Of that, not receipts", "kB", (grown - receipts) / 1e3),
         Figure("All keys but the receipts", "kB", others / 1e3, others_before / 1e3, "before"),
     ]
     for name in roles:
