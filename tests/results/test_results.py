@@ -161,6 +161,8 @@ def test_a_reply_is_the_result_of_mail(user, bus):
         assert bus.reply(question.id, answer, sender="ada", wait=0).outcome == "created"
     assert asking.wait(60) == 0
     assert json.loads(asking.log.read_text())["result"]["body"] == "4"
+    # As a program does that was written before a reply archived its question.
+    assert (bus.read(question.id).text, bus.archive(question.id).state) == ("2+2?", "archived")
 
     event = emit(bus)
     assert user("reply", event, "--as", "ada", "--body", "seen").out == f"done {event}\n"
