@@ -23,17 +23,17 @@ from dingbus import Bus, Conflict, Refused
 from dingbus.store import keys
 from dingbus.store.delivery import delivery
 from dingbus.store.gate import gate
-from dingbus.store.maintenance import sweep
-from tests.harness import RedisServer
+from dingbus.store.maintenance import retention, sweep
+from tests.harness import RedisServer, until
 from tests.staging import let_failures_age
 
 ATTEMPTS = 2
 BACK_OFF = 3000  # Seconds, so that none ends by itself.
 GATHERED = 1000  # Milliseconds: a time that is nearer than this is no back-off.
 RECIPIENTS = {
-    "each": {},
+    "each": {"retain": "1h"},
     "coalesced": {"mode": "coalesced"},
-    "asking": {"inbound": "ask", "auto_archive": True},
+    "asking": {"inbound": "ask", "auto_archive": True, "retain": "1h"},
     "wide": {"concurrency": 2},
 }
 MOVES = {
@@ -424,6 +424,23 @@ class Model(RuleBasedStateMachine):
         assert purged == len(self.messages) - len(kept)
         self.messages = kept
 
+    @rule(to=st.sampled_from(sorted(RECIPIENTS)), afterwards=st.sampled_from(["1h", ""]))
+    def retain(self, to, afterwards):
+        """Under an hour's retention nothing is deleted, and its index must follow every change."""
+        ended = [m.id for m in self.messages.values() if m.to == to and m.state not in WAITING]
+        self.reached["retained"] += bool(ended and self.client.exists(keys.RETAINED + to))
+        self.bus.add_recipient(to, retain="1ms")
+        until(lambda: self.are_deleted(to, ended), pause=0.001)
+        self.bus.add_recipient(to, retain=afterwards)
+        self.end_back_offs_of(to)
+        for each in ended:
+            del self.messages[each]
+
+    def are_deleted(self, to, ids):
+        self.client.zadd(keys.RETAINING, {to: 0}, xx=True)
+        retention.finish(self.store)
+        return not any(self.client.hexists(keys.STATES, each) for each in ids)
+
     @invariant()
     def states_agree(self):
         stored = [each for name in RECIPIENTS for each in self.bus.ls(name, all=True)]
@@ -461,7 +478,7 @@ class Model(RuleBasedStateMachine):
         for_ever = (keys.GATE, keys.QUEUE, keys.BURST, keys.INVOCATION)
         assert {key for key in left if not key.startswith(for_ever)} <= {
             keys.FORMAT, keys.RECIPIENTS, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.FAILING,
-            keys.LATEST_RESULT,
+            keys.LATEST_RESULT, keys.RETAINING,
         }  # fmt: skip
         assert all(self.client.xlen(keys.QUEUE + name) == 0 for name in RECIPIENTS)
 
@@ -482,7 +499,7 @@ def test_the_store_follows_the_model_and_leaks_no_key(kind, histories):
     )
     wanted = {"watermark", "end of a back-off", "dingbus:failed", "dingbus:recovered"}
     wanted |= {"side by side", "past a failing group", "change under a lease", "lost lane"}
-    wanted |= {"second result", "handler's result"}
+    wanted |= {"second result", "handler's result", "retained"}
     wanted |= {"behind in a group", "release", "extend", "lapse", "read and release"}
     wanted |= {"held", "expired", "superseded", "unavailable"}
     reached = Counter()
