@@ -143,3 +143,26 @@ def test_it_spools_while_redis_is_away_and_drains_in_order(server):
             return [each.event_id for each in await shared.ls("ann")]
 
     assert asyncio.run(main()) == ["1", "2"]
+
+
+def test_emits_of_one_moment_go_as_one_and_each_has_its_own_answer(server, bus):
+    bus.add_recipient("ann")
+    bus.add_recipient("bob", max_unread=3)
+    events = [("ann", str(n % 300), b"") for n in range(400)] + [("ann", "7", b"other")]
+    events += [("bob", str(n), b"") for n in range(4)] + [("nobody", "1", b"")]
+
+    async def emit_all():
+        async with AsyncBus(server.url) as bus:
+            await bus.emit("ann", source="first", event_id="1")
+            server.client.config_resetstat()
+            emits = [bus.emit(to, body, source="ci", event_id=id) for to, id, body in events]
+            return await asyncio.gather(*emits, return_exceptions=True)
+
+    answers = asyncio.run(emit_all())
+    assert server.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 20
+    stored = {each.event_id: each.id for each in bus.ls("ann", source="ci", limit=500)}
+    assert [each.message_id for each in answers[:400]] == [stored[e[1]] for e in events[:400]]
+    assert sum(each.outcome == "created" for each in answers[:400]) == len(stored) == 300
+    assert [getattr(each, "code", None) for each in answers[400:]] == [
+        "conflict", None, None, None, "inbox_full", "unknown_recipient"
+    ]  # fmt: skip

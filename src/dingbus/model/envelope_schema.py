@@ -5,6 +5,7 @@ double the start-up of every `emit` process.
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import SchemaValidator, ValidationError
@@ -37,8 +38,9 @@ def _empty_by_default(kind: schema.CoreSchema, empty: object) -> schema.TypedDic
 
 
 _FIELDS = {
-    "recipient": schema.typed_dict_field(_text(check_name)),
-    "source": schema.typed_dict_field(_text(check_source)),
+    # A producer names the same few recipients and sources again and again.
+    "recipient": schema.typed_dict_field(_text(lru_cache(check_name))),
+    "source": schema.typed_dict_field(_text(lru_cache(check_source))),
     "event_id": schema.typed_dict_field(_text(check_identifier)),
     "subject": _empty_by_default(schema.str_schema(max_length=limits.SUBJECT_CHARACTERS), ""),
     "body": _empty_by_default(schema.bytes_schema(), b""),

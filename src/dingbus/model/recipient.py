@@ -138,8 +138,10 @@ class RecipientOptions(BaseModel):
 
     @property
     def transport(self) -> str | None:
-        given = next((name for name in TRANSPORTS if getattr(self, name)), None)
-        return given and given.removesuffix("_env")
+        for name in TRANSPORTS:
+            if getattr(self, name):
+                return name.removesuffix("_env")
+        return None
 
     @property
     def coalesced(self) -> bool:

@@ -10,10 +10,11 @@ from dingbus.errors import InvalidInput
 from dingbus.store.backend import exchanges, redis_py
 from dingbus.store.backend.async_connections import AsyncConnections
 from dingbus.store.backend.async_listeners import AsyncListeners
+from dingbus.store.backend.async_together import AsyncTogether
 from dingbus.store.backend.exchanges import Exchange, Peer
 from dingbus.store.backend.failures import Failure, TimedOut
 from dingbus.store.backend.private_server import PrivateServer
-from dingbus.store.backend.steps import Listen, Local, Pause, Request
+from dingbus.store.backend.steps import Listen, Local, Pause, Request, Script
 from dingbus.store.backend.store import SECONDS_TO_ANSWER, Store
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class AsyncStore:
     async def close(self) -> None:
         self._join_loop()
         await self._listeners.close()
+        await self._together.finish()
         for lane in list(self._lanes.values()):
             await lane.connections.hang_up()
 
@@ -88,6 +90,9 @@ class AsyncStore:
             if request.is_slow:
                 return await asyncio.to_thread(request.work, store)
             return request.work(store)
+        if isinstance(request, Script) and request.together:
+            self._join_loop()
+            return await self._together.reply_to(request, request.together)
         return await self.run(exchanges.carry_out(request, self))
 
     async def _exchange(self, request: Exchange) -> list[Any]:
@@ -101,6 +106,7 @@ class AsyncStore:
         if (loop := asyncio.get_running_loop()) is not self._loop:
             self._loop = loop
             self._listeners = AsyncListeners(self.run, self._longest_block)
+            self._together = AsyncTogether(self.run)
             for lane in self._lanes.values():
                 lane.start_afresh()
 

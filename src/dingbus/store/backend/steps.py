@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 P = ParamSpec("P")
 Word: TypeAlias = str | bytes | float
+# Does the work of several scripts in fewer, and returns the reply that each would have had.
+Together: TypeAlias = Callable[[list["Script"]], "Steps[list[Any]]"]
 
 
 class Script(NamedTuple):
@@ -23,9 +25,10 @@ class Script(NamedTuple):
 
     name: str
     arguments: Sequence[Word]
-    # Two hints, which a script that is sent again goes without.
+    # Hints, which a script that is sent again goes without.
     behind: Sequence[Word] = ()  # A blocking command for Redis to finish first.
     meanwhile: Callable[[], object] | None = None  # Work to do while Redis does its own.
+    together: Together | None = None  # For a driver that has several at once.
 
 
 class Commands(NamedTuple):

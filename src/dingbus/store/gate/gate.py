@@ -13,7 +13,7 @@ from dingbus.model.envelope import ValidEnvelope
 from dingbus.model.receipt import Receipt
 from dingbus.model.times import to_millis
 from dingbus.store import keys
-from dingbus.store.backend.steps import Script, Steps, Word, operation
+from dingbus.store.backend.steps import Script, Steps, Together, Word, operation
 from dingbus.store.gate import replies
 
 Outcome = Receipt | DingbusError
@@ -35,10 +35,18 @@ def gate_key(recipient: str, source: str, event_id: str) -> bytes:
 
 @operation
 def accept(envelope: ValidEnvelope) -> Steps[Receipt]:
-    [outcome] = yield from _run("each", [envelope])
-    if not isinstance(outcome, Receipt):
-        raise outcome or AssertionError("'each' always gives a reply")
-    return outcome
+    is_small = len(envelope["body"]) <= _CALL_BYTES // _CALL_ENVELOPES
+    together = _together if is_small else None
+    [reply] = yield from _gate("each", _arguments([envelope]), together=together)
+    if isinstance(outcome := replies.read(envelope, reply), Receipt):
+        return outcome
+    [refusal] = yield from replies.explain_absences([outcome])
+    raise refusal or AssertionError("'each' always gives a reply")
+
+
+def _together(scripts: list[Script]) -> Steps[list[Any]]:
+    arguments = [word for script in scripts for word in script.arguments[1:]]
+    return [[reply] for reply in (yield from _gate_each(arguments))]
 
 
 @operation
@@ -57,10 +65,7 @@ def accept_each(envelopes: Iterable[ValidEnvelope]) -> Steps[list[Outcome]]:
     while current:
         meanwhile = cache(partial(read_and_prepare, sent, answered))
         sent, arguments = current
-        answered = yield from _gate("each", arguments, meanwhile)
-        # The script stops early where envelopes take unusually long.
-        while rest := arguments[_WORDS_FOR_EACH * len(answered) :]:
-            answered += yield from _gate("each", rest)
+        answered = yield from _gate_each(arguments, meanwhile)
         current = meanwhile()
     read_and_prepare(sent, answered)
     return (yield from replies.explain_absences(outcomes))
@@ -114,10 +119,23 @@ def _run(mode: _Mode, envelopes: Sequence[ValidEnvelope]) -> Steps[list[Any]]:
     return (yield from replies.explain_absences(list(map(read, envelopes, answered))))
 
 
+def _gate_each(
+    arguments: Sequence[Word], meanwhile: Callable[[], object] | None = None
+) -> Steps[list[Any]]:
+    answered: list[Any] = []
+    # The script stops early where envelopes take unusually long.
+    while rest := arguments[_WORDS_FOR_EACH * len(answered) :]:
+        answered += yield from _gate("each", rest, None if answered else meanwhile)
+    return answered
+
+
 def _gate(
-    mode: _Mode, arguments: Sequence[Word], meanwhile: Callable[[], object] | None = None
+    mode: _Mode,
+    arguments: Sequence[Word],
+    meanwhile: Callable[[], object] | None = None,
+    together: Together | None = None,
 ) -> Steps[list[list[Any]]]:
-    answered: list[Any] = yield Script("gate/gate", (mode, *arguments), meanwhile=meanwhile)
+    answered: list[Any] = yield Script("gate/gate", (mode, *arguments), (), meanwhile, together)
     for index, reply in enumerate(answered):
         if isinstance(reply, bytes):
             answered[index] = [b"created", reply, *answered[index - 1][2:]]

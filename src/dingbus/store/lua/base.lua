@@ -27,7 +27,7 @@ end
 -- A counter must not fail a replay at maxmemory.
 local function count(what, amount)
   if amount > 0 then
-    redis.pcall('HINCRBY', K.COUNTS, what .. ':' .. math.floor(now / 3600000), amount)
+    redis.pcall('HINCRBY', K.COUNTS, string.format('%s:%d', what, math.floor(now / 3600000)), amount)
   end
 end
 

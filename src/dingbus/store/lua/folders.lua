@@ -38,13 +38,13 @@ end
 
 -- The id of the oldest message that is held or unread, or nil.
 local function oldest_waiting(to)
-  local unread, oldest = folder_key('unread', to), call('ZRANGE', folder_key('held', to), 0, 0)[1]
+  local unread, oldest = folder_key('unread', to), call('ZRANGE', folder_key('held', to), '0', '0')[1]
   -- The gate asks this for every event, so it visits only the ranks that are there.
-  local first = call('ZRANGE', unread, 0, 0)[1]
+  local first = call('ZRANGE', unread, '0', '0')[1]
   while first do
     local rank, id = first:sub(1, 1), first:sub(2)
     if not oldest or id < oldest then oldest = id end
-    first = call('ZRANGEBYLEX', unread, '(' .. rank .. 'g', '+', 'LIMIT', 0, 1)[1]
+    first = call('ZRANGEBYLEX', unread, '(' .. rank .. 'g', '+', 'LIMIT', '0', '1')[1]
   end
   return oldest
 end
