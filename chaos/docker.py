@@ -18,7 +18,7 @@ SERVICES = {
         *(f"{kind}-{number}" for kind in ("server", "sentinel") for number in (1, 2, 3)),
         *("apply", "ingress", "scheduler", "worker"),
     ),
-    THREE_MACHINES: (),  # They use the host's network.
+    THREE_MACHINES: ("server", "sentinel"),
     "ingress": ("ingress",),
     "scheduler": ("scheduler",),
     "workers": ("worker",),

@@ -30,6 +30,8 @@ from chaos.producers import Producer, Program, Webhook
 from dingbus import Bus, Message, Refused
 
 _SHARE_BY_WEBHOOK = 0.1
+# A sender posts one at a time, so with more its own backlog would be the longest recovery.
+_MOST_WEBHOOKS_A_SECOND = 16
 _SECONDS_TO_GIVE_UP = 120
 
 
@@ -58,12 +60,17 @@ class Handlers:
 
     def wait_for_each(self, events: Sequence[Message]) -> None:
         """For a recipient whose last event need not be the last to have its DING."""
+        left, seen = set(map(checker.identity, events)), 0
         deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
-        while left := set(map(checker.identity, events)) - set(map(checker.identity, self.dings)):
+        while left:
+            self.read()
+            before, fresh, seen = len(left), self.dings[seen:], len(self.dings)
+            left.difference_update(map(checker.identity, fresh))
+            if len(left) < before:
+                deadline = time.monotonic() + _SECONDS_TO_GIVE_UP
             if time.monotonic() > deadline:
                 raise Stalled(f"no DING after {_SECONDS_TO_GIVE_UP} s for {len(left)} events")
-            time.sleep(1)
-            self.read()
+            time.sleep(0.2)
 
     def read(self) -> None:
         with self._lock:
@@ -119,15 +126,14 @@ def run(
 
 
 def _producers(hosts: Cluster, rate: float, backlog: int, seed: int) -> Iterator[Producer]:
+    by_webhook = min(rate * _SHARE_BY_WEBHOOK, _MOST_WEBHOOKS_A_SECOND)
     for host in HOSTS:
-        yield Program(host, rate * (1 - _SHARE_BY_WEBHOOK) / len(HOSTS), seed, hosts.client_url)
+        yield Program(host, (rate - by_webhook) / len(HOSTS), seed, hosts.client_url)
     for host, port in hosts.http_ports.items():
-        yield Webhook(
-            host, rate * _SHARE_BY_WEBHOOK / len(hosts.http_ports), seed, port, hosts.token
-        )
+        yield Webhook(host, by_webhook / len(hosts.http_ports), seed, port, hosts.token)
     yield Program(BACKLOG, 1, seed, hosts.client_url, backlog)
     yield Program(CRASHER, 1, seed, hosts.client_url)
-    yield Program(WIDE, 20, seed, hosts.client_url)
+    yield Program(WIDE, 10, seed, hosts.client_url)
 
 
 def _load_and_strike(

@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: "{{ $labels.host }} holds {{ $value }} {{ $labels.kind }} on disk. See `dingbus doctor`."
 
+      - alert: DingbusNotRedundant
+        expr: max by (check) (dingbus_faults{check=~"replicas|sentinels"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The bus may not survive the loss of another machine. See `dingbus doctor`.
+
       - alert: DingbusOutOfRoom
         expr: max by (check) (dingbus_faults{check=~"memory|room"}) > 0
         labels: {severity: critical}

@@ -9,11 +9,10 @@ import pytest
 import urllib3
 
 from chaos import images
-from chaos.docker import CommandFailed, Project, docker, inspect, logs
+from chaos.docker import THREE_MACHINES, CommandFailed, Project, docker, inspect, logs
 from dingbus import Bus
-from harness import spare_port
 from tests.deploy.shipped import PASSWORD_SETTINGS, PASSWORDS, require_docker
-from tests.harness import ROOT, json_lines, until
+from tests.harness import ROOT, json_lines, self_signed, spare_port, until
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -181,3 +180,26 @@ def test_compose_names_what_is_missing_from_env(project, folder):
     unfilled = dict(line.split("=") for line in lines if line and not line.startswith("#"))
     with pytest.raises(CommandFailed, match=r"set it in \.env"):
         project(folder, unfilled)("config")
+
+
+def test_three_machines_find_each_other_over_tls(project, tmp_path):
+    certificate = self_signed(tmp_path / "tls", "IP:127.0.0.1")
+    servers, sentinels = (",".join(f"127.0.0.1:{spare_port()}" for _ in range(3)) for _ in range(2))
+    settings = {**images.build(), **PASSWORD_SETTINGS, "DINGBUS_TLS_FOLDER": certificate}
+    settings |= {"DINGBUS_SERVERS": servers, "DINGBUS_SENTINELS": sentinels}
+    machines = [
+        project(
+            THREE_MACHINES,
+            {**settings, "DINGBUS_NUMBER": number},
+            overlays=[f"{THREE_MACHINES}/tls.yaml"],
+        )
+        for number in (1, 2, 3)
+    ]
+    for each in machines:
+        each.up()
+    url = f"rediss+sentinel://admin:{PASSWORDS['admin']}@{sentinels}/dingbus"
+    with Bus(f"{url}?ssl_ca_certs={certificate}/redis.crt") as bus:
+        until(lambda: not bus.status().findings, pause=0.5)
+        first = bus.emit("postmaster", "text", source="test", event_id="1")
+        machines[0]("down", "--volumes")
+        assert until(lambda: bus.ls("postmaster"))[0].id == first.message_id

@@ -16,7 +16,7 @@ def refused(call, *arguments, **options):
     return caught.value.message
 
 
-def test_what_no_replica_has_makes_no_receipt_and_no_ding(servers, user, bus):
+def test_what_no_replica_has_makes_no_receipt_no_result_and_no_ding(servers, user, bus):
     user("recipient", "add", "ann", "--exec", "echo $DINGBUS_MESSAGE_ID >> seen")
     user.start_worker()
     first, seen = emit(bus, "first", wait=30), user.folder / "seen"
@@ -32,7 +32,8 @@ def test_what_no_replica_has_makes_no_receipt_and_no_ding(servers, user, bus):
     refused(emit, hasty(servers.url), "new")
     refused(hasty(servers.url).ls, "ann")
     refused(hasty(servers.url).trace, unsafe.message_id)
-    refused(hasty(servers.url).archive, first.message_id)
+    alone.done(first.message_id, "unsafe too")
+    refused(hasty(servers.url).result, first.message_id, timeout=0)
     assert emit(hasty(servers.url), "spooled", spool=True).outcome == "spooled"
     assert seen.read_text().split() == [first.message_id]
 

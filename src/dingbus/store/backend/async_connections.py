@@ -18,6 +18,7 @@ class AsyncConnections:
     """The client's pool only makes them: a task that is cancelled inside that pool leaks one."""
 
     def __init__(self, client: redis.asyncio.Redis, timeout: float) -> None:
+        redis_py.warn_if_from_sentinel(client)
         self._make: Callable[[], Any] = client.connection_pool.make_connection
         self.address, self.is_fake = redis_py.address_of(client), redis_py.is_fake(client)
         self._timeout = timeout

@@ -10,6 +10,7 @@ import redis
 import redis.asyncio
 from redis import exceptions
 
+from dingbus import logs
 from dingbus.errors import InvalidInput
 from dingbus.store.backend.failures import SECONDS_TO_CONNECT, Failure, Lost, TimedOut
 from dingbus.store.backend.steps import Word
@@ -35,6 +36,7 @@ class ClientPool:
     def __init__(self, client: redis.Redis) -> None:
         if isinstance(client, redis.asyncio.Redis):
             raise InvalidInput("invalid_input", "A client of redis.asyncio is for AsyncBus.")
+        warn_if_from_sentinel(client)
         self._pool = client.connection_pool
         self.timeout: float | None = self._pool.connection_kwargs.get("socket_timeout")
         self.address, self.is_fake = address_of(client), is_fake(client)
@@ -61,6 +63,14 @@ class ClientPool:
 
     def hang_up(self) -> None:
         self._pool.disconnect(inuse_connections=False)
+
+
+def warn_if_from_sentinel(client: redis.Redis | redis.asyncio.Redis) -> None:
+    if hasattr(client.connection_pool, "sentinel_manager"):
+        logs.warning(
+            "this client follows Sentinel, but a failover can lose events that have their receipts",
+            fix="pass a redis+sentinel:// URL in its place",
+        )
 
 
 def address_of(client: redis.Redis | redis.asyncio.Redis) -> str:
