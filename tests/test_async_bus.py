@@ -116,6 +116,23 @@ def test_cancelled_tasks_lose_nothing_and_get_no_reply_of_anothers(server, bus):
     assert len(bus.ls("ann")) == 200
 
 
+def test_a_client_with_a_time_out_of_its_own_swallows_no_cancellation(server, bus):
+    bus.add_recipient("ann")
+
+    async def main():
+        async with AsyncBus(redis.asyncio.Redis.from_url(server.url, socket_timeout=5)) as shared:
+            for turns in range(30):
+                await shared.ls("ann")
+                task = asyncio.create_task(shared.wait("ann", timeout=5))
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                task.cancel()
+                with pytest.raises(asyncio.CancelledError):
+                    await task
+
+    asyncio.run(main())
+
+
 def test_thousands_of_tasks_share_a_few_connections():
     async def main(url):
         async with AsyncBus(url) as shared:

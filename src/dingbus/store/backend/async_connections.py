@@ -30,6 +30,8 @@ class AsyncConnections:
         """A connection is reused only after all its replies were read, so none can go astray."""
         packed = [hiredis.pack_command(tuple(each)) for each in commands]  # type: ignore[arg-type]
         connection = self._idle.pop() if self._idle else self._make()
+        # With a time-out, redis-py uses `wait_for`, which can swallow a cancellation.
+        connection.socket_timeout = None
         seconds = self._timeout + sum(map(len, packed)) / _SLOWEST_BYTES_A_SECOND
         try:
             async with asyncio.timeout(seconds):

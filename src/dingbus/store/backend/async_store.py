@@ -116,11 +116,10 @@ class _Lane:
 
     def __init__(self, target: str | redis.asyncio.Redis, timeout: float) -> None:
         if isinstance(target, str):
-            # With a time-out, redis-py uses `wait_for`, which can swallow a cancellation.
             target = redis_py.connect(target, None, redis.asyncio.Redis)
-        self.connections = AsyncConnections(target, timeout)
         own_timeout = target.connection_pool.connection_kwargs.get("socket_timeout")
         self.shortest_timeout: float = min(timeout, own_timeout or timeout)
+        self.connections = AsyncConnections(target, self.shortest_timeout)
         self._time_out: TimedOut | None = None
         self.start_afresh()
 
