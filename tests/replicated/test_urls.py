@@ -38,9 +38,9 @@ def test_a_url_gives_each_server_and_sentinel_its_own():
     assert url.of_sentinel("h:2", url.sentinel_login) == "rediss://:s%2B%26@h:2?ssl_ca_certs=%2Fc"
 
 
-def test_a_client_of_redis_pys_sentinel_is_warned_that_it_has_no_rule(capfd):
+def test_a_client_of_redis_pys_sentinel_is_warned_that_it_has_no_rule(caplog):
     Bus(redis.Sentinel([("127.0.0.1", free_port())]).master_for("bus"))
-    assert "pass a redis+sentinel:// URL" in capfd.readouterr().err
+    assert "a failover can lose events" in caplog.text
 
 
 def test_with_no_sentinel_the_caller_tries_again_or_spools():

@@ -1,6 +1,7 @@
 """An RQ worker that runs one function only, and outlasts any outage of Redis."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -116,12 +117,15 @@ class Worker(SimpleWorker):
         self.activity.moved()
         if time.monotonic() > self._last_beat + _SECONDS_BETWEEN_HEARTBEATS:
             self._last_beat = time.monotonic()
-            job, execution = self._under_way
-            # Not `maintain_heartbeats`, which can leave a stub of a job that was deleted.
-            with suppress(RedisError), self.connection.pipeline() as pipeline:
-                self.heartbeat(pipeline=pipeline)
-                execution.heartbeat(job.started_job_registry, self.get_heartbeat_ttl(job), pipeline)
-                pipeline.execute()
+            # After a break in the network, RQ's idle connection hangs for longer than a lease.
+            threading.Thread(target=self._beat_for, args=self._under_way, daemon=True).start()
+
+    def _beat_for(self, job: Job, execution: Execution) -> None:
+        # Not `maintain_heartbeats`, which can leave a stub of a job that was deleted.
+        with suppress(RedisError), self.connection.pipeline() as pipeline:
+            super().heartbeat(pipeline=pipeline)
+            execution.heartbeat(job.started_job_registry, self.get_heartbeat_ttl(job), pipeline)
+            pipeline.execute()
 
 
 def work(

@@ -42,9 +42,6 @@ POLLED_MILLIS = 5_000
 SIGNAL_STREAMS, SIGNALS_KEPT = 16, 256
 EVERY_INBOX = "*"  # The topic that is signalled with each recipient's own.
 
-# Not a key, but a channel that nobody listens to (backend/replicated/rule.py).
-BARRIER = "dingbus:barrier"
-
 # Declarations hold commands, so a client may only read what is under this prefix.
 DECLARED = "dingbus:decl:"
 FORMAT = DECLARED + "format"  # string: the format version, "importing" or MIGRATING_TO_2

@@ -8,11 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from dingbus.errors import DingbusError, RedisAway, Refused
-from dingbus.store import keys
 from dingbus.store.backend import failures
 from dingbus.store.backend.exchanges import Exchange, Exchanges, Peer
 from dingbus.store.backend.failures import Failure
-from dingbus.store.backend.replicated.rule import Rule, Unconfirmed
+from dingbus.store.backend.replicated.rule import BARRIER, Rule, Unconfirmed
 from dingbus.store.backend.replicated.sentinels import Asking, Sentinels
 from dingbus.store.backend.replicated.url import SentinelUrl
 from dingbus.store.backend.steps import Pause, Word
@@ -113,7 +112,7 @@ class Replication:
             raise Refused(
                 "not_permitted",
                 "This Redis user may not wait for replicas, so nothing that it writes is safe. "
-                f"On each server, give it the rights +wait +publish &{keys.BARRIER}.",
+                f"On each server, give it the rights +wait +publish &{BARRIER}.",
             ) from None
         raise failure
 

@@ -10,9 +10,10 @@ Sentinel can promote any replica, also one that lacks the last writes. So a repl
 from collections.abc import Sequence
 from contextlib import suppress
 
-from dingbus.store import keys
 from dingbus.store.backend.replicated.sentinels import Asking, Fields, Opinion, Sentinels
 from dingbus.store.backend.steps import Pause, Word
+
+BARRIER = "dingbus:barrier"  # A channel that nobody listens to. Users' ACLs name it.
 
 # No shorter: Sentinel picks a replica by figures that can be a second old.
 _MILLIS_TO_CONFIRM = 1000
@@ -48,7 +49,7 @@ class Rule:
         counts as one, costs no fsync, and works on a full server.
         """
         wanted = self._all if self._waits_for_all else self._enough
-        return ("PUBLISH", keys.BARRIER, b""), ("WAIT", wanted, _MILLIS_TO_CONFIRM)
+        return ("PUBLISH", BARRIER, b""), ("WAIT", wanted, _MILLIS_TO_CONFIRM)
 
     def judge(self, confirmations: int) -> Asking[None]:
         """Raises `Unconfirmed` unless the reply counts."""
