@@ -63,7 +63,7 @@ content = together(
     click.option("--delay", type=DURATION, help="Let it appear only after this, as 2h."),
     click.option("--at", type=TIME, help="Or at this time, as '2027-01-04 09:00'."),
     click.option("--expires", type=EXPIRY, help="Expire it if unread this long, or at this time."),
-    click.option("--group", metavar="KEY", help="Mark it as one of those about KEY."),
+    click.option("--group", metavar="KEY", help="Messages of one KEY go one at a time, in order."),
     click.option(
         "--no-wake", is_flag=True, help="No DING: it waits for the recipient's next turn."
     ),

@@ -34,7 +34,7 @@ worker_options = options.together(
         type=click.IntRange(1, 256),
         default=2,
         metavar="N",
-        help="Delivery processes; each serves 512 recipients at once.  [default: 2]",
+        help="Delivery processes; each has up to 512 DINGs in hand.  [default: 2]",
     ),
     allow_eviction,
 )
