@@ -13,7 +13,8 @@ from dingbus.manifest.manifest import Reading
 from dingbus.manifest.references import check_against
 from dingbus.model.declaration import Declaration, Differences, differences
 from dingbus.model.names import POSTMASTER
-from dingbus.model.recipient import Recipient, RecipientOptions, transport_warnings
+from dingbus.model.recipient import Recipient, RecipientOptions
+from dingbus.model.recipient_warnings import transport_warnings
 from dingbus.model.source import Source
 from dingbus.store.backend import server
 from dingbus.store.backend.store import Store

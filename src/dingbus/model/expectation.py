@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from dingbus.model.names import check_name
-from dingbus.model.recipient import AnyCase, Identifier, Name
+from dingbus.model.option_types import AnyCase, Identifier, Name
 from dingbus.model.schedule import Schedule, check_cron, check_period, check_zone, schedule_of
 from dingbus.model.times import format_duration, format_time, parse_duration
 from dingbus.model.validation import checked, invalid

@@ -1,9 +1,7 @@
 """A recipient's declaration: its options, their rules, and how a change applies."""
 
 import re
-import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -19,77 +17,29 @@ from pydantic import (
 )
 
 from dingbus.model import limits
-from dingbus.model.names import check_identifier, check_name
-from dingbus.model.times import parse_positive_duration, parse_timeout, parse_wait
-from dingbus.model.validation import invalid, listed, lowered
+from dingbus.model.option_types import (
+    AnyCase,
+    Command,
+    Count,
+    Folder,
+    Function,
+    Host,
+    Identifier,
+    Name,
+    Seconds,
+    SpanOrOff,
+    Timeout,
+    Url,
+    Variable,
+    Zone,
+)
+from dingbus.model.times import parse_wait
+from dingbus.model.validation import invalid, listed
 from dingbus.model.wake_policy import AGENT_TRANSPORTS, QuietHours, Rate
 
 TRANSPORTS = ("exec", "http", "call", "notify_env", *AGENT_TRANSPORTS)
 _STARTED = ("claude", "codex")
 
-
-def _check_url(url: str) -> str:
-    parts = urlsplit(url)
-    if re.search(r"\s", url):
-        raise ValueError("must not hold spaces or line breaks; percent-encode them")
-    try:
-        port = parts.port
-    except ValueError:  # Its own words would quote a piece of the password.
-        raise ValueError(
-            "has a port that is not a number up to 65535; in a password, percent-encode /, ? and #"
-        ) from None
-    if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
-        raise ValueError("must be a URL that begins with http:// or https://")
-    return url
-
-
-def _check_variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("must be the name of an environment variable, not the secret itself")
-    return name
-
-
-def _check_function(path: str) -> str:
-    module, _, function = path.partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), *function.split("."))):
-        raise ValueError("must look like package.module:function")
-    return path
-
-
-def _check_command(command: str) -> str:
-    if not command.strip() or "\0" in command:
-        raise ValueError("must be a shell command")
-    return command
-
-
-def _absolute(path: str) -> str:
-    if re.search("[\ud800-\udfff]", path):
-        raise ValueError("must be UTF-8 text")
-    try:
-        return str(Path(path).expanduser().resolve())
-    except RuntimeError as error:  # An unknown ~user, or a loop of links.
-        raise ValueError(str(error).rstrip(".")) from None
-
-
-def _check_zone(name: str) -> str:
-    from dingbus.model.schedule import check_zone  # It loads the cron parser.
-
-    return check_zone(name)
-
-
-def _span_or_off(value: object) -> float | None:
-    return parse_timeout(value) if value is not None and parse_wait(value) else None
-
-
-Name = Annotated[str, AfterValidator(check_name)]
-Host = Annotated[Name, AfterValidator(str.lower)]
-Identifier = Annotated[str, AfterValidator(check_identifier)]
-Variable = Annotated[str, AfterValidator(_check_variable)]
-Folder = Annotated[str, AfterValidator(_absolute)]
-Seconds = Annotated[float, BeforeValidator(parse_positive_duration)]
-Timeout = Annotated[float, BeforeValidator(parse_timeout)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-AnyCase = BeforeValidator(lowered)
 Options = TypeVar("Options", bound="RecipientOptions")
 
 
@@ -99,15 +49,15 @@ class RecipientOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     host: Host | None = None
-    exec: Annotated[str, AfterValidator(_check_command)] | None = None
-    http: Annotated[str, AfterValidator(_check_url)] | None = None
-    call: Annotated[str, AfterValidator(_check_function)] | None = None
+    exec: Command | None = None
+    http: Url | None = None
+    call: Function | None = None
     notify_env: Variable | None = None
     tmux: Identifier | None = None
     codex: Identifier | None = None
     claude: bool = False
     pi: bool = False
-    acp: Annotated[str, AfterValidator(_check_command)] | None = None
+    acp: Command | None = None
     permissions: Annotated[Literal["deny", "allow"], AnyCase] = "deny"
     when_away: Annotated[Literal["wait", "start"], AnyCase] = "wait"
     secret_env: Variable | None = None
@@ -122,11 +72,11 @@ class RecipientOptions(BaseModel):
     inbound: Annotated[Literal["accept", "ask", "refuse"], AnyCase] = "accept"
     on_resume: Annotated[Literal["wake", "stage"], AnyCase] = "wake"
     remind_after: Timeout = 300
-    debounce: Annotated[float | None, BeforeValidator(_span_or_off)] = None
+    debounce: SpanOrOff = None
     max_delay: Timeout | None = None
     max_wakes: Annotated[str, AfterValidator(lambda text: str(Rate.parse(text)))] | None = None
     quiet: Annotated[str, AfterValidator(lambda text: str(QuietHours.parse(text)))] | None = None
-    tz: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    tz: Zone = "UTC"
     order: Annotated[Literal["fifo", "priority"], AnyCase] = "fifo"
     alert_after: Seconds = 86_400
     retain: Seconds | None = None
@@ -247,35 +197,6 @@ class Recipient(RecipientOptions):
             **document,
             "mode": "coalesced" if self.coalesced else "each",
         }
-
-
-def transport_warnings(before: Recipient | None, after: Recipient) -> list[str]:
-    """A recipient has one transport, so giving it another silently ends the first."""
-    if before is None or before.transport is None:
-        return []
-    program = before.connected_program
-    if program and program != after.connected_program:
-        folder = f" --dir {shlex.quote(before.dir)}" if before.dir else ""
-        successor = f": {after.transport} replaces that transport" if after.transport else ""
-        return [
-            f"{after.name} was connected to {program}, which is no longer woken{successor}. "
-            f"`dingbus connect {program} --as {after.name}{folder}` brings it back, and with "
-            "--remove takes out the hooks that it left."
-        ]
-    if after.transport in (None, before.transport):
-        return []
-    return [f"{after.name} has one transport, so {after.transport} replaces {before.transport}."]
-
-
-def policy_warnings(recipient: Recipient, options: Mapping[str, Any]) -> list[str]:
-    """For each of the options just given that does nothing by itself."""
-    needs = {"max_delay": "debounce", "tz": "quiet"}
-    needs |= dict.fromkeys(("debounce", "max_wakes", "quiet", "concurrency"), "transport")
-    return [
-        f"{option} has no effect while {recipient.name} has no {needed}."
-        for option, needed in needs.items()
-        if options.get(option) and not getattr(recipient, needed)
-    ]
 
 
 def _validated(model: type[Options], fields: Mapping[str, Any]) -> Options:

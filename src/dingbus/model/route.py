@@ -20,7 +20,7 @@ from dingbus.errors import InvalidInput
 from dingbus.model.envelope import Priority, check_times
 from dingbus.model.expressions import asks_for_type, check_expression
 from dingbus.model.names import check_source
-from dingbus.model.recipient import AnyCase, Identifier, Name, Variable
+from dingbus.model.option_types import AnyCase, Identifier, Name, Variable
 from dingbus.model.subscription import Subscription
 from dingbus.model.templates import check_template, paths_in
 from dingbus.model.times import parse_duration, parse_expiry, parse_storable_time, parse_timeout

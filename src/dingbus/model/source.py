@@ -23,7 +23,7 @@ from dingbus.errors import InvalidInput
 from dingbus.model import limits
 from dingbus.model.envelope import Priority, ValidEnvelope, check_times
 from dingbus.model.names import check_identifier, check_source
-from dingbus.model.recipient import AnyCase, Folder, Host, Identifier, Name
+from dingbus.model.option_types import AnyCase, Folder, Host, Identifier, Name
 from dingbus.model.schedule import (
     DAY,
     Interval,

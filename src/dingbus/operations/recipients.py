@@ -5,7 +5,8 @@ from typing import Any
 
 from dingbus import logs
 from dingbus.model.names import POSTMASTER
-from dingbus.model.recipient import Recipient, policy_warnings, transport_warnings
+from dingbus.model.recipient import Recipient
+from dingbus.model.recipient_warnings import policy_warnings, transport_warnings
 from dingbus.model.text import counted
 from dingbus.store.backend.steps import Steps, operation
 from dingbus.store.maintenance import sweep

@@ -16,7 +16,8 @@ from dingbus.model.envelope import Priority
 from dingbus.model.expectation import Declared
 from dingbus.model.message import GONE, WAITING, Fact, Message
 from dingbus.model.names import check_source
-from dingbus.model.recipient import Identifier, Name, Recipient, Variable
+from dingbus.model.option_types import Identifier, Name, Variable
+from dingbus.model.recipient import Recipient
 from dingbus.model.result import Status
 from dingbus.model.source import Source
 from dingbus.model.templates import check_template
