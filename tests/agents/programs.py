@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -242,7 +243,14 @@ class Codex(Agent):
     def close(self):
         self.say("/quit")
         self._await_end()
+        self._end_server(signal.SIGTERM)
+
+    def crash_with_its_server(self):
+        self._end_server(signal.SIGKILL)
+        self.crash()
+
+    def _end_server(self, how):
         server = psutil.Process(self.tmux.pid("codex-server"))
-        server.terminate()
+        server.send_signal(how)
         until(lambda: not is_running(server.pid))
         until(lambda: "codex-server" not in self.tmux("list-sessions"))

@@ -7,7 +7,9 @@ import shlex
 import psutil
 import pytest
 
+from dingbus.runtime import processes
 from dingbus.store import keys
+from dingbus.store.agents import sessions
 from tests.agents.helpers import (
     await_fact,
     await_read,
@@ -117,14 +119,24 @@ def test_a_message_goes_to_an_open_session_or_to_a_started_turn(
     await_read(bus, while_open)
     assert "started" not in facts(bus, while_open)
 
-    # With its hooks trusted, Codex runs them in a started turn too. That opens no session.
-    agent.close()
-    if kind is Codex:
+    if kind is Claude:
+        agent.close()
+        first, again = emit(bus, "ada", 1, group="a"), []
+    else:
+        model.may_answer.clear()
+        first, again = emit(bus, "ada", 1, group="a"), ["1"]
+        until(lambda: "text-1" in model.requests[-1])
+        [process] = sessions.open_processes(bus._store, "ada").values()
+        assert process == processes.name_of(tmux.pid("codex-server"))
+        agent.crash_with_its_server()
+        model.may_answer.set()
         agent.start_server()
-    for number in (1, 2):
-        late = emit(bus, "ada", number, group="a")
-        assert await_result(bus, late).startswith("early 1")
-    assert re.findall(r"\| text-(\w+)", "".join(model.requests)) == ["early", "open", "1", "2"]
+    assert await_result(bus, first) == "early 1"
+
+    # With its hooks trusted, Codex runs them in a started turn too. That opens no session.
+    assert await_result(bus, emit(bus, "ada", 2, group="a")) == "early 1 2"
+    texts = re.findall(r"\| text-(\w+)", "".join(model.requests))
+    assert texts == ["early", "open", "1", *again, "2"]
     assert len(json.loads(server.client.hget(keys.AGENTS, "ada"))["sessions"]) == 1
 
 

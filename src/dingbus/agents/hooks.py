@@ -15,6 +15,7 @@ from dingbus.model import sentence
 from dingbus.model.frames import frames_within
 from dingbus.model.message import Message
 from dingbus.model.text import counted
+from dingbus.runtime import processes
 from dingbus.store.agents.sessions import Session
 from dingbus.store.backend.store import Store
 from dingbus.store.maintenance import sweep
@@ -47,7 +48,8 @@ def run(
         if not waits:
             signal.signal(signal.SIGALRM, _give_up)
             signal.setitimer(signal.ITIMER_REAL, _SECONDS_OF_PATIENCE)
-        session = Session(Store.open(), name, str(event["session_id"]), program)
+        process = processes.name_of(os.getppid()) if program == "codex" else ""
+        session = Session(Store.open(), name, str(event["session_id"]), program, process)
         if program == "claude" and not _is_at_home(session, event):
             return 0
         if waits:

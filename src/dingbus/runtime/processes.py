@@ -1,4 +1,4 @@
-"""Starting a Python module, signalling a process group, and the limit on open files."""
+"""Starting a Python module, naming and signalling processes, and the limit on open files."""
 
 import os
 import resource
@@ -15,6 +15,25 @@ def python(module: str, *arguments: str) -> list[str]:
 def signal_group(leader: int, number: int = signal.SIGKILL) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
+
+
+def name_of(pid: int) -> str:
+    """An id means something only on its machine, and there only in its container."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")  # noqa: PTH115
+    return f"{pid} {os.uname().nodename} {namespace}"
+
+
+def has_ended(name: str) -> bool:
+    """False also where this process cannot tell."""
+    with suppress(ValueError, OverflowError, PermissionError):
+        if name == name_of(pid := int(name.partition(" ")[0])):
+            try:
+                os.kill(pid, 0)
+            except ProcessLookupError:
+                return True
+    return False
 
 
 def allow_open_files(wanted: int) -> None:

@@ -1,11 +1,16 @@
 """Who gets a message of an agent that is started when away: its session, or a worker."""
 
+import os
+import subprocess
+
 import pytest
 
-from dingbus.store.agents import conversations
+from dingbus.runtime import processes
+from dingbus.store.agents import conversations, sessions
 from dingbus.store.agents.sessions import Session
 from dingbus.store.delivery import delivery
 from dingbus.workers.turns import prompt
+from dingbus.workers.turns.readiness import Survey
 from tests.agents.helpers import emit, facts
 from tests.harness import until
 from tests.store.delivery.test_lanes import Worker
@@ -116,3 +121,19 @@ def test_a_turn_keeps_its_messages_while_redis_is_away_but_not_once_it_is_dead(
     assert not takes()
     worker.now += 4 * SECOND
     assert takes()
+
+
+def test_a_codex_session_is_closed_only_when_its_process_is_known_to_have_ended(any_bus):
+    any_bus.add_recipient("ada", codex="auto", dir="/", when_away="start")
+    store, left = any_bus._store, emit(any_bus, "ada", 1)
+    with subprocess.Popen(["true"]) as ended:
+        dead = processes.name_of(ended.pid)
+    for process in (processes.name_of(os.getpid()), f"{ended.pid} elsewhere ", dead):
+        session = Session(store, "ada", "thread", "codex", process)
+        shown(session)
+        session.bury("an earlier one")
+        assert leases(any_bus) == []
+        Survey(store, "here").look()
+        assert bool(sessions.open_processes(store, "ada")) == (process != dead)
+    [lease] = until(lambda: leases(any_bus))
+    assert (lease.is_turn, [each.id for each in lease.messages]) == (True, [left])

@@ -1,7 +1,8 @@
 -- Whether anybody would hear a DING. An agent's hooks keep one JSON record in K.AGENTS:
 --   transport     whose sessions they are; those of an earlier transport do not count
 --   sessions      by id: active_at, open_until (0: it cannot be woken), waiter (the token of its
---                 waiting hook), staged_at, turn, offered and shown (that turn's message ids)
+--                 waiting hook), process (Codex's, while it is open), staged_at,
+--                 turn, offered and shown (that turn's message ids)
 --   rung_at       the time of the last DING
 --   unanswered    the DING that no hook has seen yet: session, since; from a
 --                 waiting hook also waiter and unread

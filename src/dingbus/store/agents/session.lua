@@ -30,7 +30,7 @@ local function seen_alive()
   end
   session.active_at, session.staged_at, agent.unanswered = now, nil, nil
   if not has_waiter(to) then
-    session.open_until = FOR_EVER
+    session.open_until, session.process = FOR_EVER, report.process
   elseif session.open_until > 0 then
     -- Its next waiter is still starting.
     session.open_until = math.max(session.open_until, now + 10000)
@@ -100,8 +100,10 @@ function reports.failed() drop_turn(to, session) end
 
 function reports.closed()
   if report.waiter and report.waiter ~= session.waiter then return end
-  session.open_until, session.waiter = math.min(session.open_until, now), nil
-  recover_lost_turns(to)
+  if report.dead and report.dead ~= session.process then return end
+  session.open_until, session.waiter, session.process = math.min(session.open_until, now), nil, nil
+  -- A DING that was sent to a dead session will never be taken.
+  if not recover_lost_turns(to) and report.dead then wake_again(to) end
   drop_turn(to, session)
 end
 

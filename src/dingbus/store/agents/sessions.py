@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
-from dingbus.store import records
-from dingbus.store.backend.steps import Steps, operation, script
+from dingbus.store import keys, records
+from dingbus.store.backend.steps import Steps, command, operation, script
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery import rulings
 from dingbus.store.inbox import inbox
@@ -33,12 +33,21 @@ def add_to_turn(message_id: str, session_id: str = "") -> Steps[bool]:
     return bool((yield from script("agents/add_to_turn", inbox.check_id(message_id), session_id)))
 
 
+@operation
+def open_processes(recipient_key: str) -> Steps[dict[str, str]]:
+    """The process of each open session that has named one."""
+    record = json.loads((yield from command("HGET", keys.AGENTS, recipient_key)) or "{}")
+    known = record.get("sessions") or {}
+    return {key: each["process"] for key, each in known.items() if "process" in each}
+
+
 @dataclass(frozen=True)
 class Session:
     store: Store
     recipient: str
     id: str
     program: str = ""
+    process: str = ""  # The one that it lives in, if it has no waiter to show that it lives.
 
     def prompt(
         self, turn: str, *, is_ding: bool, is_one_shot: bool, room: int, overhead: int
@@ -56,6 +65,10 @@ class Session:
     def leave(self, token: str) -> None:
         """Close the session, unless it has been resumed and has another waiter by now."""
         self._run("closed", "", waiter=token)
+
+    def bury(self, process: str) -> None:
+        """Close the session, unless it has been resumed in another process by now."""
+        self._run("closed", "", dead=process)
 
     def listen(self, token: str, step: Step, *, age: float = 0) -> Look | None:
         """None once this waiter, which began `age` seconds ago, is no longer needed."""
@@ -79,5 +92,7 @@ class Session:
     def _run(self, what: str, turn: str, **details: Any) -> Any:
         if self.program:
             details["program"] = self.program
+        if self.process:
+            details["process"] = self.process
         report = json.dumps({"what": what, "turn": turn, **details})
         return self.store.run(script("agents/session", name_key(self.recipient), self.id, report))

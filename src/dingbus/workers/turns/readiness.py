@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 
@@ -10,6 +11,7 @@ from dingbus.model.recipient import RecipientOptions
 from dingbus.runtime import programs
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import recipients
+from dingbus.workers.turns.crashes import close_crashed_sessions
 
 _RELATIVE_PATH = re.compile(r"(?<!\S)[\w-]*\.?[./][\w./-]+(?!\S)")
 _MOST_REPORTED = 20
@@ -50,6 +52,9 @@ class Survey:
             is_served = each.host == self._host and each.status == "active"
             if is_served and (cause := cannot_start(each)):
                 causes[each.name] = cause
+            if is_served and each.codex and each.starts_agent:
+                with suppress(ValueError):  # One unreadable record must not stop the survey.
+                    close_crashed_sessions(self._store, each)
         self._causes = causes
 
     def report(self) -> dict[str, dict[str, str]]:
