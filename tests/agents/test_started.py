@@ -1,5 +1,6 @@
 """Started turns, with a scripted agent that speaks the Agent Client Protocol."""
 
+import re
 import shlex
 import signal
 import sys
@@ -83,6 +84,21 @@ def test_permission_is_refused_unless_it_is_given_and_then_only_once(declare, us
     assert [name for name, folder in folders.items() if (folder / "made").exists()] == ["free"]
     assert "was refused permission for touch made" in user("trace", ids["wary"]).out
     assert details(bus, ids["free"], "permitted") == ["touch made"]
+
+
+def test_the_rest_of_a_large_message_is_in_a_file_while_the_turn_lasts(declare, user, bus, model):
+    folder = declare(permissions="allow")
+
+    def named_file(news):
+        return "".join(re.findall("whole in the file (.*)", news))
+
+    model.command_for = lambda news: named_file(news) and f"cp -p {named_file(news)} copy"
+    message_id = emit(bus, "ada", 1, body="a line\n" * 50_000 + "the last")
+    user.start_worker()
+    await_result(bus, message_id)
+    assert (folder / "copy").read_text().endswith(f"| the last\n[end of message {message_id}]\n")
+    assert (folder / "copy").stat().st_mode & 0o777 == 0o600
+    assert not Path(named_file(model.requests[0])).exists()
 
 
 def test_a_turn_that_ends_badly_has_its_cause_in_the_trace_and_is_tried_again(

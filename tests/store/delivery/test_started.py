@@ -54,19 +54,20 @@ def test_a_session_gets_nothing_that_a_started_turn_has_and_not_its_conversation
     assert facts(ada, running) == ["stored", "attempted"]
 
 
-def test_a_turn_gets_no_more_than_its_prompt_shows_whole(ada):
+def test_a_turn_gets_no_more_than_its_prompt_shows_whole(ada, tmp_path):
     for number in range(50):
         emit(ada, "ada", number, body="a line of a report\n" * 200)
     [lease] = until(lambda: leases(ada))
     assert len(lease.messages) == 26
-    text = prompt.for_turn("ada", lease.messages)
+    text = prompt.for_turn("ada", lease.messages, tmp_path / "rest")
     assert (text.count("| a line of a report"), "cut short" in text) == (26 * 200, False)
 
 
-def test_a_prompt_names_what_it_has_cut(ada):
+def test_a_prompt_names_what_it_has_cut(ada, tmp_path):
     small, large = emit(ada, "ada", 1), emit(ada, "ada", 2, body="\n" * 99_000)
-    text = prompt.for_turn("ada", [ada.read(each) for each in (small, large)])
-    assert f"are cut short: {large}. Before you finish, read each whole with: dingbus" in text
+    text = prompt.for_turn("ada", [ada.read(each) for each in (small, large)], tmp_path / "rest")
+    assert f"are cut short: {large}. " in text
+    assert (tmp_path / "rest").read_text().count("\n| ") == 1 + 99_000
 
 
 @pytest.mark.parametrize("ending", ["fails", "gives back"])

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sysconfig
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 
 from dingbus import settings
 from dingbus.errors import NotNow, TryAgain
@@ -35,7 +37,11 @@ def deliver(ding: Ding) -> bytes:
         journal.save()
         return time.monotonic() < deadline and not (ding.is_abandoned() or signals.is_stopping())
 
-    errors = _run_keeper(ding, journal, goes_on)
+    overflow = Path(tempfile.gettempdir(), f"dingbus-{os.urandom(8).hex()}.txt")
+    try:
+        errors = _run_keeper(ding, overflow, journal, goes_on)
+    finally:
+        overflow.unlink(missing_ok=True)
     # A conversation that Redis never hears of could not be resumed.
     while goes_on() and journal.has_news:
         time.sleep(_SECONDS_BETWEEN_TRIES)
@@ -53,23 +59,25 @@ def deliver(ding: Ding) -> bytes:
     raise Failed(": ".join(filter(None, ["the turn was cut off", errors[-300:]])))
 
 
-def _task(ding: Ding) -> Task:
+def _task(ding: Ding, overflow: Path) -> Task:
     recipient, group = ding.recipient, ding.message.group
     return Task(
         program=str(recipient.transport),
         command=recipient.acp or "",
         allows=recipient.permissions == "allow",
         conversation=conversations.find(ding.store, recipient.key, group),
-        prompt=prompt.for_turn(recipient.name, ding.messages),
+        prompt=prompt.for_turn(recipient.name, ding.messages, overflow),
         timeout=recipient.timeout,
         lock_file=str(settings.usable_home() / "turns.lock"),
         lock_name=f"{recipient.key}:{group or ''}",
     )
 
 
-def _run_keeper(ding: Ding, journal: "_Journal", goes_on: Callable[[], bool]) -> str:
+def _run_keeper(
+    ding: Ding, overflow: Path, journal: "_Journal", goes_on: Callable[[], bool]
+) -> str:
     """Returns the end of its standard error, once nothing of the turn runs any more."""
-    task, name = _task(ding), ding.recipient.name
+    task, name = _task(ding, overflow), ding.recipient.name
     variables = {
         settings.STARTED_VARIABLE: name,
         "DINGBUS_AS": name,
@@ -80,7 +88,7 @@ def _run_keeper(ding: Ding, journal: "_Journal", goes_on: Callable[[], bool]) ->
     settings.home().mkdir(mode=0o700, parents=True, exist_ok=True)
     # Not through `commands.started`, whose guardian would kill it before it has tidied up.
     with subprocess.Popen(
-        processes.python("dingbus.workers.turns", str(os.getpid())),
+        processes.python("dingbus.workers.turns", str(os.getpid()), str(overflow)),
         cwd=ding.recipient.dir,
         env=commands.environment(ding.store, variables),
         stdin=subprocess.PIPE,

@@ -1,6 +1,7 @@
 """A turn's keeper. It holds the conversation's lock, runs the agent, and ends all that is left.
 
 It is a process of its own so that it can do the last also for a worker that was killed.
+Its arguments are the worker's process id, and a file that must not outlast the turn.
 """
 
 import fcntl
@@ -11,8 +12,10 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from dingbus.runtime import descendants, guardian
@@ -72,6 +75,8 @@ def _leave(*_: object) -> NoReturn:
     """In the main thread, which therefore starts nothing more."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     descendants.end_all()
+    with suppress(OSError):
+        Path(sys.argv[2]).unlink()
     os._exit(0)
 
 
