@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from dingbus.store import keys
+from dingbus.store.recipients import recipients
 from tests.agents.helpers import (
     await_fact,
     await_result,
@@ -221,10 +222,10 @@ def test_doctor_says_when_the_worker_lacks_a_program(user, bus, scratch):
     until(lambda: not causes(), pause=0.2)
 
 
-def test_the_options_agree_and_a_turn_has_an_hour(user, scratch):
+def test_the_options_agree_and_a_turn_has_an_hour(user, bus, scratch):
     def ada(*arguments):
         user(*arguments)
-        shown = user("recipient", "show", "ada", "--json").json
+        shown = recipients.get(bus._store, "ada").to_json()
         return shown["transport"], shown["when_away"], shown["timeout"], shown["concurrency"]
 
     add, connect = ("recipient", "add", "ada"), ("connect", "codex", "--as", "ada")
@@ -233,7 +234,12 @@ def test_the_options_agree_and_a_turn_has_an_hour(user, scratch):
     assert ada(*connect, "--when-away", "start", "--concurrency", 3) == ("codex", "start", 3600, 3)
     (user.folder / "dingbus.toml").write_text("[recipients.ada]")
     assert ada("apply") == ("codex", "start", 3600, 3)
-    assert ada(*add, "--exec", "cat", "--concurrency", 1) == ("exec", "wait", 30, 1)
+    assert ada(*connect, "--when-away", "wait") == ("codex", "wait", 30, 1)
+    bus.add_recipient("ada", when_away="start", concurrency=3)
+    assert ada(*add, "--exec", "cat") == ("exec", "wait", 30, 1)
+    refused = user("connect", "pi", "--as", "ada", "--when-away", "start", status=2)
+    assert "start any other with acp" in refused.err
+    assert not (user.folder / ".pi").exists()
     (user.folder / "dingbus.toml").write_text(f'[recipients.ada]\nacp = "cat"\ndir = "{scratch}"')
     assert ada("apply") == ("acp", "wait", 3600, 1)
     assert ada(*add, "--timeout", "30s") == ("acp", "wait", 30, 1)

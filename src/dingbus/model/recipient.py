@@ -34,7 +34,7 @@ from dingbus.model.option_types import (
     Zone,
 )
 from dingbus.model.times import parse_wait
-from dingbus.model.validation import invalid, listed
+from dingbus.model.validation import invalid, listed, lowered
 from dingbus.model.wake_policy import AGENT_TRANSPORTS, QuietHours, Rate
 
 TRANSPORTS = ("exec", "http", "call", "notify_env", *AGENT_TRANSPORTS)
@@ -173,10 +173,13 @@ class Recipient(RecipientOptions):
         if any(options.get(name) for name in TRANSPORTS):
             fields = {key: value for key, value in fields.items() if key not in TRANSPORTS}
         fields.update(options)
+        is_startable = fields.get("claude") or fields.get("codex") == "auto"
+        starts = fields.get("acp") or (is_startable and lowered(fields["when_away"]) == "start")
         has_lost_its_use = {
             "secret_env": not fields.get("http"),
             "permissions": not fields.get("acp"),
-            "when_away": not (fields.get("claude") or fields.get("codex") == "auto"),
+            "when_away": not is_startable,
+            "concurrency": self.starts_agent and not starts,  # It counted conversations.
             "timeout": self.timeout == self.default_timeout,  # A new transport brings its own.
         }
         dropped = {name for name, has in has_lost_its_use.items() if has} - options.keys()
