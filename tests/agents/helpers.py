@@ -4,6 +4,7 @@ import re
 
 import psutil
 
+from dingbus.store import keys
 from dingbus.store.mail import addresses
 from tests.harness import until
 
@@ -59,3 +60,9 @@ def await_result(bus, message_id):
     result = bus.result(message_id, timeout=60)
     assert result.status == "done"
     return result.text
+
+
+def skip_the_lease(server, name):
+    """Spares the wait for a dead turn's lease and its grace, which store/delivery tests."""
+    server.client.zadd(keys.LEASED + name, {"-": 0.5}, xx=True)
+    server.client.zadd(keys.DUE + "here", {name: 0}, xx=True)

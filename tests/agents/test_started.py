@@ -18,6 +18,7 @@ from tests.agents.helpers import (
     emit,
     facts,
     processes_in,
+    skip_the_lease,
     state,
     texts_so_far,
 )
@@ -135,7 +136,7 @@ def test_no_process_outlives_its_turn(mishap, declare, user, bus, model, server)
     model.command_for = lambda news: STUBBORN
     message_id, worker = emit(bus, "ada", 1), user.start_worker()
     until((folder / "begun").exists)
-    user("recipient", "pause", "ada")
+    bus.pause("ada")
     if mishap == "kill":
         delivery_process(worker).kill()
     elif mishap == "stop":
@@ -151,17 +152,21 @@ def test_no_process_outlives_its_turn(mishap, declare, user, bus, model, server)
 
     model.command_for = lambda news: None
     bus.add_recipient("ada", timeout="1h")
-    user("recipient", "resume", "ada")
+    skip_the_lease(server, "ada")
+    bus.resume("ada")
     assert await_result(bus, message_id) == "1"
 
 
-def test_a_conversation_has_one_turn_even_when_its_lease_passes_on(declare, user, bus, model):
+def test_a_conversation_has_one_turn_even_when_its_lease_passes_on(
+    declare, user, bus, model, server
+):
     declare()
     model.may_answer.clear()
     message_id, first = emit(bus, "ada", 1), user.start_worker()
     await_fact(bus, message_id, "started")
     until(lambda: model.requests)
     (frozen := delivery_process(first)).send_signal(signal.SIGSTOP)
+    skip_the_lease(server, "ada")
     user.start_worker()
     assert "an earlier turn is still running" in await_fact(bus, message_id, "deferred")
     assert len(model.requests) == 1

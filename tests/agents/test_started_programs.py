@@ -18,6 +18,7 @@ from tests.agents.helpers import (
     emit,
     facts,
     processes_in,
+    skip_the_lease,
     texts_so_far,
 )
 from tests.agents.programs import Claude, Codex, vibe
@@ -155,13 +156,13 @@ def test_a_codex_conversation_that_is_in_use_is_waited_for(started, user, bus, m
 
 
 def test_claude_keeps_to_its_own_permissions_and_leaves_no_command_running(
-    started, user, bus, model
+    started, bus, model, server
 ):
     agent, worker = started(Claude)
     model.command_for = lambda news: None if model.requests else "touch begun; tail -f begun"
     killed = emit(bus, "ada", 1)
     until((agent.folder / "begun").exists)
-    user("recipient", "pause", "ada")
+    bus.pause("ada")
     for child in psutil.Process(worker.pid).children():
         child.kill()
     until(lambda: not processes_in(agent.folder), pause=0.2)
@@ -171,7 +172,8 @@ def test_claude_keeps_to_its_own_permissions_and_leaves_no_command_running(
     path.write_text(json.dumps({**settings, "permissions": {"defaultMode": "default"}}))
     model.requests.clear()
     model.command_for = lambda news: None if model.requests else "touch made"
-    user("recipient", "resume", "ada")
+    skip_the_lease(server, "ada")
+    bus.resume("ada")
     assert await_result(bus, killed) == "1"
     assert details(bus, killed, "denied") == ['Bash {"command": "touch made"}']
     assert not (agent.folder / "made").exists()
