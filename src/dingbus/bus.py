@@ -190,7 +190,7 @@ class Bus:
         grep: str | None = None,
         limit: int | None = None,
     ) -> list[Message]:
-        """What is neither archived nor gone, oldest first and without bodies.
+        """What is held, unread or read, oldest first and without bodies.
 
         With no recipient, in all inboxes. `failed` includes what is archived.
         """

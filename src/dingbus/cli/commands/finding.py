@@ -47,7 +47,7 @@ _filters = options.together(
 )
 @options.json_flag
 def ls(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> int:
-    """List what is neither archived nor gone, oldest first.
+    """List what is held, unread or read, oldest first.
 
     With no NAME and no DINGBUS_AS, it lists all inboxes. --failed includes what is archived.
     """
