@@ -5,11 +5,11 @@ Each method returns one run of one operation, and nothing else, so that `AsyncBu
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from dingbus.errors import DingbusError
 from dingbus.model import limits
-from dingbus.model.envelope import Body, Envelope, OnConflict, Priority
+from dingbus.model.envelope import Body, Envelope, EnvelopeOptions, OnConflict, Priority
 from dingbus.model.message import Message, Trace
 from dingbus.model.receipt import Receipt
 from dingbus.model.replay import Replayed
@@ -36,18 +36,9 @@ if TYPE_CHECKING:
 _Envelopes = Iterable[Envelope | Mapping[str, Any]]
 
 
-class _EmitOptions(TypedDict, total=False):
+class _EmitOptions(EnvelopeOptions, total=False):
     """For the overloads, by which only a caller who spools has to reckon with `Spooled`."""
 
-    subject: str
-    priority: Priority
-    delay: Duration | None
-    at: datetime | str | None
-    expires: Duration | datetime | None
-    group: str | None
-    supersede: str | None
-    no_wake: bool
-    on_conflict: OnConflict
     wait: Duration | None
 
 

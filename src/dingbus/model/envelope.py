@@ -15,14 +15,8 @@ OnConflict = Literal["refuse", "keep-first"]
 Body = str | bytes | dict[Any, Any] | list[Any]  # A dict or a list is stored as JSON.
 
 
-class Envelope(TypedDict, total=False):
-    """One event for one recipient: a plain dict, as `Bus.emit_many` takes it."""
-
-    recipient: Required[str]
-    source: Required[str]
-    event_id: Required[str]
+class EnvelopeOptions(TypedDict, total=False):
     subject: str
-    body: Body
     priority: Priority
     delay: Duration | None
     at: datetime | str | None
@@ -31,6 +25,15 @@ class Envelope(TypedDict, total=False):
     supersede: str | None
     no_wake: bool
     on_conflict: OnConflict
+
+
+class Envelope(EnvelopeOptions, total=False):
+    """One event for one recipient: a plain dict, as `Bus.emit_many` takes it."""
+
+    recipient: Required[str]
+    source: Required[str]
+    event_id: Required[str]
+    body: Body
 
 
 class ValidEnvelope(TypedDict, total=False):
