@@ -28,7 +28,8 @@ def raise_alert(
     The alert's source is `dingbus:KIND` and its event id is `cause`, so the gate sees to it that
     one cause makes one alert, however often and from however many hosts it is raised.
     """
-    to = yield from _supervisor_of(about)
+    declared = (yield from directory.find.steps(about)) if about else None
+    to = yield from _supervisor_of(declared or {})
     yield from gate.accept.steps(_envelope(to, kind, cause, subject, body))
 
 
@@ -66,7 +67,7 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
     recipient = record.message.recipient if record else about
     declared = (yield from directory.find.steps(recipient)) or {}
     name = declared.get("name", about)
-    supervisor = (yield from _supervisor_of(name)).lower()
+    supervisor = (yield from _supervisor_of(declared)).lower()
     if record is None or kind in ("retired", "held"):
         text = yield from alert_texts.about_inbox(kind, name, record)
         return [_envelope(supervisor, kind, cause, *text)]
@@ -91,11 +92,10 @@ def _alerts_for(cause: str, stored: bytes) -> Steps[list[ValidEnvelope]]:
     return alerts
 
 
-def _supervisor_of(name: str | None) -> Steps[str]:
-    declared = (yield from directory.find.steps(name)) if name else None
-    supervisor: str = (declared or {}).get("supervisor", "")
+def _supervisor_of(declared: directory.Declaration) -> Steps[str]:
+    supervisor: str = declared.get("supervisor", "")
     # An alert about an inbox is of no use inside it.
-    if not supervisor or supervisor.lower() == str(name).lower():
+    if not supervisor or supervisor.lower() == declared["name"].lower():
         return POSTMASTER
     if (yield from command("EXISTS", keys.FAULT + supervisor.lower())):
         return POSTMASTER
