@@ -1,7 +1,7 @@
 """What recipients, routes, hosts, sources and event ids may be called."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dingbus.errors import InvalidInput
 from dingbus.model import limits
@@ -71,3 +71,7 @@ def nearest(word: str, candidates: Iterable[str], count: int = 3) -> list[str]:
         if likeness >= 0.6 or (len(shorter) > 2 and shorter in longer):
             scored.append((-likeness, candidate))
     return [candidate for _, candidate in sorted(scored)[:count]]
+
+
+def did_you_mean(near: Sequence[str], otherwise: str) -> str:
+    return f"Did you mean {' or '.join(near)}?" if near else otherwise

@@ -35,8 +35,8 @@ def tail(name: str | None, filters: Filters, on_broken: OnBroken = _warn) -> Pag
     from dingbus.store.inbox.tail import after
 
     selection = select(filters, (*KEPT_FOLDERS, "gone"))
-    if name is not None and not (yield from directory.find.steps(name)):
-        raise (yield from directory.unknown.steps(name))
+    if name is not None:
+        yield from directory.require.steps(name)
     window = yield from listing.window_of(selection)
     start = window.after if window else (yield from listing.present())
     yield []

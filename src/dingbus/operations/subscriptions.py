@@ -50,8 +50,7 @@ def subscribe(
 def ls(recipient: str | None = None) -> Steps[list[Subscription]]:
     """Oldest first."""
     # Also with no name, because only a script checks the store's format.
-    if not (yield from directory.find.steps(recipient or POSTMASTER)):
-        raise (yield from directory.unknown.steps(str(recipient)))
+    yield from directory.require.steps(recipient or POSTMASTER)
     known, now = (yield from routes.known.steps()), from_millis((yield from clock()))
     found = []
     for _, each in (yield from subscriptions.everything.steps()):

@@ -15,7 +15,7 @@ from dingbus.cli.commands.run import log_format, start_logging
 from dingbus.cli.listen_options import address_options, report_ready
 from dingbus.cli.render import output
 from dingbus.errors import Refused
-from dingbus.model.names import nearest
+from dingbus.model.names import did_you_mean, nearest
 from dingbus.model.text import decode, safe_line
 from dingbus.model.times import format_duration, format_time
 from dingbus.spool.places import DROP_FOLDER
@@ -118,7 +118,7 @@ def _find(name: str, routes: "dict[str, Route]", path: Path) -> "tuple[str, Rout
         if declared.lower() == name.lower():
             return declared, found
     near = nearest(name, routes)
-    fix = f"Did you mean {' or '.join(near)}?" if near else f"Declare [routes.{name}] there."
+    fix = did_you_mean(near, f"Declare [routes.{name}] there.")
     raise Refused("unknown_route", f"{path} has no route {name}. {fix}")
 
 

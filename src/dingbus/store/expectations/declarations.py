@@ -7,7 +7,7 @@ from dingbus import logs
 from dingbus.errors import Refused
 from dingbus.model.declaration import differences
 from dingbus.model.expectation import Declared, Expectation, ExpectationOptions, validate_options
-from dingbus.model.names import name_key, nearest
+from dingbus.model.names import did_you_mean, name_key, nearest
 from dingbus.store import keys
 from dingbus.store.backend import server
 from dingbus.store.backend.steps import Steps, clock, operation, script, whole_hash
@@ -69,7 +69,7 @@ def remove(name: str) -> Steps[Declared]:
         if (yield from _save(name, known, "", "")):
             return known.watch.declared
     near = nearest(name, [each.name for each in (yield from declared.steps())])
-    fix = f"Did you mean {' or '.join(near)}?" if near else "See `dingbus expect ls`."
+    fix = did_you_mean(near, "See `dingbus expect ls`.")
     raise Refused("unknown_expectation", f"There is no expectation {name}. {fix}", suggestions=near)
 
 

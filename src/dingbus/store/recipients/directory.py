@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dingbus.errors import Refused
-from dingbus.model.names import POSTMASTER, name_key, nearest
+from dingbus.model.names import POSTMASTER, did_you_mean, name_key, nearest
 from dingbus.store import keys
 from dingbus.store.backend.steps import Steps, operation, script, whole_hash
 
@@ -39,11 +39,16 @@ def is_live(name: str) -> Steps[bool]:
 
 
 @operation
+def require(name: str) -> Steps[Declaration]:
+    if (found := (yield from find.steps(name))) is None:
+        raise (yield from unknown.steps(name))
+    return found
+
+
+@operation
 def require_live(name: str) -> Steps[str]:
     """The name as it was declared."""
-    found = yield from find.steps(name)
-    if found is None:
-        raise (yield from unknown.steps(name))
+    found = yield from require.steps(name)
     if found["status"] == "retired":
         raise (yield from retired.steps(name))
     return str(found["name"])
@@ -65,11 +70,7 @@ def unknown(name: str) -> Steps[Refused]:
 
 def unknown_among(name: str, declared: Sequence[Declaration]) -> Refused:
     near = nearest(name, [each["name"] for each in declared if each["status"] != "retired"])
-    fix = (
-        f"Did you mean {' or '.join(near)}?"
-        if near
-        else f"See `dingbus recipient ls`, or run `dingbus recipient add {name}`."
-    )
+    fix = did_you_mean(near, f"See `dingbus recipient ls`, or run `dingbus recipient add {name}`.")
     return Refused(
         "unknown_recipient",
         f"There is no recipient {name}. {fix}",

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dingbus.errors import Refused
-from dingbus.model.names import check_identifier, nearest
+from dingbus.model.names import check_identifier, did_you_mean, nearest
 from dingbus.model.source import Source, slot_text
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
@@ -150,7 +150,7 @@ def history(name: str, limit: int | None = None) -> Steps[list[Record]]:
 @operation
 def unknown(name: str) -> Steps[Refused]:
     near = nearest(name, [each.name for each in (yield from declared.steps())])
-    fix = f"Did you mean {' or '.join(near)}?" if near else "See `dingbus source ls`."
+    fix = did_you_mean(near, "See `dingbus source ls`.")
     return Refused(
         "unknown_source", f"There is no source {name}. {fix}", source=name, suggestions=near
     )

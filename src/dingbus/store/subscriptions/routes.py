@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from dingbus.errors import Refused
-from dingbus.model.names import nearest
+from dingbus.model.names import did_you_mean, nearest
 from dingbus.model.subscription import may_subscribe
 from dingbus.store import keys
 from dingbus.store.backend.steps import Steps, operation, script, whole_hash
@@ -62,10 +62,9 @@ def refusal(route: str, recipient: str, routes: Mapping[str, KnownRoute]) -> Ref
     if not (found := routes.get(route.lower())):
         names = [each.name for each in routes.values()]
         fix = "A route is known once `dingbus apply` or `dingbus serve` has read its file."
-        if near := nearest(route, names):
-            fix = f"Did you mean {' or '.join(near)}?"
-        elif others := admitting(recipient, routes):
+        if others := admitting(recipient, routes):
             fix = f"{recipient} may subscribe to {', '.join(others[:20])}."
+        fix = did_you_mean(nearest(route, names), fix)
         return Refused("unknown_route", f"There is no route {route}. {fix}", route=route)
     if not found.admits(recipient):
         return Refused(
