@@ -117,6 +117,11 @@ def parse_moment(value: object) -> float | datetime:
     return parse_time(value) if _is_time(value) else parse_duration(value)
 
 
+def millis_of(moment: float | datetime, now: int) -> int:
+    """The instant that a result of `parse_moment` stands for."""
+    return to_millis(moment) if isinstance(moment, datetime) else now - round(moment * 1000)
+
+
 def _is_time(value: object) -> bool:
     return isinstance(value, date) or (
         isinstance(value, str) and bool(re.search(r"\d[-/:]\d", value))

@@ -6,7 +6,11 @@ from typing import Any
 
 from dingbus.errors import InvalidInput
 from dingbus.model import wake_forecast
-from dingbus.model.times import Duration, parse_duration, parse_time, to_millis
+from dingbus.model.times import (
+    Duration,
+    millis_of,
+    parse_moment,
+)
 from dingbus.model.validation import checked
 from dingbus.model.wake_forecast import Forecast
 from dingbus.model.wake_policy import OPTIONS, WakePolicy
@@ -22,8 +26,5 @@ def forecast(name: str, since: Duration | datetime, options: Mapping[str, Any]) 
         raise InvalidInput("invalid_input", f"{unknown[0]}: is not one of {', '.join(OPTIONS)}.")
     recipient = (yield from recipients.get.steps(name)).changed(options)
     policy = WakePolicy.of({**recipient.to_json(), "coalesced": True})
-    if isinstance(since, datetime) or (isinstance(since, str) and "-" in since[1:]):
-        start = to_millis(checked("since", parse_time, since))
-    else:
-        start = (yield from clock()) - round(checked("since", parse_duration, since) * 1000)
+    start = millis_of(checked("since", parse_moment, since), (yield from clock()))
     return wake_forecast.forecast(policy, (yield from arrivals.since.steps(recipient.key, start)))

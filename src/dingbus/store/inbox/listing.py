@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dingbus.errors import InvalidInput, RedisAway, TryAgain
 from dingbus.model.names import POSTMASTER
 from dingbus.model.selection import Selection
-from dingbus.model.times import to_millis
+from dingbus.model.times import millis_of
 from dingbus.store import keys, records
 from dingbus.store.backend.failures import SERVER_FAULT
 from dingbus.store.backend.steps import Commands, Pages, Steps, clock, whole_hash
@@ -55,8 +55,7 @@ def window_of(selection: Selection) -> Steps[Window | None]:
     def just_before(time: float | datetime | None, otherwise: Moment) -> Moment:
         if time is None:
             return otherwise
-        millis = to_millis(time) if isinstance(time, datetime) else now - round(time * 1000)
-        micros = min(max(millis * 1000 - 1, 0), _LAST_POSITION)
+        micros = min(max(millis_of(time, now) * 1000 - 1, 0), _LAST_POSITION)
         return Moment(micros, micros)
 
     window = Window(*map(just_before, (selection.since, selection.until), Window()))
