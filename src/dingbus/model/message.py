@@ -14,6 +14,7 @@ from dingbus.model.wake_policy import Wait, wait_to_json
 
 WAITING = ("scheduled", "held", "unread")
 GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
+STATES = (*WAITING, "read", "archived", *GONE)
 
 _FACTS = {
     "no-wake": "waits for the next turn, with no DING",

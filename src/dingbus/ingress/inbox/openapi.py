@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from dingbus.ingress.inbox.endpoints import ENDPOINTS, Endpoint
-from dingbus.model.message import GONE, WAITING
+from dingbus.model.message import STATES
 from dingbus.store import keys
 
 Schema = dict[str, Any]
@@ -14,7 +14,6 @@ _TEXT, _WHOLE, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolea
 _TIME = {**_TEXT, "format": "date-time"}
 _ID = {**_TEXT, "pattern": f"^[0-9a-f]{{{keys.ID_LENGTH}}}$"}
 _BODY = {"body": _TEXT, "body_base64": {**_TEXT, "description": "If the body is not UTF-8."}}
-_STATES = (*WAITING, "read", "archived", *GONE)
 _DELIVERY = {"enum": ["queued", "attempted", "delivered", "failed"]}
 
 _REFUSALS = {
@@ -57,7 +56,7 @@ def _schemas() -> dict[str, Schema]:
         **dict.fromkeys(["recipient", "source", "event_id", "subject"], _TEXT),
         "kind": {"enum": ["event", "mail", "alert"]},
         **dict.fromkeys(["sender", "group"], _or_null(_TEXT)),
-        "state": {"enum": _STATES},
+        "state": {"enum": STATES},
         "delivery": _DELIVERY,
         **dict.fromkeys(["attempts", "size"], _WHOLE),
         "priority": {"enum": ["low", "normal", "high"]},
@@ -86,7 +85,7 @@ def _schemas() -> dict[str, Schema]:
             message_id=_or_null(_ID),
             accepted_at=_or_null(_TIME),
             warnings=_list(_TEXT),
-            state={"enum": [*_STATES, "purged"]},
+            state={"enum": [*STATES, "purged"]},
             delivery=_or_null(_DELIVERY),
             result=_named("Result"),
         ),

@@ -14,7 +14,7 @@ from pydantic import (
 from dingbus.model import bodies, limits
 from dingbus.model.envelope import Priority
 from dingbus.model.expectation import Declared
-from dingbus.model.message import GONE, WAITING, Fact, Message
+from dingbus.model.message import STATES, Fact, Message
 from dingbus.model.names import check_source
 from dingbus.model.option_types import Identifier, Name, Variable
 from dingbus.model.recipient import Recipient
@@ -32,14 +32,13 @@ _CAUSES = (
     "(mail-)?(failed|ignored|expired|unavailable)"
     "|orphaned|retired|stranded|held|failing|recovered|broken"
 )
-_STATES = (*WAITING, "read", "archived", *GONE)
 
 Expression = Annotated[str, Field(min_length=1, max_length=limits.EXPRESSION_CHARACTERS)]
 
 
 def _check_state(state: str) -> str:
-    if state not in _STATES:
-        raise ValueError(f"must be one of {', '.join(_STATES)}")
+    if state not in STATES:
+        raise ValueError(f"must be one of {', '.join(STATES)}")
     return state
 
 
