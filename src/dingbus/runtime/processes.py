@@ -36,10 +36,12 @@ def has_ended(name: str) -> bool:
     return False
 
 
-def allow_open_files(wanted: int) -> None:
-    """As far as the system lets it. The usual limit is 1,024 or less."""
+def allow_open_files(wanted: int) -> int:
+    """Returns how many the system allows now. The usual limit is 1,024 or less."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             most = wanted if hard < 0 else min(wanted, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+            soft = most
+    return wanted if soft < 0 else soft

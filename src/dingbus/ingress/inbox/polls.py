@@ -1,13 +1,13 @@
 """The requests that are waiting: how many there may be, and what ends one early."""
 
 import asyncio
-import resource
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from dingbus.errors import DingbusError, TryAgain
+from dingbus.runtime.processes import allow_open_files
 from dingbus.store.backend.steps import Listen, Pause, Steps
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Poll:
 
 class OpenPolls:
     def __init__(self) -> None:
-        self._most = min(MOST_OPEN, _claim_files(2 * MOST_OPEN) - _SPARE_FILES)
+        self._most = min(MOST_OPEN, allow_open_files(2 * MOST_OPEN) - _SPARE_FILES)
         self._open: set[Poll] = set()
         self._of_token: Counter[str] = Counter()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -119,12 +119,3 @@ class OpenPolls:
                 poll.recheck()
             except DingbusError as refusal:
                 poll.lose(refusal)
-
-
-def _claim_files(wanted: int) -> int:
-    """How many the process may have open. The usual soft limit is 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return wanted if soft == resource.RLIM_INFINITY else soft
