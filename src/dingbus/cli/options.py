@@ -48,6 +48,12 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 inbox_name = click.argument("name", envvar="DINGBUS_AS")
+any_inbox = click.argument("name", envvar="DINGBUS_AS", required=False)
+acting_as = click.option(
+    "--as", "name", metavar="NAME", envvar="DINGBUS_AS", required=True, help="The recipient."
+)
+message_id = click.argument("message_id", metavar="ID")
+message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 await_ = click.option(
     "--await", "await_", type=WAIT, help="Wait this long for the result, and print it, as `await`."
 )

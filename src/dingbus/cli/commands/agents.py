@@ -13,14 +13,10 @@ from dingbus.errors import RedisAway
 from dingbus.store.backend.store import Store
 from dingbus.store.recipients import directory
 
-_acting_as = click.option(
-    "--as", "name", metavar="NAME", envvar="DINGBUS_AS", required=True, help="The recipient."
-)
-
 
 @click.command()
 @click.argument("program", type=options.choice("claude", "codex", "pi"))
-@_acting_as
+@options.acting_as
 @click.option(
     "--dir",
     "folder",
@@ -88,7 +84,7 @@ def connect(
 
 
 @click.command()
-@_acting_as
+@options.acting_as
 def mcp(name: str) -> None:
     """Serve one recipient's inbox to an agent, over MCP."""
     from dingbus.agents.mcp_over_http import load_tools

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from dingbus.cli import options
-from dingbus.cli.commands.sources import describe_differences
 from dingbus.cli.render import output
+from dingbus.cli.render.declarations import show_differences
 from dingbus.model.text import counted
 from dingbus.store.backend.store import Store
 
@@ -41,7 +41,7 @@ def apply(path: Path, dry_run: bool, prune: bool, as_json: bool) -> None:
         text = f"{'would be ' if dry_run else ''}{change.outcome}: {change.kind} {change.name}"
         output.report({**change.to_json(), "dry_run": dry_run}, text, as_json=as_json)
         if not as_json:
-            describe_differences(change.differences)
+            show_differences(change.differences)
 
     if dry_run:
         for change in plan.changes:

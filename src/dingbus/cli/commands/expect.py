@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from dingbus.cli import options
-from dingbus.cli.commands.sources import describe_differences
 from dingbus.cli.render import output, tables
+from dingbus.cli.render.declarations import show_differences
 from dingbus.model.declaration import differences
 from dingbus.model.expectation import Expectation
 from dingbus.store.backend.store import Store
@@ -54,7 +54,7 @@ def add(name: str, as_json: bool, **chosen: Any) -> None:
         as_json=as_json,
     )
     if not as_json:
-        describe_differences(changes)
+        show_differences(changes)
     for warning in warnings:
         output.warn(warning)
 

@@ -17,7 +17,6 @@ from dingbus.store.backend.store import Store
 _ROWS_FOR_PEOPLE = 100
 _MOST_REASONS = 5
 
-_any_inbox = click.argument("name", envvar="DINGBUS_AS", required=False)
 _content_filters = options.together(
     click.option("--source", help="Only from this source."),
     click.option("--group", metavar="KEY", help="Only of this group."),
@@ -37,7 +36,7 @@ _filters = options.together(
 
 
 @click.command()
-@_any_inbox
+@options.any_inbox
 @_filters
 @click.option(
     "--limit",
@@ -71,7 +70,7 @@ def ls(name: str | None, as_json: bool, **filters: Unpack[Filters]) -> int:
 
 
 @click.command()
-@_any_inbox
+@options.any_inbox
 @_content_filters
 @click.option("--since", metavar="TIME|7d", help="Begin that far back.  [default: now]")
 @options.json_flag

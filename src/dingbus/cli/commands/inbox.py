@@ -16,12 +16,9 @@ from dingbus.operations import messages as operations
 from dingbus.store.backend.store import Store
 from dingbus.store.inbox import changes
 
-message_id = click.argument("message_id", metavar="ID")
-message_ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-
 
 @click.command()
-@message_ids
+@options.message_ids
 @click.option("--raw", is_flag=True, help="Write exactly the body's bytes, and nothing else.")
 @click.option("--review", is_flag=True, help="Mark nothing, and show even a held message.")
 @options.json_flag
@@ -48,7 +45,7 @@ def read(ids: Sequence[str], raw: bool, review: bool, as_json: bool) -> int:
 
 def _command_for(action: changes.Action, summary: str) -> click.Command:
     @click.command(action, help=summary)
-    @message_ids
+    @options.message_ids
     @options.json_flag
     def command(ids: Sequence[str], as_json: bool) -> int:
         return _change_each(action, ids, as_json)
@@ -90,7 +87,7 @@ def retry(ids: Sequence[str], name: str | None, as_json: bool) -> int:
 
 
 @click.command()
-@message_id
+@options.message_id
 @options.json_flag
 def thread(message_id: str, as_json: bool) -> None:
     """List the conversation that a message is part of."""
@@ -102,7 +99,7 @@ def thread(message_id: str, as_json: bool) -> None:
 
 
 @click.command()
-@message_id
+@options.message_id
 @options.json_flag
 def trace(message_id: str, as_json: bool) -> None:
     """Show what became of a message, step by step."""

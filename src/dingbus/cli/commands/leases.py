@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dingbus.cli import options
-from dingbus.cli.commands.inbox import change_each, message_ids
+from dingbus.cli.commands.inbox import change_each
 from dingbus.cli.render import output
 from dingbus.model import limits
 from dingbus.model.frames import frame
@@ -62,7 +62,7 @@ def next_(name: str, invocation: str, as_json: bool, **terms: Any) -> None:
 
 
 @click.command()
-@message_ids
+@options.message_ids
 @_lease
 @_taker
 @options.json_flag
@@ -77,7 +77,7 @@ def extend(ids: Sequence[str], lease: float, invocation: str | None, as_json: bo
 
 
 @click.command()
-@message_ids
+@options.message_ids
 @_taker
 @options.json_flag
 def release(ids: Sequence[str], invocation: str | None, as_json: bool) -> int:

@@ -43,7 +43,7 @@ def send(to: str, **given: Any) -> int:
 
 
 @click.command()
-@click.argument("message_id", metavar="ID")
+@options.message_id
 @_mail_options
 def reply(message_id: str, **given: Any) -> int:
     """Answer mail, in its thread. The answer is also its result, done.

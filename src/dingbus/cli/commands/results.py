@@ -10,12 +10,10 @@ from dingbus.model.result import Status
 from dingbus.operations import results as operations
 from dingbus.store.backend.store import Store
 
-_message_id = click.argument("message_id", metavar="ID")
-
 
 def _command_for(name: str, status: Status, summary: str) -> click.Command:
     @click.command(name, help=f"{summary}\n\nIt archives the message. The first result stands.")
-    @_message_id
+    @options.message_id
     @click.option("--body", help="What came of it.")
     @click.option("--file", type=click.File("rb"), help="Or read that from a file; - for stdin.")
     @options.json_flag
@@ -33,7 +31,7 @@ fail = _command_for("fail", "failed", "Say that a message's work has failed.")
 
 
 @click.command("await")
-@_message_id
+@options.message_id
 @click.option("--timeout", type=options.WAIT, help="Then exit 1.  [default: wait for ever]")
 @options.json_flag
 def await_(message_id: str, timeout: float | None, as_json: bool) -> int:

@@ -11,8 +11,9 @@ from dingbus import settings
 from dingbus.cli import options
 from dingbus.cli.commands.crontab import import_crontab
 from dingbus.cli.render import output, tables
+from dingbus.cli.render.declarations import show_differences
 from dingbus.cli.source_arguments import DeclaresSource
-from dingbus.model.declaration import Differences, as_in_toml, differences
+from dingbus.model.declaration import differences
 from dingbus.model.schedule import Cron, check_cron, check_zone
 from dingbus.model.source import slot_text
 from dingbus.model.text import some_of
@@ -89,7 +90,7 @@ def add(name: str, command: list[str], as_json: bool, **chosen: Any) -> None:
     outcome = "changed" if changes else "unchanged" if before else "created"
     _report(store, name, outcome, as_json, changes=changes)
     if not as_json:
-        describe_differences(changes)
+        show_differences(changes)
     is_here, place = after.host == settings.host(), programs.Place.of(after.dir, after.env)
     if command and is_here and (cause := programs.cannot_start(command, place)):
         warnings.append(f"The command cannot start here: {cause}.")
@@ -216,12 +217,6 @@ def slots(cron: str, tz: str, after: datetime | None, count: int, as_json: bool)
             output.report({"slot": slot_text(slot), "local": text}, text, as_json=as_json)
     except OverflowError:
         output.warn("The calendar ends with the year 9999.")
-
-
-def describe_differences(found: Differences) -> None:
-    for key, change in found.items():
-        old, new = (as_in_toml(key, change[side]) for side in ("from", "to"))
-        output.line(f"  {key}: {old} -> {new}")
 
 
 def _report(store: Store, name: str, outcome: str, as_json: bool, **more: Any) -> None:

@@ -12,9 +12,7 @@ from dingbus.store.backend.store import Store
 
 @click.command()
 @click.argument("route")
-@click.option(
-    "--as", "name", metavar="NAME", envvar="DINGBUS_AS", required=True, help="The recipient."
-)
+@options.acting_as
 @click.option("--where", metavar="CEL", required=True, help="Which events it wants.")
 @click.option("--until", metavar="CEL", help="An event that meets this too is the last.")
 @click.option("--expires", metavar="DURATION|TIME", help="End it by then in any case, as 7d.")
@@ -37,7 +35,7 @@ def subscribe(route: str, name: str, as_json: bool, **given: Any) -> None:
 
 
 @click.command("subscriptions")
-@click.argument("name", envvar="DINGBUS_AS", required=False)
+@options.any_inbox
 @options.json_flag
 def ls(name: str | None, as_json: bool) -> None:
     """List a recipient's subscriptions, or everyone's."""
