@@ -9,7 +9,6 @@ import fakeredis
 import pytest
 
 from dingbus import AsyncBus, InvalidInput, Refused
-from dingbus.operations import consuming
 from tests.harness import until
 from tests.staging import fill
 
@@ -45,7 +44,9 @@ def test_a_message_that_is_never_finished_holds_up_no_other_and_comes_again(bus)
 
 
 def test_unfinished_messages_whose_rest_is_always_over_starve_no_other(bus, monkeypatch):
-    monkeypatch.setattr(consuming, "_LONGEST_REST_SECONDS", 0)  # As for a very slow body.
+    monkeypatch.setattr(
+        "dingbus.operations.consumer._LONGEST_REST_SECONDS", 0
+    )  # As for a very slow body.
     bus.add_recipient("ann")
     poison, *others = fill(bus, "ann", 3)
     seen = []

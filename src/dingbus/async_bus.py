@@ -11,7 +11,7 @@ from dingbus.model.message import Message
 from dingbus.model.selection import Filters
 from dingbus.model.times import Duration
 from dingbus.operations import finding
-from dingbus.operations.consuming import Consumer
+from dingbus.operations.consumer import Consumer
 from dingbus.spool.submitter import Policy, Submitter
 from dingbus.store.backend.async_store import AsyncStore
 from dingbus.store.backend.steps import next_page

@@ -19,7 +19,7 @@ from dingbus.model.status import Status
 from dingbus.model.times import Duration
 from dingbus.model.wake_forecast import Forecast
 from dingbus.operations import events, finding, leases, mail, messages, purging, results
-from dingbus.operations.consuming import Consumer
+from dingbus.operations.consumer import Consumer
 from dingbus.runtime.periodic import every
 from dingbus.spool.outcome import Outcome, Spooled
 from dingbus.spool.submitter import Policy, Submitter

@@ -27,7 +27,7 @@ from dingbus.workers import doorbell
 from dingbus.workers.turns.readiness import Survey
 
 _SECONDS_BETWEEN_APPEARANCES = 0.25
-_SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_BETWEEN_HEARTBEAT_CHECKS = 2
 _SECONDS_BETWEEN_ROTATIONS = 60
 _SECONDS_BETWEEN_SURVEYS = 3
 # One sweep may move a whole inbox.
@@ -123,7 +123,9 @@ class Roles:
                 _SECONDS_BETWEEN_APPEARANCES,
                 _SECONDS_TO_SWEEP,
             ),
-            PeriodicTask("roll call", self._call_roll, _SECONDS_BETWEEN_ROLL_CALLS),
+            PeriodicTask(
+                "checking heartbeats", self._check_heartbeats, _SECONDS_BETWEEN_HEARTBEAT_CHECKS
+            ),
             PeriodicTask("review", Review(self.store).look),
             PeriodicTask("late sources", LateWatch(self.store).look, SECONDS_BETWEEN_LOOKS),
         ]
@@ -132,13 +134,13 @@ class Roles:
                 stack.enter_context(each)
             Supervisor(self.children, tasks).run(report_ready, once=self._is_ready)
 
-    def _call_roll(self) -> None:
+    def _check_heartbeats(self) -> None:
         try:
             alive = heartbeats.alive_on(self.store, self.host) if self.children else set()
         except DingbusError:
             alive = None
         for child in self.children:
-            child.answer_roll(alive)
+            child.check_heartbeat(alive)
 
     def _child(self, role: str, module: str, *arguments: str) -> Child:
         return Child(

@@ -68,7 +68,7 @@ def fixed_host() -> str | None:
 def name_new_home() -> None:
     """Keep today's name, since a laptop's changes with its network and a container's at will.
 
-    A home that is in use may have had another. That is for `store.host_name` to find out.
+    A home that is in use may have had another. That is for `host_name.keep` to find out.
     """
     is_in_use = any(os.path.lexists(home() / each) for each in ("redis", "up.lock"))
     if not is_in_use and not fixed_host():

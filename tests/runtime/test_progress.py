@@ -101,9 +101,9 @@ def test_a_frozen_process_is_named_by_its_supervisor(user, impatient):
     child = Child("worker", "dingbus.workers")
     child.process = user.start("60", program="sleep")
     for alive in (None, {("worker", child.process.pid)}):
-        child.answer_roll(alive)
+        child.check_heartbeat(alive)
         assert progress.stalls() == []
-    child.answer_roll(set())
+    child.check_heartbeat(set())
     [stall] = progress.stalls()
     assert f"kill -9 {child.process.pid}" in stall.cause
 

@@ -74,10 +74,10 @@ class RateLimits:
     def follow(self, routes: Mapping[str, Route]) -> None:
         allowances = {}
         for name, route in routes.items():
-            for lane in (name.lower(), name.lower() + _UNREAD):
+            for queue in (name.lower(), name.lower() + _UNREAD):
                 if rate := route.rate_limit:
-                    old = self._allowances.get(lane)
-                    allowances[lane] = old if old and old.rate == rate else Allowance(rate)
+                    old = self._allowances.get(queue)
+                    allowances[queue] = old if old and old.rate == rate else Allowance(rate)
         self._allowances = allowances
 
     async def submit(
@@ -86,16 +86,16 @@ class RateLimits:
         """`Intake.submit` within the limit, which counts a request only if it makes a message."""
         recipients = {envelope["recipient"] for envelope in envelopes}
         is_unread = recipients == {POSTMASTER} and POSTMASTER not in route.recipients
-        lane = name.lower() + (_UNREAD if is_unread else "")
-        if not (envelopes and (allowance := self._allowances.get(lane))):
+        queue = name.lower() + (_UNREAD if is_unread else "")
+        if not (envelopes and (allowance := self._allowances.get(queue))):
             return await self._intake.submit(envelopes, attended=False)
         async with allowance.arrivals:
-            is_counted = not (self._excess.waiting / lane).exists() and allowance.take()
+            is_counted = not (self._excess.waiting / queue).exists() and allowance.take()
             if not (is_counted or await asyncio.to_thread(self._are_repeats, envelopes)):
                 if may_refuse:
                     raise _refusal(allowance)
                 reason = f"{_in_words(allowance.rate)} This follows in its turn."
-                put = partial(self._aside.put, envelopes, reason, unwanted=True, lane=lane)
+                put = partial(self._aside.put, envelopes, reason, unwanted=True, queue=queue)
                 return [*await asyncio.to_thread(put)]
         outcomes = await self._intake.submit(envelopes, attended=False)
         if is_counted and not any(map(_makes_a_message, outcomes)):
@@ -105,9 +105,9 @@ class RateLimits:
     def release(self) -> None:
         """Move what is due into the spool. To be called again and again."""
         failures = []
-        for lane in self._excess.recipients():
+        for queue in self._excess.recipients():
             try:
-                self._release(lane, self._allowances.get(lane))
+                self._release(queue, self._allowances.get(queue))
             except (OSError, TryAgain) as error:
                 failures.append(error)
         if failures:
@@ -116,34 +116,34 @@ class RateLimits:
     def _are_repeats(self, envelopes: Sequence[ValidEnvelope]) -> bool:
         return bool(self._intake.ask(lambda store: all(gate.peek(store, envelopes))))
 
-    def _release(self, lane: str, allowance: Allowance | None) -> None:
+    def _release(self, queue: str, allowance: Allowance | None) -> None:
         if allowance and allowance.seconds_to_wait():
             return
         moved: set[bytes] = set()  # The gate may not know of these yet.
-        for batch in self._excess.batches(lane)[:_REQUESTS_IN_A_TURN]:
+        for batch in self._excess.batches(queue)[:_REQUESTS_IN_A_TURN]:
             if allowance and not allowance.take():
                 return
             with suppress(FileNotFoundError):  # Another server of this home was quicker.
-                is_new = self._move(lane, batch, moved)
+                is_new = self._move(queue, batch, moved)
                 if allowance and not is_new:
                     allowance.give_back()
-        self._excess.close_if_empty(lane)
+        self._excess.close_if_empty(queue)
 
-    def _move(self, lane: str, batch: Batch, moved: set[bytes]) -> bool:
+    def _move(self, queue: str, batch: Batch, moved: set[bytes]) -> bool:
         """Says whether it is new. A kill leaves it in both places, and the gate takes it once."""
-        envelopes, lines = [], self._excess.read(lane, batch)
-        refused.report_lost(self._spool.disk, self._store, lane, batch, len(lines))
+        envelopes, lines = [], self._excess.read(queue, batch)
+        refused.report_lost(self._spool.disk, self._store, queue, batch, len(lines))
         for line in lines:
             try:
                 envelopes.append(from_line(line))
             except InvalidInput as damage:
-                refused.keep_damaged(self._spool.disk, self._store, lane, line, damage)
+                refused.keep_damaged(self._spool.disk, self._store, queue, line, damage)
         keys = {gate.gate_key(e["recipient"], e["source"], e["event_id"]) for e in envelopes}
         is_new = not (keys <= moved or self._are_repeats(envelopes))
         moved |= keys
         stalled = self._spool.waiting_for({each["recipient"].lower() for each in envelopes})
         self._spool.put(envelopes, "", unwanted=any(stalled.values()))
-        self._excess.remove(lane, batch)
+        self._excess.remove(queue, batch)
         return is_new
 
 

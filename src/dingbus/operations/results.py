@@ -51,17 +51,19 @@ def result(message_id: str, timeout: Duration | None, *, owner: str | None = Non
 
 
 @paged_operation
-def settle(receipts: Iterable[Receipt | Spooled], seconds: float) -> Pages[DingbusError | None]:
+def await_receipts(
+    receipts: Iterable[Receipt | Spooled], seconds: float
+) -> Pages[DingbusError | None]:
     """Fill in each receipt in turn, all within `seconds`. Yields any lack of a result."""
     deadline = time.monotonic() + seconds
     for receipt in receipts:
         if isinstance(receipt, Spooled):
             yield [_is_spooled(receipt)]
         else:
-            yield [(yield from _settle(receipt, max(deadline - time.monotonic(), 0)))]
+            yield [(yield from _await_receipt(receipt, max(deadline - time.monotonic(), 0)))]
 
 
-def _settle(receipt: Receipt, seconds: float) -> Steps[DingbusError | None]:
+def _await_receipt(receipt: Receipt, seconds: float) -> Steps[DingbusError | None]:
     try:
         message, lack = yield from waits.wait_for.steps(receipt.message_id, seconds)
     except TryAgain as error:

@@ -35,7 +35,7 @@ class Child:
         self.activity = Activity(f"{self.name} process")
         self._silence: dict[int, float] = {}  # Since when, by process id.
 
-    def answer_roll(self, alive: Container[tuple[str, int]] | None) -> None:
+    def check_heartbeat(self, alive: Container[tuple[str, int]] | None) -> None:
         """A frozen process cannot say so itself. `alive` is None when Redis cannot be asked."""
         now, silence, self._silence = time.monotonic(), self._silence, {}
         if not (process := self.process) or alive is None:

@@ -69,9 +69,9 @@ class _News:
             return replace(record, outcome="refused", detail=self._refusal)
         if not self._new_lines and record.outcome != "failed":
             record = replace(record, outcome="deduplicated" if self._lines else "empty")
-        tally = f"{counted(self._lines, 'line')}, {self._new_lines:,} new" if self._lines else ""
+        counts = f"{counted(self._lines, 'line')}, {self._new_lines:,} new" if self._lines else ""
         spooled = f"{self._spooled:,} spooled" if self._spooled else ""
-        return replace(record, detail=runs.joined(record.detail, tally, spooled))
+        return replace(record, detail=runs.joined(record.detail, counts, spooled))
 
     def _submit(self, envelopes: list[ValidEnvelope]) -> list[str]:
         """The ids of the messages that it made."""

@@ -28,17 +28,17 @@ class Spool:
         reason: str,
         *,
         unwanted: bool = False,
-        lane: str = "",
+        queue: str = "",
     ) -> list[Spooled]:
         """Return once all are on disk. `unwanted` says that their recipient will not take them.
 
-        Each waits in its recipient's folder, unless `lane` names another.
+        Each waits in its recipient's folder, unless `queue` names another.
         """
         born = local_millis()
         lines: dict[str, list[bytes]] = {}
         for envelope in envelopes:
             line = to_line({"born": born, **envelope})
-            lines.setdefault(lane or envelope["recipient"].lower(), []).append(line)
+            lines.setdefault(queue or envelope["recipient"].lower(), []).append(line)
         try:
             self.disk.add(lines, share=SHARE_FOR_UNWANTED if unwanted else 1)
         except OSError as error:

@@ -1,1 +1,1 @@
-"""All that talks to Redis. Each change of state is one Lua script, in `lua/`."""
+"""All that talks to Redis. Each change of state is one Lua script, beside its caller."""

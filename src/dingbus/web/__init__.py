@@ -1,1 +1,1 @@
-"""The read-only dashboard, and `/metrics`."""
+"""The dashboard, and `/metrics`."""

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from dingbus import Bus, InvalidInput, Refused
-from dingbus.operations.consuming import Consumer
+from dingbus.operations.consumer import Consumer
 from dingbus.store import keys
 from dingbus.store.inbox import signals
 from tests.agents.helpers import emit, facts

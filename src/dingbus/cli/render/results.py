@@ -44,7 +44,10 @@ def await_each(outcomes: Sequence[Outcome], seconds: float, *, as_json: bool) ->
             output.note(safe_line(output.summary_of(receipts[0])))
         for warning in dict.fromkeys(warning for each in receipts for warning in each.warnings):
             output.warn(warning)
-    lacks, status = results.settle(Store.open(timeout=SECONDS_FOR_REDIS), receipts, seconds), 0
+    lacks, status = (
+        results.await_receipts(Store.open(timeout=SECONDS_FOR_REDIS), receipts, seconds),
+        0,
+    )
     for each in outcomes:
         if isinstance(each, DingbusError):
             output.refusal(each, as_json=as_json)

@@ -51,9 +51,9 @@ def export(store: Store) -> Iterator[Entry]:
     yield from counted(_sources(store))
     yield from counted(_expectations(store))
     started_at = from_millis(store.now())
-    troubles = list(_troubles(store))
+    pending_alerts = list(_pending_alerts(store))
     cut = Cut(started_at, store.run(script("backup/export_cut")).decode())
-    yield from counted(chain(troubles, _up_to(store, cut)))
+    yield from counted(chain(pending_alerts, _up_to(store, cut)))
 
     if _server_run(store) != run:
         raise RedisAway(
@@ -127,7 +127,7 @@ def _server_run(store: Store) -> str | None:
     return None
 
 
-def _troubles(store: Store) -> Iterator[Entry]:
+def _pending_alerts(store: Store) -> Iterator[Entry]:
     for cause, stored in _pairs(store, keys.PENDING_ALERTS):
         message = Traced(**Traced.fields_of(records.parse(stored))) if stored else None
         yield entries.PendingAlertEntry(cause=cause, message=message)

@@ -31,7 +31,7 @@ _NEVER_CLEARED = {key.encode() for key in (keys.FORMAT, keys.IMPORT, keys.SECRET
 
 
 def restore(store: Store, export: Iterable[Entry]) -> None:
-    """`export` must raise rather than stop short, as `reading.read` does."""
+    """`export` must raise rather than stop short, as `reader.read` does."""
     server.prepare(store)
     steps = _Steps(store)
     found = store.run(script("backup/import_begin", steps.token))

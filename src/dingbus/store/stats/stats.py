@@ -1,4 +1,4 @@
-"""Figures about the whole bus, at a cost that does not grow with the messages stored."""
+"""Counts for the whole bus, at a cost that does not grow with the messages stored."""
 
 import json
 from collections import Counter
