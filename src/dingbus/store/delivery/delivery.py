@@ -31,6 +31,7 @@ class Lease:
     watermark: str = ""  # If the DING stands for more than `messages`: the queue's last entry.
     lane: str = ""
     is_turn: bool = False  # Its one DING is a turn of an agent that the worker starts.
+    is_plain: bool = False  # It came the short way, as its acknowledgement probably will.
 
     @property
     def name(self) -> str:
@@ -39,7 +40,7 @@ class Lease:
     @property
     def is_one_ding(self) -> bool:
         """Whether one DING stands for all its messages."""
-        return self.is_turn or self.recipient.coalesced
+        return not self.is_plain and (self.is_turn or self.recipient.coalesced)
 
 
 @dataclass(slots=True)
@@ -180,9 +181,9 @@ def _answer(token: str, key: bytes, limit: int, room: int, question: list[bytes]
 
 def _size_of(report: Report) -> int:
     # Recording a failure takes several times the work.
-    kilobytes = sum(map(len, report.outputs.values())) // 1024
+    kilobytes = sum(map(len, report.outputs.values())) // 1024 if report.outputs else 0
     size = len(report.delivered) + 4 * len(report.undelivered) + kilobytes
-    return 2 * size + 4 if report.lease.lane else size
+    return size if report.lease.is_plain else 2 * size + 4
 
 
 def _lease(token: str, taken: list[Any]) -> Lease:
@@ -191,7 +192,7 @@ def _lease(token: str, taken: list[Any]) -> Lease:
     if not rest:  # From the short way: ids and contents.
         messages = list(map(records.untouched_message, stored, bodies))
         messages[0].delivery, messages[0].attempts = "attempted", 1
-        return Lease(recipient, token, batch, messages)
+        return Lease(recipient, token, batch, messages, is_plain=True)
     summary, *of_lane = rest
     if not summary:
         lane, is_turn = of_lane or (b"", False)

@@ -22,7 +22,7 @@ local function mark_entries(to, entries)
       note(m, 'delivered')
       save(m)
       marked = marked + 1
-      spend(8) -- For its entry, and for the strings.
+      spend(14) -- For its entry, and for the strings.
     end
     done[index] = entry[1]
   end

@@ -111,6 +111,7 @@ local function forward(e)
   if not (original and is_waiting(original) and recipient(original.to).status == 'retired') then
     return {'not_waiting'}
   end
+  spend(24) -- For the strings of two records.
   e.was_held = original.state == 'held' -- Retiring approves nothing.
   local reply = check(e) or write(e)
   if reply[1] == 'deduplicated' then

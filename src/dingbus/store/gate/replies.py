@@ -113,7 +113,7 @@ def explain_absences(outcomes: list[T]) -> Steps[list[T | Refused]]:
             elif len(worded) < _MOST_SUGGESTED_FOR:
                 worded[key] = yield from directory.unknown.steps(name)
             else:
-                worded[key] = directory.unknown_among(name, [])
+                worded[key] = directory.unknown_but_near(name, [])
         details = {**outcome.details, **worded[key].details}
         explained[index] = Refused(code, worded[key].message, **details)
     return explained

@@ -1,15 +1,16 @@
 """Who is on the bus, for the paths that must start quickly and so load no pydantic model."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from dingbus.errors import Refused
 from dingbus.model.names import POSTMASTER, did_you_mean, name_key, nearest
 from dingbus.store import keys
-from dingbus.store.backend.steps import Steps, operation, script, whole_hash
+from dingbus.store.backend.steps import Steps, command, operation, script, whole_hash
 
 Declaration = dict[str, Any]
+
+_MOST_NAMES_AT_ONCE, _MOST_READ = 50_000, 100
 
 
 def stored(name: str) -> Steps[bytes | None]:
@@ -65,11 +66,16 @@ def successor_of(name: str) -> Steps[str | None]:
 
 @operation
 def unknown(name: str) -> Steps[Refused]:
-    return unknown_among(name, (yield from everyone.steps()))
+    """Only the names that come close have their declarations read."""
+    is_few = (yield from command("HLEN", keys.RECIPIENTS)) <= _MOST_NAMES_AT_ONCE
+    names = (yield from command("HKEYS", keys.RECIPIENTS)) if is_few else []
+    close = nearest(name, map(bytes.decode, names), _MOST_READ)
+    found = (yield from command("HMGET", keys.RECIPIENTS, *close)) if close else []
+    live = [each for each in map(json.loads, filter(None, found)) if each["status"] != "retired"]
+    return unknown_but_near(name, [each["name"] for each in live[:3]])
 
 
-def unknown_among(name: str, declared: Sequence[Declaration]) -> Refused:
-    near = nearest(name, [each["name"] for each in declared if each["status"] != "retired"])
+def unknown_but_near(name: str, near: list[str]) -> Refused:
     fix = did_you_mean(near, f"See `dingbus recipient ls`, or run `dingbus recipient add {name}`.")
     return Refused(
         "unknown_recipient",
