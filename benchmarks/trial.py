@@ -29,8 +29,7 @@ class Trial:
     def one_at_a_time(self, count):
         """Events per second, with one call for each."""
         numbers, start = self.ledger.take(count), time.monotonic()
-        for number in numbers:
-            self.system.send(event_id(number))
+        self.system.send_each(map(event_id, numbers))
         return self._rate(numbers, start)
 
     def in_batches(self, count, batch=BATCH):

@@ -14,6 +14,10 @@ class System:
     # A system that does not say when it is ready is so once this many processes have handled work.
     processes_to_await = 0
 
+    def send_each(self, event_ids):
+        for event_id in event_ids:
+            self.send(event_id)
+
     def close(self):
         """Before its processes are ended."""
 

@@ -38,8 +38,11 @@ class JetStream(System):
             user.start("-m", __name__, program="python", env={_URL_VARIABLE: url})
 
     def send(self, event_id):
-        published = self._stream.publish(_NAME, BODY, headers={_ID: event_id})
-        assert not self._loop.run_until_complete(published).duplicate
+        self.send_each([event_id])
+
+    def send_each(self, event_ids):
+        """In one coroutine, or it would pay for entering the loop each time."""
+        self._loop.run_until_complete(self._publish_each(event_ids))
 
     def send_many(self, event_ids):
         self._loop.run_until_complete(self._publish_all(event_ids))
@@ -58,6 +61,10 @@ class JetStream(System):
             _NAME, durable_name=_NAME, deliver_group=_NAME, deliver_subject="deliveries",
             ack_policy="explicit", max_ack_pending=20_000,
         )  # fmt: skip
+
+    async def _publish_each(self, event_ids):
+        for each in event_ids:
+            assert not (await self._stream.publish(_NAME, BODY, headers={_ID: each})).duplicate
 
     async def _publish_all(self, event_ids):
         publish = self._stream.publish_async
