@@ -11,7 +11,6 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
-    ValidationError,
     ValidationInfo,
     field_validator,
 )
@@ -20,7 +19,7 @@ from dingbus.model.names import check_name
 from dingbus.model.option_types import AnyCase, Identifier, Name
 from dingbus.model.schedule import Schedule, check_cron, check_period, check_zone, schedule_of
 from dingbus.model.times import format_duration, format_time, parse_duration
-from dingbus.model.validation import checked, invalid
+from dingbus.model.validation import checked, validated
 
 Stop = Literal["never emitted", "not woken", "not read", "not done", "failed"]
 _Time = Annotated[datetime, PlainSerializer(format_time, when_used="json")]
@@ -99,8 +98,4 @@ class Expectation(Declared):
 
 def validate_options(name: str, options: Mapping[str, Any]) -> ExpectationOptions:
     checked("name", check_name, name)
-    try:
-        given = {key: value for key, value in options.items() if value is not None}
-        return ExpectationOptions.model_validate(given)
-    except ValidationError as error:
-        raise invalid(error, ExpectationOptions.model_fields) from None
+    return validated(ExpectationOptions, options)

@@ -16,7 +16,6 @@ from pydantic import (
     model_validator,
 )
 
-from dingbus.errors import InvalidInput
 from dingbus.model.envelope import Priority, check_times
 from dingbus.model.expressions import asks_for_type, check_expression
 from dingbus.model.names import check_source
@@ -24,7 +23,7 @@ from dingbus.model.option_types import AnyCase, Identifier, Name, Variable
 from dingbus.model.subscription import Subscription
 from dingbus.model.templates import check_template, paths_in
 from dingbus.model.times import parse_duration, parse_expiry, parse_storable_time, parse_timeout
-from dingbus.model.validation import listed
+from dingbus.model.validation import as_value_error, listed
 
 Kind = Literal[
     "generic", "github", "gitlab", "stripe", "slack", "alertmanager", "grafana", "standard",
@@ -157,11 +156,9 @@ class Route(Rule):
         ):
             raise ValueError("`to` is required: name a recipient on the route, or in every rule")
         rules: list[Rule] = [self, *self.effective_rules]
-        try:
+        with as_value_error():
             for rule in rules:
                 check_times(rule.delay, rule.at, rule.expires)
-        except InvalidInput as error:
-            raise ValueError(error.message.removesuffix(".")) from None
         if self.open and self.secret_env:
             raise ValueError("`open` is for a route without a secret: remove it, or secret_env")
         return self

@@ -13,13 +13,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from dingbus.errors import InvalidInput
 from dingbus.model import limits
 from dingbus.model.envelope import Priority, ValidEnvelope, check_times
 from dingbus.model.names import check_identifier, check_source
@@ -43,7 +41,7 @@ from dingbus.model.times import (
     parse_timeout,
     to_millis,
 )
-from dingbus.model.validation import checked, invalid, listed
+from dingbus.model.validation import as_value_error, checked, listed, validated
 
 _PLACEHOLDER = re.compile(r"\{(slot|date)\}")
 RECURRING_ONLY = (
@@ -210,10 +208,8 @@ class SourceOptions(BaseModel):
 
     @model_validator(mode="after")
     def _times_agree(self) -> Self:
-        try:
+        with as_value_error():
             check_times(self.delay, self.at, self.expires)
-        except InvalidInput as error:
-            raise ValueError(error.message.removesuffix(".")) from None
         return self
 
 
@@ -271,11 +267,7 @@ class Source(SourceOptions):
 
 def validate_options(name: str, options: Mapping[str, Any]) -> SourceOptions:
     checked("name", check_source, name)
-    try:
-        given = {key: value for key, value in options.items() if value is not None}
-        return SourceOptions.model_validate(given)
-    except ValidationError as error:
-        raise invalid(error, SourceOptions.model_fields) from None
+    return validated(SourceOptions, options)
 
 
 def slot_text(slot: int) -> str:

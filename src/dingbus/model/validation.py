@@ -1,6 +1,7 @@
 """Parsing input, and wording pydantic's complaints so that each names its key and its fix."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dingbus.errors import InvalidInput
@@ -8,9 +9,11 @@ from dingbus.model.names import nearest
 from dingbus.model.text import spell_out_half_pairs
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
     from pydantic_core import ValidationError
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound="BaseModel")
 
 
 def parse_json(data: bytes) -> Any:
@@ -68,3 +71,22 @@ def lowered(value: object) -> object:
 def listed(value: object) -> object:
     """Where a list is expected, one value will do."""
     return [value] if isinstance(value, str) else value
+
+
+def validated(model: type[Model], options: Mapping[str, Any]) -> Model:
+    """A declaration's options. None counts as left out."""
+    from pydantic_core import ValidationError
+
+    try:
+        return model.model_validate({k: value for k, value in options.items() if value is not None})
+    except ValidationError as error:
+        raise invalid(error, model.model_fields) from None
+
+
+@contextmanager
+def as_value_error() -> Iterator[None]:
+    """For a check that raises InvalidInput, inside a rule that is to raise ValueError."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise ValueError(error.message.removesuffix(".")) from None

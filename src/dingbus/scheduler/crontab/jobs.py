@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dingbus.errors import InvalidInput
 from dingbus.model.schedule import check_zone
 from dingbus.model.source import validate_options
+from dingbus.model.validation import as_value_error
 from dingbus.scheduler.crontab import names, schedules
 from dingbus.scheduler.crontab.syntax import Command, Line, refusal
 
@@ -107,10 +107,8 @@ class Crontab:
             "env": dict(self._env),
         }
         name = names.name_for(command.text, self.jobs)
-        try:
+        with as_value_error():
             validate_options(name, options)
-        except InvalidInput as error:
-            raise ValueError(error.message.removesuffix(".")) from None
         self.jobs[name] = Job(line, name, options)
         self.remarks += [Remark(line, each) for each in (about_schedule, _about(command)) if each]
 
