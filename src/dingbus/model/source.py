@@ -1,9 +1,8 @@
-"""A declared source: its options, their rules, and the ids of its events."""
+"""A declared source: its options and their rules."""
 
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -18,13 +17,11 @@ from pydantic import (
     model_validator,
 )
 
-from dingbus.model import limits
+from dingbus.model import limits, slot_ids
 from dingbus.model.envelope import Priority, ValidEnvelope, check_times
-from dingbus.model.names import check_identifier, check_source
+from dingbus.model.names import check_source
 from dingbus.model.option_types import AnyCase, Folder, Host, Identifier, Name
 from dingbus.model.schedule import (
-    DAY,
-    Interval,
     Schedule,
     check_cron,
     check_period,
@@ -34,7 +31,6 @@ from dingbus.model.schedule import (
 from dingbus.model.times import (
     format_duration,
     format_time,
-    from_millis,
     parse_duration,
     parse_expiry,
     parse_storable_time,
@@ -43,12 +39,19 @@ from dingbus.model.times import (
 )
 from dingbus.model.validation import as_value_error, checked, listed, validated
 
-_PLACEHOLDER = re.compile(r"\{(slot|date)\}")
 RECURRING_ONLY = (
     "tz", "catch_up", "max_catch_up", "since", "event_id", "timeout", "skip_empty", "each_line",
     "only_failures",
 )  # fmt: skip
 COMMAND_ONLY = ("dir", "env", "stderr", "only_failures", "skip_empty")
+_WITHOUT_A_COMMAND = {
+    **dict.fromkeys(["dir", "env", "stderr"], "is for a source with a command; leave it out"),
+    **dict.fromkeys(
+        ["skip_empty", "only_failures"],
+        "would skip every slot of a source with no command; leave it out",
+    ),
+    "each_line": "needs a command, whose lines are the events",
+}
 _SLOTS_TO_COMPARE = 32
 _MESSAGE_OPTIONS = {"supersede", "priority", "delay", "at", "expires", "group", "no_wake"}
 
@@ -80,13 +83,6 @@ def _check_variables(variables: dict[str, str]) -> dict[str, str]:
     return variables
 
 
-def _check_template(template: str) -> str:
-    if re.search("[{}]", _PLACEHOLDER.sub("", template)):
-        raise ValueError(f"{template!r} has an unknown placeholder: use {{slot}} or {{date}}")
-    check_identifier(_PLACEHOLDER.sub(slot_text(0), template))
-    return template
-
-
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     if not names:
         raise ValueError("must name at least one recipient")
@@ -116,7 +112,7 @@ class SourceOptions(BaseModel):
     ] = {}
     stderr: bool = False
     subject: Annotated[str, Field(max_length=limits.SUBJECT_CHARACTERS)] = ""
-    event_id: Annotated[Identifier, AfterValidator(_check_template)] = "{slot}"
+    event_id: Annotated[Identifier, AfterValidator(slot_ids.check_template)] = "{slot}"
     catch_up: Annotated[Literal["latest", "all", "none"], AnyCase] = "latest"
     max_catch_up: Annotated[int, Field(ge=1, le=10_000)] = 100
     since: Annotated[datetime, BeforeValidator(parse_storable_time)] | None = None
@@ -156,13 +152,6 @@ class SourceOptions(BaseModel):
             raise ValueError("is for recurring sources; leave it out with follow")
         return value
 
-    @field_validator("dir", "env", "stderr")
-    @classmethod
-    def _has_a_command(cls, value: object, info: ValidationInfo) -> object:
-        if value and not info.data.get("command", True):
-            raise ValueError("is for a source with a command; leave it out")
-        return value
-
     @field_validator("only_failures")
     @classmethod
     def _leaves_lines_alone(cls, only_failures: bool, info: ValidationInfo) -> bool:
@@ -170,19 +159,12 @@ class SourceOptions(BaseModel):
             raise ValueError("would drop every line of a poller; leave out one of them")
         return only_failures
 
-    @field_validator("skip_empty", "only_failures")
+    @field_validator(*_WITHOUT_A_COMMAND)
     @classmethod
-    def _has_output_to_judge(cls, skips: bool, info: ValidationInfo) -> bool:
-        if skips and not info.data.get("command", True):
-            raise ValueError("would skip every slot of a source with no command; leave it out")
-        return skips
-
-    @field_validator("each_line")
-    @classmethod
-    def _has_lines_to_read(cls, each_line: bool, info: ValidationInfo) -> bool:
-        if each_line and not info.data.get("command", True):
-            raise ValueError("needs a command, whose lines are the events")
-        return each_line
+    def _has_a_command(cls, value: object, info: ValidationInfo) -> object:
+        if value and not info.data.get("command", True):
+            raise ValueError(_WITHOUT_A_COMMAND[str(info.field_name)])
+        return value
 
     @field_validator("restart")
     @classmethod
@@ -195,16 +177,8 @@ class SourceOptions(BaseModel):
     @classmethod
     def _tells_slots_apart(cls, template: str, info: ValidationInfo) -> str:
         cron, every, zone = map(info.data.get, ("cron", "every", "tz"))
-        if "{slot}" in template:
-            return template
-        if "{date}" not in template:
-            raise ValueError(f"{template!r} gives every slot the same id: add {{slot}} or {{date}}")
-        if (cron or every) and _has_two_slots_a_day(schedule_of(cron, every, zone or "UTC")):
-            raise ValueError(
-                f"{template!r} gives two slots of one day the same id, so the second would make "
-                "no event: use {slot}"
-            )
-        return template
+        schedule = schedule_of(cron, every, zone or "UTC") if cron or every else None
+        return slot_ids.check_distinct(template, schedule)
 
     @model_validator(mode="after")
     def _times_agree(self) -> Self:
@@ -258,8 +232,7 @@ class Source(SourceOptions):
         return cast(ValidEnvelope, {"source": self.name, "on_conflict": "keep-first", **options})
 
     def event_id_for(self, slot: int) -> str:
-        values = {"slot": slot_text(slot), "date": str(self.schedule.local(slot).date())}
-        return _PLACEHOLDER.sub(lambda match: values[match[1]], self.event_id)
+        return slot_ids.event_id_for(self.event_id, self.schedule, slot)
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, **self.model_dump(mode="json", exclude={"since"})}
@@ -268,25 +241,3 @@ class Source(SourceOptions):
 def validate_options(name: str, options: Mapping[str, Any]) -> SourceOptions:
     checked("name", check_source, name)
     return validated(SourceOptions, options)
-
-
-def slot_text(slot: int) -> str:
-    return from_millis(slot).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def manual_event_id(asked_at: int) -> str:
-    return f"run:{format_time(from_millis(asked_at))}"
-
-
-@lru_cache(maxsize=1024)
-def _has_two_slots_a_day(schedule: Schedule) -> bool:
-    if isinstance(schedule, Interval) and schedule.period < DAY:
-        return True
-    # A year from the first slot takes in both clock changes.
-    first = schedule.next(to_millis(datetime.now(schedule.zone)))
-    days = set()
-    for slot in schedule.between(first - DAY, first + 370 * DAY):
-        if (day := schedule.local(slot).date()) in days:
-            return True
-        days.add(day)
-    return False

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from dingbus import logs
-from dingbus.model.source import slot_text
+from dingbus.model.slot_ids import slot_text
 from dingbus.model.text import safe_line, shorten
 from dingbus.runtime import commands, processes, signals
 from dingbus.runtime.commands import Finished

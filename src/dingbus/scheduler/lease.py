@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dingbus import logs
 from dingbus.errors import TryAgain
-from dingbus.model.source import slot_text
+from dingbus.model.slot_ids import slot_text
 from dingbus.runtime import commands, signals
 from dingbus.runtime.progress import Activity
 from dingbus.store.backend.store import Store

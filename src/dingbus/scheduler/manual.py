@@ -7,7 +7,8 @@ from functools import partial
 
 from dingbus import logs, settings
 from dingbus.errors import InvalidInput, Refused, TryAgain
-from dingbus.model.source import Source, manual_event_id
+from dingbus.model.slot_ids import manual_event_id
+from dingbus.model.source import Source
 from dingbus.scheduler.alarms import SECONDS_BETWEEN_PASSES, AlarmClock
 from dingbus.scheduler.runner import Runner
 from dingbus.store.backend.store import Store

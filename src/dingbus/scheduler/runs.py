@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dingbus.model import limits
-from dingbus.model.source import Source, slot_text
+from dingbus.model.slot_ids import slot_text
+from dingbus.model.source import Source
 from dingbus.model.text import shorten
 from dingbus.runtime import commands
 from dingbus.runtime.commands import Finished

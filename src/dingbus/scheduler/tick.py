@@ -9,7 +9,7 @@ from dataclasses import replace
 from dingbus import logs
 from dingbus.errors import DingbusError, RedisAway
 from dingbus.model.receipt import Receipt
-from dingbus.model.source import manual_event_id
+from dingbus.model.slot_ids import manual_event_id
 from dingbus.model.text import counted
 from dingbus.runtime import signals
 from dingbus.scheduler import catch_up, runs

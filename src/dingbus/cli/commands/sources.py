@@ -15,7 +15,7 @@ from dingbus.cli.render.declarations import show_differences
 from dingbus.cli.source_arguments import DeclaresSource
 from dingbus.model.declaration import differences
 from dingbus.model.schedule import Cron, check_cron, check_zone
-from dingbus.model.source import slot_text
+from dingbus.model.slot_ids import slot_text
 from dingbus.model.text import some_of
 from dingbus.model.times import from_millis, parse_storable_time, to_millis
 from dingbus.model.validation import checked

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from dingbus.errors import Refused
 from dingbus.model.names import check_identifier, did_you_mean, nearest
-from dingbus.model.source import Source, slot_text
+from dingbus.model.slot_ids import slot_text
+from dingbus.model.source import Source
 from dingbus.model.times import from_millis, to_millis
 from dingbus.model.validation import checked
 from dingbus.store import keys

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from dingbus.model.source import Source, slot_text
+from dingbus.model.slot_ids import slot_text
+from dingbus.model.source import Source
 from dingbus.model.times import format_time, from_millis
 from dingbus.store.records import known_fields
 
