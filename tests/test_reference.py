@@ -17,7 +17,7 @@ from dingbus.health import checks, replica_checks
 from dingbus.manifest import references
 from dingbus.model import message
 from dingbus.store import keys
-from dingbus.store.backup import entries
+from dingbus.store.backup import entries, message_entries
 from tests.harness import ROOT
 from tests.test_docs import PAGES, commands, examples
 
@@ -178,4 +178,4 @@ def test_the_formats_are_written_down_whole():
     page = (ROOT / "docs/storage.md").read_text()
     assert [word for word, code in keys.CODES.items() if f"`{code}` {word}" not in page] == []
     lua = "".join(path.read_text() for path in (ROOT / "src").rglob("*.lua"))
-    assert set(re.findall(r"\.marks\.(\w+)", lua)) == entries.Marks.model_fields.keys()
+    assert set(re.findall(r"\.marks\.(\w+)", lua)) == message_entries.Marks.model_fields.keys()

@@ -20,7 +20,8 @@ from dingbus.store.backend import server
 from dingbus.store.backend.steps import Steps, command, script, whole_hash
 from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
-from dingbus.store.backup.entries import Entry, MessageEntry, SourceState, Traced
+from dingbus.store.backup.entries import Entry, SourceState
+from dingbus.store.backup.message_entries import MessageEntry, PendingAlertEntry, Traced
 from dingbus.store.backup.rewind import Cut, rewind
 from dingbus.store.delivery import delivery
 from dingbus.store.expectations import looks
@@ -130,7 +131,7 @@ def _server_run(store: Store) -> str | None:
 def _pending_alerts(store: Store) -> Iterator[Entry]:
     for cause, stored in _pairs(store, keys.PENDING_ALERTS):
         message = Traced(**Traced.fields_of(records.parse(stored))) if stored else None
-        yield entries.PendingAlertEntry(cause=cause, message=message)
+        yield PendingAlertEntry(cause=cause, message=message)
 
 
 def _messages(store: Store, recipient: str, cut: Cut) -> Iterator[Entry]:

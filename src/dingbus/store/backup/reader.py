@@ -14,6 +14,7 @@ from dingbus.model.text import counted
 from dingbus.model.validation import invalid, parse_json
 from dingbus.store.backup import entries
 from dingbus.store.backup.entries import End, Entry, Header
+from dingbus.store.backup.message_entries import MessageEntry
 
 # JSON spells a control code in six characters.
 _LONGEST_LINE = 6 * limits.BODY_BYTES + 2**20
@@ -113,7 +114,7 @@ class _Order:
                 return self._in_declaration(entry.type, entry.declaration.name)
             case entries.SubscriptionEntry():
                 return self._in_subscription(entry)
-            case entries.MessageEntry():
+            case MessageEntry():
                 return self._in_message(entry.recipient.lower(), entry.id)
         return None
 

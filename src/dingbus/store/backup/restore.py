@@ -14,7 +14,8 @@ from dingbus.store.backend import server
 from dingbus.store.backend.steps import command, script
 from dingbus.store.backend.store import Store
 from dingbus.store.backup import entries
-from dingbus.store.backup.entries import Entry, MessageEntry
+from dingbus.store.backup.entries import Entry
+from dingbus.store.backup.message_entries import MessageEntry, PendingAlertEntry
 from dingbus.store.recipients import recipients
 from dingbus.store.sources.state import Record, encode_source
 from dingbus.store.subscriptions.routes import KnownRoute
@@ -153,7 +154,7 @@ def _commands(store: Store, entry: Entry) -> Iterator[Words]:
             yield _agent_command(entry)
         case entries.SecretEntry():
             yield "SADD", keys.SECRETS, entry.name
-        case entries.PendingAlertEntry(message=message):
+        case PendingAlertEntry(message=message):
             stored = records.stored_form(message.record()) if message else ""
             yield "HSET", keys.PENDING_ALERTS, entry.cause, stored
         case _:
