@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
+__all__ = [
+    "Conflict", "DingbusError", "InvalidInput", "NoResult", "NotNow", "RedisAway", "Refused",
+    "TryAgain",
+]  # fmt: skip
+
 T = TypeVar("T")
 
 

@@ -1,6 +1,7 @@
 """An expectation: that by each deadline, a message from a source has come so far."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
     ValidationInfo,
     field_validator,
 )
@@ -22,7 +22,6 @@ from dingbus.model.times import format_duration, format_time, parse_duration
 from dingbus.model.validation import checked, validated
 
 Stop = Literal["never emitted", "not woken", "not read", "not done", "failed"]
-_Time = Annotated[datetime, PlainSerializer(format_time, when_used="json")]
 
 
 class ExpectationOptions(BaseModel):
@@ -57,11 +56,6 @@ class ExpectationOptions(BaseModel):
     def schedule(self) -> Schedule:
         return schedule_of(self.cron, self.every, self.tz)
 
-    @property
-    def timing(self) -> str:
-        slots = f"every {format_duration(self.every)}" if self.every else f"{self.cron} {self.tz}"
-        return f"{slots}, grace {format_duration(self.grace)}"
-
 
 class Declared(ExpectationOptions):
     name: Name
@@ -80,7 +74,8 @@ class Declared(ExpectationOptions):
         return {"name": self.name, **self.model_dump(mode="json")}
 
 
-class Expectation(Declared):
+@dataclass(frozen=True, slots=True)
+class Expectation:
     """An expectation and how it stands. Durations are seconds.
 
     It is `waiting` until it is first met or missed. `last_met` is when the latest message that
@@ -88,12 +83,33 @@ class Expectation(Declared):
     message that came furthest.
     """
 
+    name: str
+    recipient: str
+    source: str
+    every: float | None
+    cron: str | None
+    tz: str
+    grace: float
+    reach: str
+    declared_in: str | None
     state: Literal["waiting", "met", "overdue"]
-    next_deadline: _Time
-    last_met: _Time | None
-    overdue_since: _Time | None
+    next_deadline: datetime
+    last_met: datetime | None
+    overdue_since: datetime | None
     stopped: Stop | None
     message_id: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            key: format_time(value) if isinstance(value, datetime) else value
+            for key, value in asdict(self).items()
+        }
+
+
+def timing_of(expected: ExpectationOptions | Expectation) -> str:
+    every = expected.every
+    slots = f"every {format_duration(every)}" if every else f"{expected.cron} {expected.tz}"
+    return f"{slots}, grace {format_duration(expected.grace)}"
 
 
 def validate_options(name: str, options: Mapping[str, Any]) -> ExpectationOptions:

@@ -24,9 +24,6 @@ class Subscription:
     expires_at: datetime | None
     suspended: str | None = None
 
-    def has_expired(self, now: datetime) -> bool:
-        return self.expires_at is not None and self.expires_at <= now
-
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
@@ -39,6 +36,10 @@ class Subscription:
             "expires_at": self.expires_at and format_time(self.expires_at),
             "suspended": self.suspended,
         }
+
+
+def has_expired(subscription: Subscription, now: datetime) -> bool:
+    return subscription.expires_at is not None and subscription.expires_at <= now
 
 
 @lru_cache(maxsize=4 * limits.SUBSCRIPTIONS)  # Each request asks it of each subscription.

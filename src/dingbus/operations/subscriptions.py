@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from dingbus.errors import Refused
 from dingbus.model.expressions import check_expression
 from dingbus.model.names import POSTMASTER, check_identifier, name_key
-from dingbus.model.subscription import Subscription
+from dingbus.model.subscription import Subscription, has_expired
 from dingbus.model.templates import check_template
 from dingbus.model.times import Duration, from_millis, parse_expiry
 from dingbus.model.validation import checked
@@ -39,7 +39,7 @@ def subscribe(
     if refusal := routes.refusal(route, name, known):
         raise refusal
     stored = (each.subscription for each in (yield from subscriptions.everything.steps()))
-    yield from subscriptions.remove.steps([each.id for each in stored if each.has_expired(now)])
+    yield from subscriptions.remove.steps([each.id for each in stored if has_expired(each, now)])
     new_id = f"sub-{os.urandom(6).hex()}"
     new = Subscription(new_id, known[key].name, name, where, until, group, now, expires_at)
     yield from subscriptions.add.steps(new)
@@ -55,7 +55,7 @@ def ls(recipient: str | None = None) -> Steps[list[Subscription]]:
     found = []
     for _, each in (yield from subscriptions.everything.steps()):
         if (
-            not each.has_expired(now)
+            not has_expired(each, now)
             and each.recipient.lower() == (recipient or each.recipient).lower()
         ):
             refusal = routes.refusal(each.route, each.recipient, known)

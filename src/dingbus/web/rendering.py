@@ -9,6 +9,7 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from starlette.responses import HTMLResponse
 
+from dingbus.model.expectation import timing_of
 from dingbus.model.text import counted, safe_block, shorten
 from dingbus.model.times import format_age, format_duration, format_time, from_millis
 
@@ -69,5 +70,6 @@ _templates.filters.update(
     shorten=shorten,
     size=decimal,
     time=_time,
+    timing=timing_of,
     with_code=_with_code,
 )

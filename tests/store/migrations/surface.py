@@ -38,8 +38,12 @@ def in_commands(name, command, context):
 
 
 if __name__ == "__main__":
-    errors = [name for name, each in vars(dingbus.errors).items() if inspect.isclass(each)]
-    for module, names in ((dingbus, dingbus.__all__), (dingbus.errors, set(errors) - {"Any"})):
+    errors = [
+        name
+        for name, each in vars(dingbus.errors).items()
+        if inspect.isclass(each) and issubclass(each, Exception)
+    ]
+    for module, names in ((dingbus, dingbus.__all__), (dingbus.errors, errors)):
         for name in names:
             print(*in_python(f"{module.__name__}.{name}", getattr(module, name)), sep="\n")
     print(*in_commands("dingbus", root, click.Context(root)), sep="\n")

@@ -9,7 +9,7 @@ from dingbus.cli import options
 from dingbus.cli.render import output, tables
 from dingbus.cli.render.declarations import show_differences
 from dingbus.model.declaration import differences
-from dingbus.model.expectation import Expectation
+from dingbus.model.expectation import Expectation, timing_of
 from dingbus.store.backend.store import Store
 from dingbus.store.expectations import declarations, looks
 
@@ -44,12 +44,12 @@ def add(name: str, as_json: bool, **chosen: Any) -> None:
         --cron '0 2 * * *' --tz Europe/Berlin --grace 2h
     """
     warnings: list[str] = []
-    before, after = declarations.add(Store.open(), name, chosen, warn=warnings.append)
-    changes = differences(before, after) if before else {}
+    before, watch = declarations.add(Store.open(), name, chosen, warn=warnings.append)
+    changes, after = differences(before, watch.declared) if before else {}, watch.report()
     outcome = "changed" if changes else "unchanged" if before else "created"
     output.report(
         {"outcome": outcome, **after.to_json(), "changes": changes},
-        f"{outcome} {after.name} ({after.timing}); "
+        f"{outcome} {after.name} ({timing_of(after)}); "
         f"next deadline {output.local_time(after.next_deadline)}",
         as_json=as_json,
     )
@@ -90,7 +90,7 @@ def show(expectations: Iterable[Expectation]) -> None:
 def _row(each: Expectation) -> list[list[str]]:
     times = {"met   ": each.last_met, "missed": each.overdue_since, "next  ": each.next_deadline}
     return [
-        [each.name, f"  {each.source} to {each.recipient}, {each.reach}", f"  {each.timing}"],
+        [each.name, f"  {each.source} to {each.recipient}, {each.reach}", f"  {timing_of(each)}"],
         [each.state, *filter(None, [each.stopped])],
         [f"{which} {output.local_time(time)}" for which, time in times.items() if time],
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from dingbus.ingress.intake import Intake
 from dingbus.ingress.subscribers.memory import Known, Memory
 from dingbus.model.route import Route
-from dingbus.model.subscription import Subscription, may_subscribe
+from dingbus.model.subscription import Subscription, has_expired, may_subscribe
 from dingbus.model.times import from_millis, local_millis
 from dingbus.store.backend.store import Store
 from dingbus.store.gate import gate
@@ -56,7 +56,7 @@ class Roster:
         if self._known is not None:
             noted = self._note(self._store, [])
             now = from_millis(noted.now)
-            self._ended |= {s.id for _, s in self._known.subscriptions if s.has_expired(now)}
+            self._ended |= {s.id for _, s in self._known.subscriptions if has_expired(s, now)}
             self._last_change = subscriptions.next_change(
                 self._store, self._last_change, _SECONDS_TO_LISTEN
             )
@@ -89,7 +89,7 @@ class Roster:
             for made, each in stored
             if each.route.lower() == key
             and each.id not in gone
-            and not each.has_expired(now)
+            and not has_expired(each, now)
             and may_subscribe(each.recipient, route.subscribers)
         ]
         met = (firsts[hashes[each]] if each else version for each in event_ids)

@@ -6,7 +6,7 @@ from typing import Any
 from dingbus import logs
 from dingbus.errors import Refused
 from dingbus.model.declaration import differences
-from dingbus.model.expectation import Declared, Expectation, ExpectationOptions, validate_options
+from dingbus.model.expectation import Declared, ExpectationOptions, validate_options
 from dingbus.model.names import did_you_mean, name_key, nearest
 from dingbus.store import keys
 from dingbus.store.backend import server
@@ -21,7 +21,7 @@ from dingbus.store.recipients import directory
 @operation
 def add(
     name: str, options: Mapping[str, Any], *, warn: Callable[[str], None] = logs.warning
-) -> Steps[tuple[Declared | None, Expectation]]:
+) -> Steps[tuple[Declared | None, Watch]]:
     """Check a whole declaration and store it. Returns the expectation as it was and as it is."""
     valid = validate_options(name, options)
     yield from server.prepare.steps()
@@ -35,7 +35,7 @@ def add(
             f"Expectation {before.name} is declared in {before.declared_in}. "
             "Change it there too, or the next `apply` or `up` undoes this."
         )
-    return before, after.report()
+    return before, after
 
 
 @operation

@@ -2,7 +2,7 @@
 
 import shlex
 
-from dingbus.model.expectation import Declared, Stop
+from dingbus.model.expectation import Declared, Stop, timing_of
 from dingbus.model.times import format_time, from_millis
 from dingbus.store.expectations.state import Alert, Lapse, Sighting
 from dingbus.store.keys import STAGES
@@ -29,7 +29,7 @@ def where_to_look(declared: Declared, message_id: str | None) -> str:
 def overdue(declared: Declared, lapse: Lapse, found: Sighting, now: int) -> Alert:
     lines = [
         f"By {_time(lapse.deadline)}, a message from {declared.source} to {declared.recipient} "
-        f"should have been {declared.reach} ({declared.timing}).",
+        f"should have been {declared.reach} ({timing_of(declared)}).",
         f"Where it stopped: {lapse.stopped}.",
         _what_came(found) if found.at else f"None was stored since {_time(lapse.start)}.",
     ]

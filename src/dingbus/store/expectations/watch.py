@@ -81,7 +81,7 @@ class Watch:
 
     def report(self) -> Expectation:
         lapse, met_at = self.state.lapse, self.state.met_at
-        return Expectation.model_construct(
+        return Expectation(
             **dict(self.declared),
             state="overdue" if lapse else "met" if met_at else "waiting",
             next_deadline=from_millis(self.deadline),
