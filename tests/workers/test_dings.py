@@ -90,7 +90,7 @@ def test_a_handler_may_ignore_its_input_and_leave_a_process_behind(user, bus):
     user.start_worker()
     sent = bus.emit("ann", "x" * 2_000_000, source="ci", event_id="1", wait=60)
     assert (sent.state, sent.delivery) == ("archived", "delivered")
-    assert facts(bus, sent.message_id) == ["stored", "attempted", "delivered", "archived"]
+    assert facts(bus, sent.message_id) == ["stored", "attempted", "delivered", "result", "archived"]
 
 
 def test_a_time_out_ends_the_whole_process_group(user, bus):
