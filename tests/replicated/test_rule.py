@@ -60,6 +60,17 @@ def test_a_primary_with_a_rival_that_no_sentinel_has_announced_promises_nothing(
     assert "too few sentinels" in refused(emit, hasty(servers.url), 4)
 
 
+def test_a_sentinel_that_has_missed_a_failover_holds_up_nothing(servers, bus):
+    deposed, cut_off = servers.primary, servers.sentinels[2].client
+    # It can no longer hear the other sentinels or log in to a server, but still answers clients.
+    cut_off.execute_command("ACL", "SETUSER", "admin", "-publish")
+    cut_off.sentinel_remove("dingbus")
+    cut_off.sentinel_monitor("dingbus", *deposed.address.split(":"), 2)
+    deposed.kill()
+    assert until(lambda: emit(bus, 1), timeout=30).outcome == "created"
+    assert bus.status().replication["sentinels"][2]["primary"] == deposed.address
+
+
 def test_a_user_who_may_not_wait_is_told_what_to_grant(servers, bus):
     for right in ("-wait", "-publish", "resetchannels"):
         grant = ("+wait", "+publish", "&dingbus:barrier")

@@ -71,6 +71,9 @@ class Rule:
     def _check_for_failover(self) -> Asking[None]:
         opinions = yield from self._sentinels.everyone()
         majority = self._sentinels.majority(opinions)
+        # One that is cut off from the rest would name an earlier primary for as long as that lasts.
+        latest = max((each.epoch for each in opinions), default=0)
+        opinions = [each for each in opinions if each.epoch == latest or each.sees_failover]
         if any(each.primary != self.primary or each.sees_failover for each in opinions):
             raise Unconfirmed("a failover is under way")
         if sum(each.is_content for each in opinions) < majority:

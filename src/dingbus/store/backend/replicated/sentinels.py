@@ -42,9 +42,14 @@ class Opinion(NamedTuple):
         return self.fields["flags"] == "master"
 
     @property
+    def epoch(self) -> int:
+        """It rises with each failover."""
+        return int(self.fields["config-epoch"])
+
+    @property
     def recency(self) -> tuple[int, bool]:
         """The leader of a failover has the new epoch while it still names the old primary."""
-        return int(self.fields["config-epoch"]), self.is_content
+        return self.epoch, self.is_content
 
     @property
     def sentinel_count(self) -> int:
