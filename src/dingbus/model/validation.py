@@ -78,7 +78,8 @@ def validated(model: type[Model], options: Mapping[str, Any]) -> Model:
     from pydantic_core import ValidationError
 
     try:
-        return model.model_validate({k: value for k, value in options.items() if value is not None})
+        given = {key: value for key, value in options.items() if value is not None}
+        return model.model_validate(given)
     except ValidationError as error:
         raise invalid(error, model.model_fields) from None
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dingbus.store.backend.store import Store
 
 T = TypeVar("T")
+R = TypeVar("R")
 P = ParamSpec("P")
 Word: TypeAlias = str | bytes | float
 # Does the work of several scripts in fewer, and returns the reply that each would have had.
@@ -116,6 +117,24 @@ def next_page(pages: Pages[T]) -> Steps[list[T] | None]:
     except StopIteration:
         return None
     return yielded
+
+
+def relayed(
+    steps: Steps[T], perform: Callable[[Request], Generator[R, Any, Any]]
+) -> Generator[R, Any, T]:
+    """The same steps, with `perform` in the place of each of their requests."""
+    try:
+        request = next(steps)
+        while True:
+            try:
+                reply = yield from perform(request)
+            except Exception as error:
+                request = steps.throw(error)
+            else:
+                request = steps.send(reply)
+    except StopIteration as done:
+        result: T = done.value
+        return result
 
 
 def script(name: str, *arguments: Word) -> Steps[Any]:

@@ -1,17 +1,15 @@
 """Following new messages, as one window of time after another."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any
 
 from dingbus.errors import RedisAway, TryAgain
 from dingbus.model.names import name_key
 from dingbus.model.selection import Selection
 from dingbus.store import keys
-from dingbus.store.backend.steps import Pages, Pause, Steps, next_page
+from dingbus.store.backend.steps import Pages, Pause, Request, Steps, next_page, relayed
 from dingbus.store.inbox import listing, signals
 from dingbus.store.inbox.listing import Moment, OnBroken, Window
-
-T = TypeVar("T")
 
 _SECONDS_WHILE_AWAY = 0.5
 # A look visits every inbox that is followed, so many of them are looked at less often.
@@ -46,21 +44,14 @@ def after(
     while found := (yield from signals.until(topic, look, None)):
         first, rest = found
         yield first
-        while (page := (yield from _through_outages(next_page(rest)))) is not None:
+        while (page := (yield from relayed(next_page(rest), _through_outages))) is not None:
             yield page
         yield Pause(len(names) * _SECONDS_FOR_AN_INBOX)
 
 
-def _through_outages(steps: Steps[T]) -> Steps[T]:
-    try:
-        request = next(steps)
-        while True:
-            try:
-                reply = yield request
-            except RedisAway:
-                yield Pause(_SECONDS_WHILE_AWAY)
-            else:
-                request = steps.send(reply)
-    except StopIteration as done:
-        result: T = done.value
-        return result
+def _through_outages(request: Request) -> Steps[Any]:
+    while True:
+        try:
+            return (yield request)
+        except RedisAway:
+            yield Pause(_SECONDS_WHILE_AWAY)

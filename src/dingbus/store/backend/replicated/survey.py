@@ -17,7 +17,15 @@ from dingbus.store.backend.replicated.sentinels import (
     Sentinels,
 )
 from dingbus.store.backend.replicated.url import address_of
-from dingbus.store.backend.steps import Commands, Request, Script, Steps, fields_of_info, pairs
+from dingbus.store.backend.steps import (
+    Commands,
+    Request,
+    Script,
+    Steps,
+    fields_of_info,
+    pairs,
+    relayed,
+)
 
 T = TypeVar("T")
 
@@ -26,21 +34,13 @@ _SETTINGS = ("appendfsync", "replica-priority", "min-replicas-to-write")
 
 def glance(steps: Steps[T], store: exchanges.Server) -> Generator[Request | Exchange, Any, T]:
     """Without the rule, so that a bus whose replicas are gone can say so. It promises nothing."""
-    try:
-        request = next(steps)
-        while True:
-            try:
-                if isinstance(request, Script | Commands):
-                    reply = yield from exchanges.carry_out(request, store, is_glance=True)
-                else:
-                    reply = yield request
-            except Exception as error:
-                request = steps.throw(error)
-            else:
-                request = steps.send(reply)
-    except StopIteration as done:
-        result: T = done.value
-        return result
+
+    def perform(request: Request) -> Generator[Request | Exchange, Any, Any]:
+        if isinstance(request, Script | Commands):
+            return (yield from exchanges.carry_out(request, store, is_glance=True))
+        return (yield request)
+
+    return relayed(steps, perform)
 
 
 def take(sentinels: Sentinels) -> Asking[ReplicatedBus]:
