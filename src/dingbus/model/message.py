@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from dingbus.model import bodies
 from dingbus.model.envelope import Priority
 from dingbus.model.names import ALERT_PREFIX, MAIL_PREFIX
 from dingbus.model.result import Result
 from dingbus.model.text import decode
-from dingbus.model.times import format_time, from_millis
-from dingbus.model.wake_policy import Wait, wait_to_json
+from dingbus.model.times import format_time
+from dingbus.model.wake_policy import REASONS
 
 WAITING = ("scheduled", "held", "unread")
 GONE = ("withdrawn", "superseded", "expired", "forwarded", "unavailable")
@@ -126,40 +126,31 @@ class Fact:
         return {"what": self.what, "at": format_time(self.at), "detail": self.detail}
 
 
-class LaneWait(NamedTuple):
-    """What a DING waits for among those that go side by side. Nobody knows until when."""
-
-    reason: Literal["group", "concurrency"]
-    behind: str | None = None  # The id of the message at the front of its group.
-
-    @property
-    def in_words(self) -> str:
-        if self.reason == "concurrency":
-            return "one of those under way to end (concurrency)"
-        return f"its group, which is at message {self.behind}" if self.behind else "its group"
-
-
 @dataclass(slots=True)
 class Trace:
     """A message and what became of it, oldest fact first."""
 
     message: Message
     history: list[Fact]
-    wait: Wait | None = None  # What its recipient's wake policy makes its DING wait for.
-    lane_wait: LaneWait | None = None
-
-    @property
-    def waits_for(self) -> str | None:
-        wait = self.wait or self.lane_wait
-        return wait.reason if wait else None
-
-    @property
-    def waits_until(self) -> datetime | None:
-        return from_millis(self.wait.until) if self.wait else None
+    # While its DING waits: for a reason of the wake policy, for its `group` or for `concurrency`.
+    waits_for: str | None = None
+    waits_until: datetime | None = None  # Known only of the wake policy.
+    waits_behind: str | None = None  # The id of the message at the front of its group.
 
     def to_json(self) -> dict[str, Any]:
+        until = self.waits_until and format_time(self.waits_until)
+        wait = {"waits_for": self.waits_for, "waits_until": until}
+        if self.waits_for in ("group", "concurrency"):
+            wait["waits_behind"] = self.waits_behind
         history = [fact.to_json() for fact in self.history]
-        wait = wait_to_json(self.wait)
-        if self.lane_wait:
-            wait |= {"waits_for": self.lane_wait.reason, "waits_behind": self.lane_wait.behind}
         return {**self.message.to_json(), **wait, "history": history}
+
+
+def wait_in_words(trace: Trace) -> str:
+    """What its DING waits for."""
+    if trace.waits_for == "concurrency":
+        return "one of those under way to end (concurrency)"
+    if trace.waits_for == "group":
+        behind = trace.waits_behind
+        return f"its group, which is at message {behind}" if behind else "its group"
+    return REASONS[str(trace.waits_for)]

@@ -25,7 +25,7 @@ _MINUTE, _DAY = 60_000, 86_400_000
 _DEBOUNCES_IN_MAX_DELAY = 10
 # Each wake costs an agent a turn, so with no debounce it still sits out a burst.
 _BURST_GAP, _LONGEST_BURST, _AFTERGLOW = 1_000, 10_000, 5_000
-_REASONS = {
+REASONS = {
     "burst": "the rest of a burst",
     "debounce": "a pause in its messages (debounce)",
     "max_delay": "the end of the longest debounce (max-delay)",
@@ -42,7 +42,7 @@ class Wait(NamedTuple):
 
     @property
     def in_words(self) -> str:
-        return _REASONS[self.reason]
+        return REASONS[self.reason]
 
 
 def wait_to_json(wait: Wait | None) -> dict[str, Any]:

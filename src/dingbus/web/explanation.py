@@ -3,9 +3,9 @@
 from typing import Literal, NamedTuple
 
 from dingbus.health.inboxes import Inbox
-from dingbus.model.message import GONE, Trace
+from dingbus.model.message import GONE, Trace, wait_in_words
 from dingbus.model.text import counted
-from dingbus.model.times import format_time, from_millis
+from dingbus.model.times import format_time
 
 
 class Explanation(NamedTuple):
@@ -77,14 +77,13 @@ def _about_unread(trace: Trace, inbox: Inbox, details: dict[str, str]) -> Explan
     if not inbox.recipient.transport:
         reason = f"{inbox.name} takes no DINGs: it fetches its messages itself."
         return Explanation("waiting", _NOT_WOKEN, reason, f"dingbus wait {inbox.name}")
-    if lane := trace.lane_wait:
-        command = f"dingbus trace {lane.behind}" if lane.behind else ""
-        reason = f"It waits for {lane.in_words}."
+    if trace.waits_for:
+        reason = f"It waits for {wait_in_words(trace)}."
+        if trace.waits_until:
+            what, until = wait_in_words(trace), format_time(trace.waits_until)
+            reason = f"By the options of {inbox.name} it waits for {what}, until {until}."
+        command = f"dingbus trace {trace.waits_behind}" if trace.waits_behind else ""
         return Explanation("waiting", "Stored; the DING waits", reason, command)
-    if wait := trace.wait:
-        until = format_time(from_millis(wait.until))
-        reason = f"By the options of {inbox.name} it waits for {wait.in_words}, until {until}."
-        return Explanation("waiting", "Stored; the DING waits", reason)
     if reason := details.get("error") or details.get("deferred", ""):
         return Explanation("warning", "Stored; the DING will be tried again", reason)
     return Explanation("waiting", "Stored, and on its way")

@@ -6,7 +6,7 @@ from functools import cache
 
 from dingbus.cli.render import output, tables
 from dingbus.model.frames import frame
-from dingbus.model.message import Message, Trace
+from dingbus.model.message import Message, Trace, wait_in_words
 from dingbus.model.text import shorten
 from dingbus.model.times import format_age, from_millis
 from dingbus.model.wake_policy import AGENT_TRANSPORTS, Wait
@@ -72,12 +72,10 @@ def show_trace(trace: Trace) -> None:
         [[output.local_time(fact.at, "milliseconds"), fact.in_words] for fact in trace.history],
         wrap=["WHAT HAPPENED"],
     )
-    if trace.wait:
+    if trace.waits_for:
+        until = f", until {output.local_time(trace.waits_until)}" if trace.waits_until else ""
         output.line()
-        output.line(f"Its DING {waiting_for(trace.wait)}")
-    elif trace.lane_wait:
-        output.line()
-        output.line(f"Its DING waits for {trace.lane_wait.in_words}.")
+        output.line(f"Its DING waits for {wait_in_words(trace)}{until}.")
 
 
 def waiting_for(wait: Wait) -> str:
