@@ -75,7 +75,7 @@ def test_pi_wakes_once_for_what_is_new_and_never_otherwise(pi, user, bus, model,
 
     bus.add_recipient("ada", debounce="1h")
     storm = [emit(bus, "ada", number) for number in range(20)]
-    until(lambda: bus.trace(storm[0]).wait)
+    until(lambda: bus.trace(storm[0]).waits_until)
     model.may_answer.clear()
     storm.append(emit(bus, "ada", "outage", priority="high"))
     until(lambda: len(model.requests) == 3)

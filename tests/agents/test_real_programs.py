@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from dingbus.model import sentence
+from dingbus.model.times import to_millis
 from tests.agents.helpers import await_read, emit, facts, is_listening, state
 from tests.agents.model import ANSWER
 from tests.agents.programs import Claude, Codex
@@ -86,7 +87,10 @@ def test_a_storm_of_thirty_events_costs_one_turn(kind, connected, bus, model):
     for number in range(30):
         storm.append(emit(bus, "ada", number))
         if number % 8 == 0:  # A lull, in which an agent with no debounce is woken.
-            until(lambda: bus.trace(storm[-1]).wait.until - bus._store.now() < 2_700, pause=0.1)
+            until(
+                lambda: to_millis(bus.trace(storm[-1]).waits_until) - bus._store.now() < 2_700,
+                pause=0.1,
+            )
     await_read(bus, *storm)
     [request] = model.requests
     assert re.findall(r"text-(\d+)", request) == [str(number) for number in range(30)]

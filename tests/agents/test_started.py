@@ -197,7 +197,7 @@ def test_a_start_obeys_the_wake_policy_and_the_guards(declare, user, bus, model)
     user.start_worker()
     await_result(bus, emit(bus, "ada", 1))
     waiting = emit(bus, "ada", 2, group="b")
-    until(lambda: (wait := bus.trace(waiting).wait) and wait.reason == "max_wakes")
+    until(lambda: bus.trace(waiting).waits_for == "max_wakes")
 
     declare("bob", inbound="ask")
     held, approved = emit(bus, "bob", 3), emit(bus, "bob", 4)

@@ -98,14 +98,14 @@ def test_the_limit_holds_across_workers_and_their_restarts(user, bus, server):
     user("recipient", "add", "ann", *RECORDS, "--max-wakes", "2/1h")
     workers = [user.start_worker() for _ in range(2)]
     ids = fill(bus, "ann", 4)
-    until(lambda: bus.trace(ids[2]).wait)
+    until(lambda: bus.trace(ids[2]).waits_for)
     for worker in workers:
         kill_tree(worker.pid)
     server.kill()
     server.start()
     bus.add_recipient("ann", max_wakes="3/1h")
     user.start_worker()
-    until(lambda: bus.trace(ids[3]).wait)
+    until(lambda: bus.trace(ids[3]).waits_for)
     assert [each["id"] for each in json_lines(user.folder / "dings.jsonl")] == ids[:3]
 
 

@@ -104,7 +104,7 @@ def test_wakes_agrees_with_delivery(world, transport, seed):
             extras += [{"supersede": "key"}] * 3 + [{"expires": 7}]
         sent = world.emit(**chance.choice([{}] * 6 + extras))
         world.run(chance.randint(1, chance.choice([SECOND, 30 * SECOND, 2 * MINUTE])))
-        if "debounce" in options and chance.random() < 0.1 and world.bus.trace(sent).wait:
+        if "debounce" in options and chance.random() < 0.1 and world.bus.trace(sent).waits_until:
             world.bus.withdraw(sent)
     world.run(10 * MINUTE)
 

@@ -45,7 +45,7 @@ def test_a_session_gets_nothing_that_a_started_turn_has_and_not_its_conversation
     inside = Session(ada._store, "ada", "in-use")
     inside.listen("first", "opens")
     later = emit(ada, "ada", 2, group="b")
-    until(lambda: ada.trace(later).wait is None)
+    until(lambda: ada.trace(later).waits_until is None)
     assert (leases(ada), inside.listen("first", "goes_on").unread) == ([], 0)
 
     other = Session(ada._store, "ada", "other")
