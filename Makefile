@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-lowest lint bench chaos lock redis
+.PHONY: run test quick test-lowest lint bench chaos lock redis
 
 # The main job, once, in a scratch home.
 run: .venv/installed redis
@@ -12,6 +12,14 @@ run: .venv/installed redis
 
 test: lint redis
 	$(BIN)/pytest --numprocesses 3
+
+# The rules, the store, and the main way through each role: under two minutes on two cores.
+QUICK_TESTS := tests/model tests/results tests/spool tests/test_bus.py tests/test_async_bus.py \
+	$(addprefix tests/store/,gate inbox delivery expectations backup test_model.py) \
+	tests/cli/test_emit.py tests/cli/test_inbox.py tests/health/test_status.py \
+	tests/ingress/test_http.py tests/scheduler/test_ticks.py tests/workers/test_recovery.py
+quick: lint redis
+	$(BIN)/pytest --numprocesses 3 $(QUICK_TESTS)
 
 # Each library's main uses, on the oldest version of it that pyproject.toml allows.
 LOWEST_TESTS := tests/cli/test_emit.py tests/workers/test_http.py tests/ingress/test_http.py \

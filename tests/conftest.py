@@ -1,8 +1,13 @@
+import signal
+
 import fakeredis
 import pytest
 
 from dingbus import Bus
 from tests.harness import RedisServer, User
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

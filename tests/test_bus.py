@@ -81,7 +81,8 @@ def test_status_is_that_of_the_command(user, bus):
     bus.add_source("nightly", to="ops", cron="0 0 1 1 *")
     emit(bus, "1")
     status = bus.status()
-    assert {**status.to_json(), "at": ""} == {**user("status", "--json").json, "at": ""}
+    moving = {"at": "", "memory": ""}
+    assert status.to_json() | moving == user("status", "--json").json | moving
     assert [(each.check, each.outcome) for each in status.findings] == [
         ("workers", "fault"),
         ("scheduler", "fault"),

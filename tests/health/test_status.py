@@ -63,7 +63,7 @@ def test_it_shows_other_hosts_backlogs_and_this_ones_even_with_nothing_running(u
     Spool(user.home).put([envelope], "Redis was away")
 
     result = user("status")
-    assert rows(result)["edge"][-2:] == ["12", "spooled"]
+    assert rows(result)["edge"][-3:-1] == ["12", "spooled"]
     assert "3 in drop folder" in result.out
     assert "Nothing takes what waits on here: 1 spooled." in result.out
 

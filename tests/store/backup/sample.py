@@ -29,6 +29,7 @@ RECIPIENTS = {
     "codex": {"codex": "thread-1", "dir": "/srv/project"},
     "claude": {"claude": True},
     "pi": {"pi": True},
+    "phone": {"notify_env": "PHONE_URLS", "retain": NEVER, "concurrency": 2},
     "started": {"acp": "vibe-acp", "dir": "/srv/project", "permissions": "allow"},
     "careful": {"inbound": "ask", "allow": ["ci*", "ops"], "max_unread": 500},
     "closed": {"inbound": "refuse"},

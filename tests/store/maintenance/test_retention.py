@@ -12,7 +12,7 @@ from tests.store.backup import checks
 BOUNDED = (
     keys.DECLARED, keys.LAST_ID, keys.COUNTS, keys.WATCH, keys.RETAINING, keys.QUEUE, keys.DUE,
     keys.SORTED, keys.BURST, keys.FAILING, keys.DOORBELL, keys.MAIL_RECENT, keys.MAIL_TEXT,
-    keys.THREAD_RUN,
+    keys.THREAD_RUN, keys.LATEST_RESULT,
 )  # fmt: skip
 
 
