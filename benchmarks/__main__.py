@@ -66,7 +66,7 @@ def arguments():
     flags.epilog = "What follows -- goes to each topic: see python -m benchmarks.TOPIC --help."
     flags.add_argument("topics", nargs="*", help=f"any of {', '.join(TOPICS)}; by default all")
     flags.add_argument("--plot", action="store_true", help="draw docs/performance.png from peers")
-    flags.add_argument("--write", action="store_true", help="also update docs/performance.md")
+    flags.add_argument("--write", action="store_true", help="also update the topic's page")
     own = list(takewhile(lambda word: word != "--", sys.argv[1:]))
     chosen = flags.parse_intermixed_args(own)
     chosen.options = sys.argv[len(own) + 2 :] + (["--quick"] if chosen.quick else [])

@@ -27,7 +27,7 @@ def test_a_topic_runs_with_tiny_sizes(topic):
 
 @pytest.mark.parametrize("topic", TOPICS)
 def test_new_figures_replace_those_of_their_topic_alone(topic):
-    before = page.PATH.read_text()
+    before = page.path_of(topic).read_text()
     after = page.with_figures(before, topic, "new \\1\n")
     head, tail = after.split(f"<!-- {topic} -->\nnew \\1\n<!-- /{topic} -->")
     assert before.startswith(head) and before.endswith(tail)
