@@ -6,6 +6,8 @@ import json
 import urllib3
 
 from dingbus import AsyncBus
+from dingbus.store.backend.steps import whole_hash
+from dingbus.store.backend.store import Store
 from tests.harness import free_port, json_lines, until
 from tests.replicated.helpers import emit, emitting, stored
 
@@ -148,3 +150,23 @@ def test_tasks_of_an_async_bus_get_their_receipts_through_a_failover(servers, bu
     receipts = asyncio.run(produce())
     assert stored(bus).items() >= {(each.event_id, each.message_id) for each in receipts}
     assert len(stored(bus)) == 301
+
+
+def test_a_hash_that_is_read_across_a_failover_is_whole(servers):
+    """The ingress keeps such a copy of the subscriptions until the next of them changes."""
+    fields = {str(number).encode(): b"" for number in range(3000)}
+    servers.client.hset("large", mapping=fields)
+    store, steps = Store(servers.url, timeout=30), whole_hash("large")
+
+    def interrupted():
+        request = next(steps)
+        for _ in range(10):
+            request = steps.send((yield request))
+        servers.primary.kill()
+        try:
+            while True:
+                request = steps.send((yield request))
+        except StopIteration as done:
+            return done.value
+
+    assert store.run(interrupted()) == fields

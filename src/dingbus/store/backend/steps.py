@@ -169,12 +169,20 @@ def skew() -> Steps[int]:
 def whole_hash(key: str) -> Steps[dict[bytes, bytes]]:
     """Read a page at a time."""
     found: dict[bytes, bytes] = {}
-    cursor = b"0"
+    cursor, before = b"0", (yield from _breaks())
     while True:
-        cursor, page = yield from command("HSCAN", key, cursor, "COUNT", keys.PAGE)
+        following, page = yield from command("HSCAN", key, cursor, "COUNT", keys.PAGE)
+        # Another server takes the cursor without complaint, and passes over part of the hash.
+        if cursor != b"0" and (since := (yield from _breaks())) != before:
+            found, cursor, before = {}, b"0", since
+            continue
         found.update(pairs(page))
-        if cursor == b"0":
+        if (cursor := following) == b"0":
             return found
+
+
+def _breaks() -> Steps[int]:
+    return locally(lambda store: store.replication.breaks if store.replication else 0)
 
 
 def fields_of_info(reply: bytes) -> dict[str, str]:

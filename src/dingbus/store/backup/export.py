@@ -58,7 +58,8 @@ def export(store: Store) -> Iterator[Entry]:
 
     if _server_run(store) != run:
         raise RedisAway(
-            "Redis restarted during the export, which may have missed receipts. Export again."
+            "Redis restarted or failed over during the export, which may have missed receipts. "
+            "Export again."
         )
     yield entries.End(last_id=cut.last_id or None, counts=counts)
 
@@ -124,7 +125,9 @@ def _expectations(store: Store) -> Iterator[Entry]:
 def _server_run(store: Store) -> str | None:
     """What names this run of the server. A SCAN cursor means nothing to another."""
     with suppress(Refused):
-        return store.run(server.information())["run_id"]
+        info = store.run(server.information())
+        # After two failovers the same run can be the primary again.
+        return info["run_id"] + (info["master_replid"] if store.replication else "")
     return None
 
 

@@ -28,6 +28,7 @@ class Replication:
     def __init__(self, url: str, timeout: float) -> None:
         self.url = SentinelUrl.parse(url)
         self.sentinels = Sentinels(self.url)
+        self.breaks = 0  # It rises whenever the next reply may be another Redis process's.
         self._timeout = self._seconds_to_answer = timeout
         self._rule: Rule | None = None
         self._looked_up_at = -math.inf
@@ -55,6 +56,7 @@ class Replication:
                 self._is_in_doubt, error = True, self._not_replicated(str(doubt))
             except Failure as failure:
                 error = self._passing(failure, rule)
+                self.breaks += 1
             self._looked_up_at = -math.inf
             if time.monotonic() + pause >= deadline:
                 raise error
@@ -92,6 +94,7 @@ class Replication:
     def _look_up(self) -> Asking[Rule]:
         opinion, rule = (yield from self.sentinels.newest()), self._rule
         if not rule or (rule.primary, rule.replicas) != (opinion.primary, set(opinion.replicas)):
+            self.breaks += bool(rule)
             self._rule = rule = Rule(self.sentinels, opinion)
         self._is_primary_down = not opinion.is_content
         # By then the sentinels are replacing a primary that is frozen.
