@@ -4,6 +4,7 @@ import pytest
 import urllib3
 
 from dingbus import Bus, Refused, TryAgain
+from dingbus.store.backend.replicated.rule import Unconfirmed
 from harness.user import start_web
 from tests.harness import until
 from tests.replicated.helpers import emit, hasty, stored
@@ -58,6 +59,18 @@ def test_a_primary_with_a_rival_that_no_sentinel_has_announced_promises_nothing(
     emit(bus, 3)
     rival.kill()
     assert "too few sentinels" in refused(emit, hasty(servers.url), 4)
+
+
+def test_without_most_sentinels_a_replica_that_was_missing_is_waited_for_again(servers, bus):
+    servers.replicas[0].kill()
+    emit(bus, 1)
+    rule = bus._store.replication._rule
+    assert rule.request()[-1][:2] == ("WAIT", 1)
+    for sentinel in servers.sentinels[1:]:
+        sentinel.kill()
+    with pytest.raises(Unconfirmed, match="too few sentinels"):
+        bus._store.run(rule.judge(1))
+    assert rule.request()[-1][:2] == ("WAIT", 2)
 
 
 def test_a_sentinel_that_has_missed_a_failover_holds_up_nothing(servers, bus):

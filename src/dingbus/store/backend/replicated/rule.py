@@ -71,6 +71,8 @@ class Rule:
     def _check_for_failover(self) -> Asking[None]:
         opinions = yield from self._sentinels.everyone()
         majority = self._sentinels.majority(opinions)
+        if len(opinions) < majority:  # Only the first way is left, and the replica may be back.
+            self._waits_for_all = True
         # One that is cut off from the rest would name an earlier primary for as long as that lasts.
         latest = max((each.epoch for each in opinions), default=0)
         opinions = [each for each in opinions if each.epoch == latest or each.sees_failover]
