@@ -60,7 +60,8 @@ def test_the_sentinels_may_have_a_password_of_their_own_or_none(servers, bus, mo
     with Bus(f"{url}?sentinel_password=of-the-sentinels") as other:
         other.add_recipient("bob")
         monkeypatch.setenv("COPY", "of-the-sentinels")
-        assert "COPY" not in commands.environment(other._store, {})
+        monkeypatch.setenv("IN_A_URL", "redis+sentinel://a/bus?sentinel_password=of-the-sentinels")
+        assert not {"COPY", "IN_A_URL"} & set(commands.environment(other._store, {}))
     assert "db2" in servers.primary.client.info("keyspace")
     with pytest.raises(InvalidInput, match=r"sentinel at .* refused the login"):
         Bus(f"{url}?sentinel_password=wrong").ls("bob")
@@ -72,6 +73,15 @@ def test_the_sentinels_may_have_a_password_of_their_own_or_none(servers, bus, mo
     place = servers.url.partition("@")[0] + "@" + servers.primary.address
     with pytest.raises(InvalidInput, match="must list sentinels"):
         Bus(f"{place}/dingbus").ls("ann")
+
+
+def test_a_password_given_as_an_option_is_kept_from_commands(server, monkeypatch):
+    server.client.config_set("requirepass", "of-the-server")
+    url = f"{server.url}{'&' if '?' in server.url else '?'}password=of-the-server"
+    monkeypatch.setenv("ADMIN_URL", url)
+    monkeypatch.setenv("OTHER", "postgres://db?password=of-the-server-next-door")
+    with Bus(url) as bus:
+        assert {"ADMIN_URL", "OTHER"} & set(commands.environment(bus._store, {})) == {"OTHER"}
 
 
 def test_a_worker_and_a_hook_follow_a_failover_over_tls(tmp_path):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from dingbus import logs
 from dingbus.model.text import decode
@@ -46,8 +46,7 @@ def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name not in hidden
-        and not any(value == each or f":{each}@" in unquote(value) for each in passwords)
+        if name not in hidden and not any(_gives_away(value, each) for each in passwords)
     }
     if client_url := os.environ.get(CLIENT_URL_VARIABLE):
         kept["DINGBUS_URL"] = client_url
@@ -56,7 +55,17 @@ def environment(store: Store, extra: Mapping[str, str]) -> dict[str, str]:
 
 def _passwords_of(store: Store) -> list[str]:
     urls = store.replication.url.with_each_login if store.replication else [store.url or ""]
-    return [unquote(password) for url in urls if (password := urlsplit(url).password)]
+    found = []
+    for parts in map(urlsplit, urls):
+        found.append(unquote(parts.password or ""))
+        found += (value for name, value in parse_qsl(parts.query) if name.endswith("password"))
+    return list(filter(None, found))
+
+
+def _gives_away(value: str, password: str) -> bool:
+    """By itself, or as a URL's login or option."""
+    text = f"{unquote(value).strip()}&"
+    return value == password or f":{password}@" in text or f"password={password}&" in text
 
 
 def run(

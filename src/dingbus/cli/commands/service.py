@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import click
 
@@ -100,7 +99,7 @@ def _variables(from_file: Mapping[str, str]) -> dict[str, str]:
         url = os.environ.get(name, "").strip()
         if not url or name in from_file or (name == "DINGBUS_URL" and url == settings.kept_url()):
             continue
-        if "@" in url or "password" in urlsplit(url).query:
+        if "@" in url or "password" in url.partition("?")[2]:
             raise InvalidInput(
                 "secret_in_service",
                 f"{name} holds a password, which other users could read in a service. Put the line "
