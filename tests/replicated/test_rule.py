@@ -5,6 +5,7 @@ import urllib3
 
 from dingbus import Bus, Refused, TryAgain
 from dingbus.store.backend.replicated.rule import Unconfirmed
+from dingbus.store.backend.replicated.sentinels import PATIENT_SECONDS
 from harness.user import start_web
 from tests.harness import until
 from tests.replicated.helpers import emit, hasty, stored
@@ -71,6 +72,24 @@ def test_without_most_sentinels_a_replica_that_was_missing_is_waited_for_again(s
     with pytest.raises(Unconfirmed, match="too few sentinels"):
         bus._store.run(rule.judge(1))
     assert rule.request()[-1][:2] == ("WAIT", 2)
+
+
+def test_no_request_waits_patiently_for_frozen_sentinels_while_all_is_well(servers, bus):
+    emit(bus, 1)
+    for sentinel in servers.sentinels[1:]:
+        sentinel.freeze()
+    store = bus._store
+    store.close()
+    store._connections.clear()
+
+    def is_looked_up():
+        emit(bus, 1)
+        return store.replication.sentinels._failed
+
+    until(is_looked_up)
+    frozen = [peer for peer in store._connections if servers.sentinels[2].address in peer.url]
+    assert frozen
+    assert all(peer.timeout < PATIENT_SECONDS for peer in frozen)
 
 
 def test_a_sentinel_that_has_missed_a_failover_holds_up_nothing(servers, bus):

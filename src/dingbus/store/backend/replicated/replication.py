@@ -82,17 +82,18 @@ class Replication:
         if self._rule is None:
             return (yield from self._look_up())
         if time.monotonic() > self._looked_up_at + _SECONDS_BETWEEN_LOOKUPS:
+            is_routine = self._looked_up_at != -math.inf  # No request has just failed.
             self._looked_up_at = math.inf  # The others go on meanwhile.
             self._is_primary_down = False
             try:
                 with suppress(DingbusError):  # While every replica confirms, none is needed.
-                    yield from self._look_up()
+                    yield from self._look_up(is_routine=is_routine)
             finally:
                 self._looked_up_at = time.monotonic()
         return self._rule
 
-    def _look_up(self) -> Asking[Rule]:
-        opinion, rule = (yield from self.sentinels.newest()), self._rule
+    def _look_up(self, *, is_routine: bool = False) -> Asking[Rule]:
+        opinion, rule = (yield from self.sentinels.newest(is_routine=is_routine)), self._rule
         if not rule or (rule.primary, rule.replicas) != (opinion.primary, set(opinion.replicas)):
             self.breaks += bool(rule)
             self._rule = rule = Rule(self.sentinels, opinion)

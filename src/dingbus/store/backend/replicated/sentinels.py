@@ -15,7 +15,7 @@ T = TypeVar("T")
 Asking: TypeAlias = Generator[Exchange | Pause, Any, T]
 Fields: TypeAlias = dict[str, str]
 
-# Patience is for when haste found no majority.
+# Patience is for when haste found too few.
 _HASTY_SECONDS, PATIENT_SECONDS = 0.3, 1.5
 _SECONDS_FOR_INFO = 0.5
 _SECONDS_TO_LEAVE_ALONE = 2
@@ -79,12 +79,14 @@ class Sentinels:
             for address, (at, failure) in list(self._failed.items())
             if at > recently and isinstance(failure, TimedOut)
         }
-        return self._gather([each for each in self.url.sentinels if each not in silent], False)
+        asked = [each for each in self.url.sentinels if each not in silent]
+        return self._gather(asked, fewest=self.majority(), most=len(self.url.sentinels))
 
-    def newest(self) -> Asking[Opinion]:
-        """Of a majority, or else of as many as answer."""
+    def newest(self, *, is_routine: bool = False) -> Asking[Opinion]:
+        """Of a majority, or else of as many as answer. In routine, as answer at once."""
         in_order = sorted(self.url.sentinels, key=lambda each: self._failed.get(each, [0])[0])
-        if not (opinions := (yield from self._gather(in_order, True))):
+        fewest = 1 if is_routine else self.majority()
+        if not (opinions := (yield from self._gather(in_order, fewest, most=self.majority()))):
             raise self._why_none()
         return max(opinions, key=lambda opinion: opinion.recency)
 
@@ -118,15 +120,15 @@ class Sentinels:
             return None
         return fields_of_info(text)
 
-    def _gather(self, addresses: Sequence[str], until_majority: bool) -> Asking[list[Opinion]]:
+    def _gather(self, addresses: Sequence[str], fewest: int, most: int) -> Asking[list[Opinion]]:
         found: dict[str, Opinion] = {}
         for seconds, asked in ((_HASTY_SECONDS, addresses), (PATIENT_SECONDS, self.url.sentinels)):
             for address in asked:
-                if address in found or (until_majority and len(found) >= self.majority()):
+                if address in found or len(found) >= most:
                     continue
                 if opinion := (yield from self.opinion_of(address, seconds)):
                     found[address] = opinion
-            if len(found) >= self.majority():
+            if len(found) >= fewest:
                 break
         return list(found.values())
 
