@@ -31,7 +31,7 @@ def test_new_figures_replace_those_of_their_topic_alone(topic):
     after = page.with_figures(before, topic, "new \\1\n")
     head, tail = after.split(f"<!-- {topic} -->\nnew \\1\n<!-- /{topic} -->")
     assert before.startswith(head) and before.endswith(tail)
-    assert after.count("<!--") == 2 * len(TOPICS)
+    assert after.count("<!--") == before.count("<!--")
 
 
 def test_tiny_sizes_are_never_published():
