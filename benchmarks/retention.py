@@ -72,6 +72,8 @@ def bytes_of_receipts(lengths):
         empty, numbered = used_memory(server.client), enumerate(lengths.elements())
         while page := list(islice(numbered, 1_000)):
             server.client.mset({f"{keys.GATE}{number:016}": b"x" * size for number, size in page})
+        # Reading every key also ends Redis's move to a larger table, which at rest takes a minute.
+        assert census(server.client)[0] == lengths
         return settled_memory(server.client) - empty
 
 
