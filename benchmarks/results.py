@@ -101,3 +101,5 @@ def main():
 
 if __name__ == "__main__":
     main()
+    # Each of Celery's results would otherwise try for a while to reach the server, which is gone.
+    os._exit(0)
