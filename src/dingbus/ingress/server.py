@@ -98,7 +98,11 @@ def serve(
             closing(ingress.drop_folder),
             repeating(
                 _task("following the file", file.look),
-                _task("reading the file again", signals.once_per_hangup(file.forget)),
+                _task(
+                    "reading the file again",
+                    signals.once_per_hangup(file.forget),
+                    seconds_between=1,
+                ),
                 _task("rate limits", ingress.rate_limits.release),
                 _task("spool", ingress.intake.drain, seconds_between=1),
                 _task("drop folder", ingress.drop_folder.scan),

@@ -24,6 +24,7 @@ class Roster:
     def __init__(self, home: Path, store: Store, intake: Intake, file: str) -> None:
         self._store, self._intake, self._file = store, intake, file
         self._memory = Memory(home)
+        self._is_needed = threading.Event()  # Once a route takes subscribers.
         self._lock, self._loading = threading.Lock(), threading.Lock()
         self._subscribers: dict[str, Sequence[str]] = {}
         self._announced: object = None
@@ -36,6 +37,7 @@ class Roster:
     def follow(self, declared: Mapping[str, Route]) -> None:
         if self._known is None and any(route.subscribers for route in declared.values()):
             self._ended, self._known = self._memory.ended(), self._memory.known()
+            self._is_needed.set()
         self._subscribers = {name: route.subscribers for name, route in declared.items()}
 
     def announce(self, store: Store) -> None:
@@ -53,14 +55,15 @@ class Roster:
 
     def listen(self) -> None:
         """Learn of a change at once, since Redis may be gone by the next request."""
-        if self._known is not None:
-            noted = self._note(self._store, [])
-            now = from_millis(noted.now)
-            self._ended |= {s.id for _, s in self._known.subscriptions if has_expired(s, now)}
-            self._last_change = subscriptions.next_change(
-                self._store, self._last_change, _SECONDS_TO_LISTEN
-            )
-            self._note(self._store, [])
+        if not self._is_needed.wait(_SECONDS_TO_LISTEN) or self._known is None:
+            return
+        noted = self._note(self._store, [])
+        now = from_millis(noted.now)
+        self._ended |= {s.id for _, s in self._known.subscriptions if has_expired(s, now)}
+        self._last_change = subscriptions.next_change(
+            self._store, self._last_change, _SECONDS_TO_LISTEN
+        )
+        self._note(self._store, [])
 
     def subscribed(
         self, name: str, route: Route, event_ids: Sequence[str | None]
