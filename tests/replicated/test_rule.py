@@ -167,5 +167,7 @@ def test_every_report_shows_the_servers_and_what_could_still_lose_an_event(serve
     assert "no quorum" in page
     assert f'dingbus_server_state{{server="{one.address}",state="down"}} 1' in metrics
     assert "dingbus_replicas_in_step 0" in metrics
+    others = ("replica_lag_bytes", "replica_lag_seconds", "sentinels_up", "sentinels_quorum")
+    assert [name for name in others if f"# TYPE dingbus_{name} " not in metrics] == []
     assert 'dingbus_faults{check="replicas"} 3' in metrics
     assert "fault: Too few replicas" in troubles(1)

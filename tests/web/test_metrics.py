@@ -58,7 +58,8 @@ def test_the_figures_are_the_buss_own_from_any_host_and_none_while_redis_is_away
     documented = (ROOT / "docs" / "dashboard.md").read_text()
     served = {name for name, *_ in figures}
     assert set(re.findall(r"dingbus_(\w+)", rules)) <= served
-    assert set(re.findall(r"`dingbus_(\w+)", documented)) == served
+    # tests/replicated has those that only a replicated bus serves.
+    assert set(re.findall(r"`dingbus_(?!replica|sentinels|server_)(\w+)", documented)) == served
 
     server.kill()
     assert scrape(urls[0]) == {("up",): 0}

@@ -1,5 +1,7 @@
 """Giving a message its result, and fetching a result's body."""
 
+from typing import Any
+
 from dingbus.errors import Refused
 from dingbus.model.message import Message
 from dingbus.model.names import name_key
@@ -34,10 +36,14 @@ def with_body(message: Message) -> Steps[Message]:
     return message
 
 
+def look(message_id: str, party: str) -> Steps[Any]:
+    return script("results/look", message_id, party)
+
+
 @operation
 def body_shown_to(message_id: str, name: str) -> Steps[bytes | None]:
     """Its result's body, unless that is a reply which has not been approved."""
-    reply = yield from script("results/look", message_id, name_key(name))
+    reply = yield from look(message_id, name_key(name))
     return reply[1] if isinstance(reply, list) else None
 
 

@@ -9,9 +9,10 @@ from dingbus.model.message import GONE, Message
 from dingbus.model.names import name_key
 from dingbus.model.text import counted
 from dingbus.store import keys, records
-from dingbus.store.backend.steps import Listen, Steps, operation, script
+from dingbus.store.backend.steps import Listen, Steps, operation
 from dingbus.store.inbox import inbox, signals
 from dingbus.store.records import Record
+from dingbus.store.results import results
 
 _YOUNG_SECONDS = 0.05
 
@@ -31,7 +32,7 @@ def wait_for(message_id: str, seconds: float | None, *, owner: str | None = None
 
     def look() -> Steps[Awaited | signals.NotYet | None]:
         nonlocal stored
-        if not (reply := (yield from script("results/look", plain_id, party))):
+        if not (reply := (yield from results.look(plain_id, party))):
             if not stored:
                 raise inbox.unknown_message(message_id)
             return Awaited(records.message_from(stored), purged(plain_id))
