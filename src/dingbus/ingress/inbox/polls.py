@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from dingbus.errors import DingbusError, TryAgain
 from dingbus.runtime.processes import allow_open_files
-from dingbus.store.backend.steps import Listen, Pause, Steps
+from dingbus.store.backend.steps import Listen, Pause, Request, Steps, relayed
 
 T = TypeVar("T")
 
@@ -37,26 +37,20 @@ class Poll:
             self.task.cancel()
 
     def watching(self, steps: Steps[T]) -> Steps[T]:
-        go_on: Callable[[Any], Any] = steps.send
-        reply = None
-        while True:
-            try:
-                request = go_on(reply)
-            except StopIteration as done:
-                if not done.value:
-                    self._begin_waiting()  # It has nothing to lose.
-                result: T = done.value
-                return result
-            except DingbusError:
-                self._begin_waiting()
-                raise
-            self._is_waiting = False
-            if isinstance(request, Listen | Pause):
-                self._begin_waiting()
-            try:
-                go_on, reply = steps.send, (yield request)
-            except Exception as error:
-                go_on, reply = steps.throw, error
+        try:
+            result = yield from relayed(steps, self._pass_on)
+        except DingbusError:
+            self._begin_waiting()
+            raise
+        if not result:
+            self._begin_waiting()  # It has nothing to lose.
+        return result
+
+    def _pass_on(self, request: Request) -> Steps[Any]:
+        self._is_waiting = False
+        if isinstance(request, Listen | Pause):
+            self._begin_waiting()
+        return (yield request)
 
     def _begin_waiting(self) -> None:
         self._is_waiting = True
