@@ -41,13 +41,13 @@ class AsyncStore:
             )
         self.private = private
         self.replication = exchanges.replication_for(target, timeout)
-        self._lanes: dict[Peer | None, _Lane] = {}
+        self._servers: dict[Peer | None, _Server] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._longest_block = timeout / 2
         if self.replication:
             self.address, self.is_fake = self.replication.url.address, False
         else:
-            self._lanes[None] = only = _Lane(target, timeout)
+            self._servers[None] = only = _Server(target, timeout)
             self.address, self.is_fake = only.connections.address, only.connections.is_fake
             self._longest_block = only.shortest_timeout / 2
 
@@ -74,8 +74,8 @@ class AsyncStore:
         self._join_loop()
         await self._listeners.close()
         await self._together.finish()
-        for lane in list(self._lanes.values()):
-            await lane.connections.hang_up()
+        for server in list(self._servers.values()):
+            await server.connections.hang_up()
 
     async def _perform(self, request: Request | Exchange) -> Any:
         if isinstance(request, Exchange):
@@ -97,9 +97,9 @@ class AsyncStore:
 
     async def _exchange(self, request: Exchange) -> list[Any]:
         self._join_loop()
-        if (peer := request.peer) and peer not in self._lanes:
-            self._lanes[peer] = _Lane(*peer)
-        return await self._lanes[peer].exchange(request)
+        if (peer := request.peer) and peer not in self._servers:
+            self._servers[peer] = _Server(*peer)
+        return await self._servers[peer].exchange(request)
 
     def _join_loop(self) -> None:
         """A bus at a module's top level outlives each `asyncio.run`."""
@@ -107,11 +107,11 @@ class AsyncStore:
             self._loop = loop
             self._listeners = AsyncListeners(self.run, self._longest_block)
             self._together = AsyncTogether(self.run)
-            for lane in self._lanes.values():
-                lane.start_afresh()
+            for server in self._servers.values():
+                server.start_afresh()
 
 
-class _Lane:
+class _Server:
     """The way to one server."""
 
     def __init__(self, target: str | redis.asyncio.Redis, timeout: float) -> None:
