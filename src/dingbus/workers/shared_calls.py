@@ -13,7 +13,7 @@ from dingbus.workers.transports import call
 
 def groups(attempts: Iterable[Attempt]) -> Iterator[list[Attempt]]:
     """Those that can go together, and each of the others alone."""
-    alike = defaultdict[object, list[Attempt]](list)
+    alike: dict[object, list[Attempt]] = defaultdict(list)
     for each in attempts:
         recipient, (first, *more) = each.lease.recipient, each.lease.messages
         is_single = not (recipient.coalesced or more) and first.body is not None

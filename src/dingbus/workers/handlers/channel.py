@@ -12,11 +12,25 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from dingbus.model.message import Message
+from dingbus.model.times import from_millis, to_millis
 
 _LONGEST_POLL_SECONDS = 86_400  # Its milliseconds must fit in a C int.
 
-# A tuple pickles several times faster than the dataclass. `Message(*row)` is the way back.
-row_of = attrgetter(*(each.name for each in fields(Message)))
+# Pickle looks up the class of every other object by its name, which costs more than a quick call.
+_NAMES = [each.name for each in fields(Message)]
+_TIME = _NAMES.index("created_at")
+_values_of = attrgetter(*_NAMES)
+
+
+def row_of(message: Message) -> list[Any]:
+    row = list(_values_of(message))
+    row[_TIME] = to_millis(message.created_at)
+    return row
+
+
+def message_in(row: list[Any]) -> Message:
+    row[_TIME] = from_millis(row[_TIME])
+    return Message(*row)
 
 
 class Batch(NamedTuple):
@@ -25,7 +39,7 @@ class Batch(NamedTuple):
     The reply is None, or the last call's error, or its output if that is not in `progress`.
     """
 
-    rows: list[tuple[Any, ...]]
+    rows: list[list[Any]]
     is_coalesced: bool  # Then all the messages make one call.
     start_by: float  # On the monotonic clock. Only the first call may start later.
     keeps_outputs: bool

@@ -51,7 +51,7 @@ class HandlerProcess:
         outputs: list[bytes] = []
 
         def exchange() -> object:
-            self._send(batch, deadline)
+            self._send(tuple(batch), deadline)
             if on_slow and not self._channel.has_input(batch.start_by - time.monotonic()):
                 outputs.extend(self._read_progress())
                 on_slow(outputs)

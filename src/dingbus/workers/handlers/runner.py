@@ -16,10 +16,9 @@ from typing import Any
 
 from dingbus.errors import NotNow
 from dingbus.model import bodies, limits
-from dingbus.model.message import Message
 from dingbus.workers.ding import Failed, worded
 from dingbus.workers.handlers import progress
-from dingbus.workers.handlers.channel import Batch, Channel
+from dingbus.workers.handlers.channel import Batch, Channel, message_in
 
 
 def serve(channel_descriptor: int, pipe: int) -> None:
@@ -38,7 +37,7 @@ def serve(channel_descriptor: int, pipe: int) -> None:
         channel.send(None)
         while True:
             loop.run_until_readable(channel_descriptor)
-            reply = _call_each(function, channel.receive(), loop, pipe)
+            reply = _call_each(function, Batch(*channel.receive()), loop, pipe)
             _flush_output()
             channel.send(reply)
 
@@ -76,7 +75,7 @@ def _load(path: str) -> Callable[[Any], object]:
 def _call_each(
     function: Callable[[Any], object], batch: Batch, loop: _LastingLoop, pipe: int
 ) -> Failed | NotNow | bytes | None:
-    messages = (Message(*row) for row in batch.rows)
+    messages = map(message_in, batch.rows)
     for argument in [list(messages)] if batch.is_coalesced else messages:
         try:
             result = function(argument)
