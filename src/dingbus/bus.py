@@ -98,12 +98,13 @@ class Bus:
 
         With `spool`, it goes to this host's disk if Redis is away.
         """
-        return events.emit_to_one(
-            self._store, recipient, body=body, source=source, event_id=event_id, subject=subject,
-            priority=priority, delay=delay, at=at, expires=expires, group=group,
-            supersede=supersede, no_wake=no_wake, on_conflict=on_conflict, wait=wait,
-            via=self._submitter if spool else None,
-        )  # fmt: skip
+        fields = {
+            "body": body, "source": source, "event_id": event_id, "subject": subject,
+            "priority": priority, "delay": delay, "at": at, "expires": expires, "group": group,
+            "supersede": supersede, "no_wake": no_wake, "on_conflict": on_conflict,
+        }  # fmt: skip
+        via = self._submitter if spool else None
+        return events.emit_to_one(self._store, recipient, fields, via=via, wait=wait)
 
     @overload
     def emit_many(

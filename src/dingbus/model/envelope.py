@@ -14,6 +14,9 @@ Priority = Literal["low", "normal", "high"]
 OnConflict = Literal["refuse", "keep-first"]
 Body = str | bytes | dict[Any, Any] | list[Any]  # A dict or a list is stored as JSON.
 
+_AS_JSON = (dict, list)
+_MAPPINGS = (dict, Mapping)  # The first is much quicker to test for.
+
 
 class EnvelopeOptions(TypedDict, total=False):
     subject: str
@@ -62,7 +65,7 @@ class ValidEnvelope(TypedDict, total=False):
 
 
 def validate(envelope: Mapping[str, Any]) -> ValidEnvelope:
-    if isinstance(envelope, Mapping) and isinstance(body := envelope.get("body"), dict | list):
+    if isinstance(envelope, _MAPPINGS) and isinstance(body := envelope.get("body"), _AS_JSON):
         envelope = {**envelope, "body": checked("body", bodies.from_value, body)}
     valid = _field_check()(envelope)
     if len(valid["body"]) > limits.BODY_BYTES:

@@ -45,8 +45,16 @@ def emit(
 
 
 @operation
-def emit_to_one(recipient: str, **options: Any) -> Steps[Receipt | Spooled]:
-    return (yield from emit.steps([recipient], **options))[0]
+def emit_to_one(
+    recipient: str, fields: Mapping[str, Any], *, via: Submitter | None, wait: Duration | None
+) -> Steps[Receipt | Spooled]:
+    if via is None and wait is None:
+        return gate.accept.steps(_envelope_for(recipient, fields))
+    return _only(emit.steps([recipient], via=via, wait=wait, **fields))
+
+
+def _only(outcomes: Steps[Sequence[Receipt | Spooled]]) -> Steps[Receipt | Spooled]:
+    return (yield from outcomes)[0]
 
 
 @operation
@@ -85,9 +93,11 @@ def await_dings(outcomes: Iterable[Outcome], seconds: float | None) -> Steps[Non
 
 
 def envelopes_for(recipients: Sequence[str], fields: Mapping[str, Any]) -> list[ValidEnvelope]:
+    envelopes = [_envelope_for(name, fields) for name in recipients]
+    return list({each["recipient"].lower(): each for each in envelopes}.values())
+
+
+def _envelope_for(recipient: str, fields: Mapping[str, Any]) -> ValidEnvelope:
     given = {key: value for key, value in fields.items() if _DEFAULTS.get(key, ...) != value}
-    distinct = {}
-    for name in recipients:
-        envelope = validate({**given, "recipient": name})
-        distinct[envelope["recipient"].lower()] = envelope
-    return list(distinct.values())
+    given["recipient"] = recipient
+    return validate(given)

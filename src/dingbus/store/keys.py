@@ -13,6 +13,7 @@ BUILT_IN_POSTMASTER = f'{{"name": "{POSTMASTER}", "status": "active"}}'
 
 # A gate key's value is a message's id, the content's digest, a call's nonce and the id's lag.
 ID_LENGTH, DIGEST_BYTES, NONCE_BYTES = 13, 8, 7
+ID_PATTERN = "%x" * ID_LENGTH  # For Lua.
 # Up to this size, a body lies behind its record's content, which spares it an entry in a hash.
 ATTACHED_BODY_BYTES = 1024
 

@@ -5,7 +5,7 @@
 -- ARGV: recipient, the id to start after ('' for none), the last id to include.
 -- Returns for each {record, body or false if large, when it was handed in, when a turn took it};
 -- each time is false where there is none.
---include folders
+--include places
 --include supersede
 
 local FOLDERS = {'scheduled', 'held', 'unread', 'read', 'archived', 'gone'}

@@ -2,7 +2,7 @@
 -- One page of the messages that a recipient has had since a time.
 --
 -- ARGV: recipient, cursor, the time. Returns {cursor, {records}}; the cursor is '' only at the end.
---include folders
+--include places
 --include schedule
 
 local ids = ids_in(ARGV[1], {'scheduled', 'unread', 'read', 'archived', 'gone'}, ARGV[2], K.PAGE)

@@ -65,6 +65,8 @@ class Report:
             "delivered": self.delivered,
             "next_batch": self.next_batch,
         }
+        if self.lease.is_plain:
+            document["is_plain"] = True
         if self.lease.lane:
             document |= {"name": self.lease.name, "lane": self.lease.lane}
         if self.lease.is_turn:

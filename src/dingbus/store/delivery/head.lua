@@ -1,8 +1,6 @@
 -- The head of a recipient's queue, and the lease on it.
---include base
---export drop_head, first_score, give_back, head_of_queue, reserve
-
-local function first_score(key) return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or math.huge end
+--include first_score
+--export drop_head, give_back, head_of_queue, reserve
 
 local function read_queue(to, from, limit)
   local queue = K.QUEUE .. to.key

@@ -9,8 +9,9 @@
 --export acknowledge_plain, lease_plain
 
 local UNTOUCHED, ATTEMPTED_ONCE = '^uQ0\31([^\31]+)\31\31$', '^uA1\31([^\31]+)\31\31(A [^\30]*)$'
-local LAG = '^%+?(%-?%d*)'
-local DEADLINE_SIZE_SOURCE = '^(%+?)[^\31]*\31[^\31]+\31%x*\31(%d*)\31[^\31]*\31.\31(%d+)\31([^\31]+)'
+-- Neither matches a content with a lag.
+local ATTACHED_WITHOUT_DEADLINE = '^%+\31[^\31]+\31%x*\31\31'
+local DEADLINE_SIZE_SOURCE = '^(%+?)\31[^\31]+\31%x*\31(%d*)\31[^\31]*\31.\31(%d+)\31([^\31]+)'
 -- With no deadline, options or supersede key, it is in no index but its folder.
 local BARE_RANK_SOURCE = '^[^\31]*\31[^\31]+\31%x*\31\31\31(.)\31%d+\31([^\31]+)\31\31'
 
@@ -19,7 +20,14 @@ local function is_plain(to)
     and not (to.coalesced or has_policy(to) or has_lanes(to))
 end
 
-local function age_of(id, content) return now - time_in(id) + (tonumber(content:match(LAG)) or 0) end
+-- With its body attached if that is small, or nil for the long way.
+local function deliverable_content(to, id, content)
+  if not to.allow and content:find(ATTACHED_WITHOUT_DEADLINE) then return content end
+  local plus, deadline, size, source = content:match(DEADLINE_SIZE_SOURCE)
+  if not plus or (deadline ~= '' and tonumber(deadline) <= now) or not allows(to, source) then return end
+  if plus == '' and tonumber(size) <= K.SMALL_BODY_BYTES then return '+' .. content .. call('HGET', K.BODIES, id) end
+  return content
+end
 
 -- Returns {declaration, limit, {ids}, {contents}}. A small body is attached to its content.
 local function lease_plain(to, limit, token, lease_end)
@@ -30,25 +38,22 @@ local function lease_plain(to, limit, token, lease_end)
   local states, contents = call('HMGET', K.STATES, unpack(ids)), call('HMGET', K.CONTENTS, unpack(ids))
   for index, id in ipairs(ids) do
     if not states[index] or states[index]:match(UNTOUCHED) ~= entries[index][1] then return end
-    local plus, deadline, size, source = contents[index]:match(DEADLINE_SIZE_SOURCE)
-    if deadline ~= '' and tonumber(deadline) <= now or to.allow and not allows(to, source) then return end
-    if plus == '' and tonumber(size) <= K.SMALL_BODY_BYTES then
-      contents[index] = '+' .. contents[index] .. call('HGET', K.BODIES, id)
-    end
+    contents[index] = deliverable_content(to, id, contents[index])
+    if not contents[index] then return end
     budget = budget - 1 - #contents[index] / 512
     if budget <= 0 then
       for later = #ids, index + 1, -1 do ids[later], contents[later] = nil, nil end
     end
   end
   reserve(to, token, lease_end)
-  local first = string.format('uA1\31%s\31\31A %d %s', entries[1][1], age_of(ids[1], contents[1]), to.host)
+  local first = string.format('uA1\31%s\31\31A %d %s', entries[1][1], now - time_in(ids[1]), to.host)
   call('HSET', K.STATES, ids[1], first)
   return {to.json, limit, ids, contents}
 end
 
 -- Gives each its result, and moves it to the archive. `states` are pairs for HSET.
-local function archive(to, ids, contents, states, outputs)
-  local unread, archived, results = {}, {}, {}
+local function archive(to, ids, states, outputs)
+  local contents, unread, archived, results = call('HMGET', K.CONTENTS, unpack(ids)), {}, {}, {}
   for index, id in ipairs(ids) do
     local rank, source = contents[index]:match(BARE_RANK_SOURCE)
     if not rank or is_mail(source) then return false end
@@ -78,14 +83,14 @@ end
 -- Returns true if it has taken the report.
 local function acknowledge_plain(to, report, outputs)
   local ids = report.delivered
-  if report.lane or report.watermark or report.undelivered or #ids == 0 then return end
+  if not report.is_plain or report.undelivered or #ids == 0 then return end
   if not is_plain(to) or call('HEXISTS', K.FAILING, to.key) == 1 then return end
-  local found, contents = call('HMGET', K.STATES, unpack(ids)), call('HMGET', K.CONTENTS, unpack(ids))
+  local found = call('HMGET', K.STATES, unpack(ids))
   local entries, states, state, last_age = {}, {}, nil, nil
   for index, id in ipairs(ids) do
     local entry, attempt = (found[index] or ''):match(index == 1 and ATTEMPTED_ONCE or UNTOUCHED)
     if not entry then return end
-    local age = age_of(id, contents[index])
+    local age = now - time_in(id)
     if attempt then
       state = string.format('uD1\31\31\31%s\30D %d', attempt, age)
     elseif age ~= last_age then
@@ -93,7 +98,7 @@ local function acknowledge_plain(to, report, outputs)
     end
     entries[index], states[2 * index - 1], states[2 * index] = entry, id, state
   end
-  if to.auto_archive and not archive(to, ids, contents, states, outputs) then return end
+  if to.auto_archive and not archive(to, ids, states, outputs) then return end
   call('HSET', K.STATES, unpack(states))
   drop_head(to, entries)
   give_back(to, now)

@@ -54,7 +54,8 @@ end
 
 -- Returns the new message's id and lag, or nil if Redis is full.
 local function accept(e)
-  local to, options, id, lag = e.to, e.options, new_id()
+  local to, options, id = e.to, e.options, new_id()
+  local lag = lag_of_last_id()
   -- Redis refuses only a script's first write for lack of memory, so this is all or nothing.
   local failure = not has_written and keep_last_id().err
   if failure and failure:find('OOM') then return nil end

@@ -1,9 +1,11 @@
 -- The gate: one (recipient, source, event id) makes one message.
 --
--- ARGV: the mode, then six values for each envelope: gate key, stamp (digest and nonce),
---       recipient, content (the record's tail), body, options (JSON, or empty).
+-- ARGV: the mode, then five values for each envelope:
+--   gate key; stamp (digest and nonce);
+--   heading (recipient, priority, source, supersede key, and options as JSON or empty, joined by \31);
+--   content, as it is stored if there is no lag and no option; body, or empty if it is attached.
 -- Modes: 'each' gates them one by one, 'all' writes all or none, 'peek' stores nothing.
--- Returns a reply for each envelope, or in mode 'each' for as many as the budget allows:
+-- Returns a reply for each envelope, or in mode 'each' for the first few at least:
 --   {'created' | 'deduplicated' | 'differs' | 'conflict', id, lag, name, warning...}
 --   an id alone: created, and otherwise as the reply before it
 --   {'new'}: it would be accepted, but nothing was written
@@ -14,8 +16,8 @@
 --include gate/plain
 
 local mode = ARGV[1]
-local replies = (mode == 'each' or (mode == 'all' and #ARGV == 7)) and pass_plain() or {}
-if 6 * #replies == #ARGV - 1 or (#replies > 0 and not has_budget()) then return replies end
+local plain_replies = (mode == 'each' or (mode == 'all' and #ARGV == 6)) and pass_plain()
+if plain_replies then return plain_replies end
 
 --include gate/accept
 --include guard
@@ -25,12 +27,15 @@ if 6 * #replies == #ARGV - 1 or (#replies > 0 and not has_budget()) then return 
 local NO_OPTIONS = {}
 
 local function envelope_at(index)
-  local content, options = ARGV[index + 3], ARGV[index + 5]
-  local priority, source, supersede = content:match('^(.)\31%d+\31([^\31]+)\31([^\31]*)')
+  local name, priority, source, supersede, options = ARGV[index + 2]:match('^(.-)\31(.)\31(.-)\31(.-)\31(.*)')
+  local content, body = ARGV[index + 3], ARGV[index + 4]
+  local tail, size = content:match('\31\31\31\31().\31(%d+)')
+  local attached = size - #body
   return {
-    key = ARGV[index], stamp = ARGV[index + 1], to_key = ARGV[index + 2],
-    content = content, body = ARGV[index + 4], priority = WORD[priority], source = source,
-    supersede = supersede, options = options == '' and NO_OPTIONS or cjson.decode(options),
+    key = ARGV[index], stamp = ARGV[index + 1], to_key = name:lower(),
+    content = content:sub(tail, -attached - 1), body = attached > 0 and content:sub(-attached) or body,
+    priority = WORD[priority], source = source, supersede = supersede,
+    options = options == '' and NO_OPTIONS or cjson.decode(options),
   }
 end
 
@@ -147,14 +152,15 @@ local function reply_of(work, e)
   return is_done and reply or {'recipient_broken', reply}
 end
 
+local replies = {}
 if mode == 'each' then
-  for index = 2 + 6 * #replies, #ARGV, 6 do
+  for index = 2, #ARGV, 5 do
     replies[#replies + 1] = reply_of(pass, envelope_at(index))
     if not has_budget() then break end
   end
 else
   local envelopes, may_write = {}, mode == 'all'
-  for index = 2, #ARGV, 6 do
+  for index = 2, #ARGV, 5 do
     local e = envelope_at(index)
     local reply = reply_of(look_ahead, e)
     local outcome = reply[1]

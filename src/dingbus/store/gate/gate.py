@@ -23,7 +23,7 @@ _Prepared = tuple[list[ValidEnvelope], list[Word]]
 # One script call holds Redis for no more than a few milliseconds.
 _CALL_ENVELOPES = 250
 _CALL_BYTES = 4 * 1024 * 1024
-_WORDS_FOR_EACH = 6
+_WORDS_FOR_EACH = 5
 _GATE_PREFIX = keys.GATE.encode()
 
 
@@ -123,7 +123,7 @@ def _gate_each(
     arguments: Sequence[Word], meanwhile: Callable[[], object] | None = None
 ) -> Steps[list[Any]]:
     answered: list[Any] = []
-    # The script stops early where envelopes take unusually long.
+    # The script stops early where its short way ends, or envelopes take unusually long.
     while rest := arguments[_WORDS_FOR_EACH * len(answered) :]:
         answered += yield from _gate("each", rest, None if answered else meanwhile)
     return answered
@@ -152,14 +152,19 @@ def _arguments(envelopes: Sequence[ValidEnvelope]) -> list[Word]:
         subject, body = envelope["subject"], envelope["body"]
         digest = blake2b(f"{len(subject)}:{subject}".encode(), digest_size=keys.DIGEST_BYTES)
         digest.update(body)
+        rank = keys.CODES[envelope.get("priority", "normal")]
+        origin = f"{source}\x1f{envelope.get('supersede') or ''}"
+        options = _options(envelope) if len(envelope) > 5 else ""
+        content = (
+            f"\x1f{recipient}\x1f\x1f\x1f\x1f{rank}\x1f{len(body)}\x1f{origin}\x1f{event_id}\x1f{subject}"
+        ).encode()
+        is_attached = len(body) <= keys.ATTACHED_BODY_BYTES
         arguments += (
             gate_key(recipient, source, event_id),
             digest.digest() + nonces[index :: len(envelopes)],
-            recipient.lower(),
-            f"{keys.CODES[envelope.get('priority', 'normal')]}\x1f{len(body)}\x1f{source}\x1f"
-            f"{envelope.get('supersede') or ''}\x1f{event_id}\x1f{subject}",
-            body,
-            _options(envelope) if len(envelope) > 5 else b"",
+            f"{recipient}\x1f{rank}\x1f{origin}\x1f{options}",
+            b"+%b%b" % (content, body) if is_attached else content,
+            b"" if is_attached else body,
         )
     return arguments
 

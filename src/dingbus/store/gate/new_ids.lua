@@ -3,12 +3,16 @@
 
 local last_number
 
--- Returns the id, and its lag as the record holds it.
 local function new_id()
   last_number = (last_number or tonumber(call('GET', K.LAST_ID) or 0)) + 1
   if last_number < now_micros then last_number = now_micros end
-  local lag = (last_number - last_number % 1000) / 1000 - now
-  return string.format('%013x', last_number), lag == 0 and '' or lag
+  return string.format('%013x', last_number)
+end
+
+-- As the record holds it.
+local function lag_of_last_id()
+  local lag = math.floor(last_number / 1000) - now
+  return lag == 0 and '' or lag
 end
 
 local function keep_last_id()

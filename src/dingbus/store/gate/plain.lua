@@ -8,9 +8,6 @@
 --include signals
 --export pass_plain
 
--- That option matters only to a repeat, which takes the long way.
-local function is_plain(index) return ARGV[index + 5] == '' or ARGV[index + 5] == '{"keep_first": true}' end
-
 -- How many messages it has room for, if nothing else about it needs a closer look.
 local function room_of(to)
   if to.status ~= 'active' or to.inbound ~= 'accept' or to.order == 'priority' then return 0 end
@@ -20,76 +17,76 @@ local function room_of(to)
   return to.max_unread - (oldest and call('ZCARD', folder_key('unread', to.key)) or 0)
 end
 
--- The envelopes from ARGV[first] on that share a recipient, a priority and a source, and are plain.
--- Returns the index after them, their recipient, their priority's rank and their source.
-local function run_from(first, is_taken, rooms)
-  local key = ARGV[first + 2]
-  local to = recipient(key)
-  local rank, source = ARGV[first + 3]:match('^(.)\31%d+\31([^\31]+)\31\31')
-  if not is_plain(first) or not (to and source) or is_mail(source) or is_alert(source) or not allows(to, source) then return first end
-  local room, index, same = rooms[key] or room_of(to), first, nil
-  while room > 0 and ARGV[index + 2] == key and not is_taken[ARGV[index]] do
-    if index > first then
-      same = same or '^' .. rank .. '\31%d+\31' .. source:gsub('%p', '%%%0') .. '\31\31'
-      if not (is_plain(index) and ARGV[index + 3]:find(same)) then break end
-    end
-    is_taken[ARGV[index]], room, index = true, room - 1, index + 6
-  end
-  rooms[key] = room
-  return index, to, rank, source
+-- Its recipient, its priority's rank, its source and the name as it was typed, if it is plain.
+local function plain_heading(heading)
+  local name, rank, source, options = heading:match('^([^\31]+)\31(.)\31([^\31]+)\31\31(.*)')
+  -- That option matters only to a repeat, which takes the long way.
+  if options ~= '' and options ~= '{"keep_first": true}' then return end
+  local to = recipient(name:lower())
+  if to and not (is_mail(source) or is_alert(source)) and allows(to, source) then return to, rank, source, name end
 end
 
--- Pairs for the last writes. Only the first `filled` messages are whole.
+-- Ids, and pairs for the last writes. Only the first `filled` messages are whole.
 local replies, contents, states, receipts, filled = {}, {}, {}, {}, 0
+local lag
 
 -- Only the indexes are written here, so an error leaves no half of a message to be found.
-local function index_run(first, after, to, rank, source)
-  local queue, ids, members, large = K.QUEUE .. to.key, {}, {}, {}
+local function index_run(first, after, to, rank, source, name)
+  local queue, ids, members, large = K.QUEUE .. to.key, {}, {}, nil
   local warning = worker_warning(to)
-  local last_lag, head
-  for index = first, after - 1, 6 do
-    local id, lag = new_id()
-    local number, body = #ids + 1, ARGV[index + 4]
+  for index = first, after - 1, 5 do
+    local id, content, number = new_id(), ARGV[index + 3], #ids + 1
     local slot = 2 * (filled + number)
-    replies[filled + number] = lag == last_lag and id or {'created', id, lag, to.name, warning}
-    if lag ~= last_lag then last_lag, head = lag, lag .. '\31' .. to.name .. '\31\31\31\31' end
-    ids[number], members[2 * number - 1], members[2 * number] = id, '0', rank .. id
-    if #body <= K.ATTACHED_BODY_BYTES then
-      contents[slot - 1], contents[slot] = id, '+' .. head .. ARGV[index + 3] .. body
-    else
-      contents[slot - 1], contents[slot] = id, head .. ARGV[index + 3]
-      large[id] = body
+    -- Storing takes longer than the microsecond between two ids, so the first one's lag serves all.
+    lag = lag or lag_of_last_id()
+    if lag ~= '' or name ~= to.name then content = content:gsub('\31[^\31]+', lag .. '\31' .. to.name, 1) end
+    if ARGV[index + 4] ~= '' then
+      large = large or {}
+      large[#large + 1], large[#large + 2] = id, ARGV[index + 4]
     end
+    ids[number], replies[filled + number] = id, id
+    members[2 * number - 1], members[2 * number] = '0', rank .. id
+    contents[slot - 1], contents[slot] = id, content
     states[slot - 1], states[slot] = id, 'uQ0\31' .. redis.call('XADD', queue, '*', 'id', id) .. '\31\31'
     receipts[slot - 1], receipts[slot] = ARGV[index], id .. ARGV[index + 1] .. lag
   end
+  replies[filled + 1] = {'created', ids[1], lag, to.name, warning}
   index_by_source(to.key, source, ids)
   mark_due(to)
   call('ZADD', folder_key('unread', to.key), unpack(members))
-  for id, body in pairs(large) do call('HSET', K.BODIES, id, body) end
+  if large then call('HSET', K.BODIES, unpack(large)) end
   signal_inbox(to.key)
   spend(4 * #ids)
   filled = filled + #ids
 end
 
+-- A run is the new envelopes in a row that have one heading.
 local function index_runs()
-  if not is_plain(2) then return end
-  local keys, is_taken, rooms, index = {}, {}, {}, 2
-  for place = 2, #ARGV, 6 do keys[#keys + 1] = ARGV[place] end
-  for place, known in ipairs(call('MGET', unpack(keys))) do is_taken[keys[place]] = known end
-  while index < #ARGV and has_budget() do
-    local after, to, rank, source = run_from(index, is_taken, rooms)
-    if after == index then return end
-    index_run(index, after, to, rank, source)
-    index = after
+  if not plain_heading(ARGV[4]) then return end
+  local keys, is_taken, first = {}, {}, 2
+  for index = 2, #ARGV, 5 do keys[#keys + 1] = ARGV[index] end
+  for place, known in ipairs(call('MGET', unpack(keys))) do
+    if known then is_taken[keys[place]] = true end
+  end
+  while first < #ARGV and has_budget() do
+    local heading, after = ARGV[first + 2], first
+    local to, rank, source, name = plain_heading(heading)
+    if not to then return end
+    local room = to.room or room_of(to)
+    while room > 0 and ARGV[after + 2] == heading and not is_taken[ARGV[after]] do
+      is_taken[ARGV[after]], room, after = true, room - 1, after + 5
+    end
+    if after == first then return end
+    index_run(first, after, to, rank, source, name)
+    to.room, first = room, after
   end
 end
 
--- Returns the replies to as many envelopes as it has stored, from the first on.
+-- Returns the replies to as many envelopes as it has stored, from the first on, or nil for none.
 local function pass_plain()
   pcall(index_runs) -- The long way meets the same error, and knows whose it is.
+  if filled == 0 then return end
   for number = #replies, filled + 1, -1 do replies[number] = nil end
-  if filled == 0 then return replies end
   call('HSET', K.CONTENTS, unpack(contents, 1, 2 * filled))
   call('HSET', K.STATES, unpack(states, 1, 2 * filled))
   call('MSETNX', unpack(receipts, 1, 2 * filled))

@@ -4,6 +4,7 @@
 -- ARGV: the topic, for how many milliseconds, 1 if the caller also does the sweep's work.
 -- Returns {the stream to read, its last entry, milliseconds until time alone changes something or
 -- false, 1 if the topic is a live recipient with nothing unread}.
+--include first_score
 --include folders
 --include recipient
 --include signals
@@ -16,12 +17,10 @@ each_due(K.WAITED_FOR, function(left) call('ZREM', K.WAITED_FOR, left) end)
 call('ZADD', K.WAITED_FOR, 'GT', now + span, topic)
 if call('PTTL', K.WAITED_FOR) < span then call('PEXPIRE', K.WAITED_FOR, span) end
 
-local function first_in(key) return call('ZRANGE', key, 0, 0, 'WITHSCORES')[2] or math.huge end
-
-local appearance = topic == K.EVERY_INBOX and first_in(K.SCHEDULES) or first_in(K.SCHEDULE .. topic)
+local appearance = topic == K.EVERY_INBOX and first_score(K.SCHEDULES) or first_score(K.SCHEDULE .. topic)
 local due = appearance - now
 for _, key in ipairs(ARGV[3] == '1' and {K.EXPIRY, K.WATCH, K.REMINDERS} or {}) do
-  due = math.min(due, math.max(first_in(key) - now, SHORTEST_SWEEP_GAP))
+  due = math.min(due, math.max(first_score(key) - now, SHORTEST_SWEEP_GAP))
 end
 
 local stream = signal_stream(topic)

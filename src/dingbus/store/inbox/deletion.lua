@@ -1,5 +1,5 @@
 -- Deleting a message that waits no longer, with every trace of it but its receipt.
---include by_source
+--include from_source
 --include expectations/stages
 --include state
 

@@ -12,7 +12,7 @@
 -- takes the place of its page.
 --
 -- A message's position is its id. In a window, one that was scheduled has that of its appearance.
---include by_source
+--include from_source
 --include guard
 --include state
 
@@ -51,7 +51,7 @@ end
 local function ids_after(to, cursor, given)
   if query.event_id then
     local ids = {}
-    for id in given:gmatch(ID) do ids[#ids + 1] = #ids < stride and id > cursor and id or nil end
+    for id in given:gmatch(K.ID_PATTERN) do ids[#ids + 1] = #ids < stride and id > cursor and id or nil end
     return ids
   end
   if query.failed then

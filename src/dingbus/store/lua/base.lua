@@ -5,8 +5,6 @@ local clock = redis.call('TIME')
 local now_micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(now_micros / 1000)
 
-local CODE = K.CODES
-
 -- False for a time ahead of now, which is what a clock that was set back leaves behind.
 local function is_recent(at, span) return at <= now and now - at < span end
 

@@ -16,7 +16,7 @@ local STATE = '^(.)(.)(%d+)\31([^\31]*)\31([^\31]*)\31(.*)$'
 local CONTENT = '^(%+?)(%-?%d*)\31([^\31]+)\31(%x*)\31(%d*)\31[^\31]*\31(.)\31(%d+)\31([^\31]+)\31([^\31]*)'
 local LONGEST_HISTORY = 16000
 
-local WORD = {}
+local CODE, WORD = K.CODES, {}
 for word, code in pairs(CODE) do WORD[code] = word end
 local SHORT_FACT = K.SHORT_FACTS
 

@@ -1,6 +1,6 @@
 -- Declarations, and the rules about who may write to a recipient.
 --include base
---export is_polled, recipients, recipient, is_alert, is_mail, matches, allows
+--export is_polled, recipients, recipient, is_alert, is_mail, allows
 
 local recipients = {}
 

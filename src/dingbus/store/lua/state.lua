@@ -1,7 +1,7 @@
 -- Changes of state, with all the bookkeeping that follows from them.
 --include delivery/failing
 --include finding
---include folders
+--include places
 --include inbox/group_order
 --include queue
 --include schedule

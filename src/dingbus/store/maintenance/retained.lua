@@ -3,7 +3,7 @@
 --                `move` adds them. Those from before it had `retain` are found by walking its folders.
 --   K.RETAINED_UP_TO   how far that walk has come
 --   K.RETAINING  the recipients, by when to look next
---include folders
+--include places
 --export ENDED_FOLDERS, is_index_whole, retention_of, first_deletion_at
 
 local ENDED_FOLDERS = {'read', 'archived', 'gone'}

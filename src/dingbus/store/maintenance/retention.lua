@@ -18,7 +18,7 @@ end
 local function forget_invocations(m)
   for invocation in ('\30' .. m.history):gmatch('\30admitted %-?%d+ ([^\30]+)') do
     local key, ids = K.INVOCATION .. m.to .. ':' .. invocation, {}
-    for id in (call('GET', key) or ''):gmatch(ID) do ids[#ids + 1] = id end
+    for id in (call('GET', key) or ''):gmatch(K.ID_PATTERN) do ids[#ids + 1] = id end
     spend(#ids / 4)
     while #ids > 0 and call('HEXISTS', K.STATES, ids[#ids]) == 0 do ids[#ids] = nil end
     if #ids == 0 then call('DEL', key) end

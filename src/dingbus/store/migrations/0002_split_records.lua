@@ -4,7 +4,7 @@
 --
 -- Returns {messages done, messages in all}, or false once the store is in another format.
 --without format
---include by_source
+--include from_source
 --include finding
 --include migrations/format_1
 --include supersede

@@ -1,0 +1,3 @@
+--include base
+
+local function first_score(key) return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or math.huge end
