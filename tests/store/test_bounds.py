@@ -142,7 +142,7 @@ def test_the_waiting_hook_rings_once_for_any_backlog(bus, size):
     assert {each.delivery for each in bus.ls("ann")} == {"delivered"}
 
 
-@pytest.mark.parametrize("size", [64, 65, keys.PAGE, keys.PAGE + 1, PAST_UNPACK])
+@pytest.mark.parametrize("size", [31, 32, 33, keys.PAGE, keys.PAGE + 1, PAST_UNPACK])
 def test_listing_expiring_and_purging(server, bus, size):
     bus.add_recipient("ann")
     ids = fill(bus, "ann", size, expires=0.001)

@@ -196,7 +196,7 @@ def test_a_damaged_inbox_or_state_holds_up_no_other(bus):
     for name in ("damaged", "forgotten", "backup"):
         expect(bus, name, source=name)
         reach_deadline(bus, name)
-    bus._store.client.set(keys.FROM_SOURCE + "ops:damaged", "not a stream")
+    bus._store.client.set(keys.FROM_SOURCE + "ops:damaged", "no set")
     bus._store.client.hset(keys.EXPECTATION_STATES, "forgotten", "{")
     sweep.finish(bus._store)
     assert alerts(bus) == [NEVER]

@@ -9,7 +9,8 @@ import pytest
 
 from dingbus import AsyncBus, InvalidInput, Refused
 from dingbus.model.selection import KEPT_FOLDERS, OPEN_FOLDERS
-from dingbus.store.inbox import listing
+from dingbus.store import keys
+from dingbus.store.inbox import browse, listing
 from dingbus.store.maintenance import sweep
 from dingbus.store.results import results
 from tests.harness import until
@@ -92,6 +93,32 @@ def test_every_mix_of_filters_finds_what_a_scan_finds(bus, monkeypatch):
         assert ids(bus.ls(name, limit=limit, **filters)) == ids(expected), (name, limit, filters)
         answered += bool(expected)
     assert answered > 90
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_source_is_listed_both_ways_while_its_messages_come_and_go(server, bus, seed):
+    chance, kept = random.Random(seed), []
+    bus.add_recipient("ann")
+    fill(bus, "ann", 3000, source="other")  # So that the index by source is the shorter way.
+    for step in range(25):
+        count = chance.choice([1, 1, 31, 32, 70, 260])
+        batch = (
+            {"recipient": "ann", "source": "s", "event_id": f"{step}.{n}"} for n in range(count)
+        )
+        kept += [each.message_id for each in bus.emit_many(batch)]
+        start = chance.randrange(len(kept))
+        gone = {*kept[start : start + 40], *chance.sample(kept, min(len(kept), 5))}
+        for message_id in gone:
+            bus.withdraw(message_id)
+        assert bus.purge("ann", older_than=0) == len(gone)
+        kept = [each for each in kept if each not in gone]
+
+        assert ids(bus.ls("ann", source="s")) == kept
+        cursor = chance.choice([*kept, *sorted(gone)])
+        page = browse.page(bus._store, "ann", ["unread"], source="s", before=cursor, size=50)
+        assert ids(page.messages) == [each for each in kept if each < cursor][::-1][:50]
+        assert server.client.hexists(keys.SOURCES_OF + "ann", "s") == bool(kept)
+    assert len(kept) > keys.PAGE
 
 
 def test_a_failure_is_listed_until_it_is_mended(bus):

@@ -46,7 +46,7 @@ def test_a_store_with_every_state_opens_whole(old, user, server, bus):
             bus.read(ids[withheld])
     assert bus.read(ids["approved"]).text == "about approved"
     assert bus.next("claude", invocation="another") == []
-    for old_key in ("messages", "troubles", "sources:*"):
+    for old_key in ("messages", "troubles", "sources:*", "from:*"):
         assert server.client.keys(keys.DATA + old_key) == []
 
 

@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- The newest message id, or '' if there never was a message.
---include from_source
+--include base
 
 local last = call('GET', K.LAST_ID)
-return last and id_of(last) or ''
+return last and string.format('%013x', last) or ''

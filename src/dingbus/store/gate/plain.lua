@@ -5,6 +5,7 @@
 --include due
 --include folders
 --include gate/new_ids
+--include ids
 --include signals
 --export pass_plain
 

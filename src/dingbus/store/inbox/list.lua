@@ -64,7 +64,7 @@ local function ids_after(to, cursor, given)
     in_folders = in_folders + call('ZCARD', folder_key(folder, to.key))
   end
   if in_folders == 0 then return {} end
-  if query.source and call('XLEN', stream_of(to.key, query.source)) < in_folders then
+  if query.source and rough_count_from(to.key, query.source) < in_folders then
     return ids_from(to.key, query.source, cursor:sub(1, K.ID_LENGTH), stride, newest_first)
   end
   return ids_in(to.key, query.folders, cursor, stride, newest_first)

@@ -1,26 +1,15 @@
--- The index of a recipient's messages by their source. K.SOURCES_OF holds each source's ids as one
--- string. A source with many gets a stream instead, and an empty string: a stream costs a few
--- bytes for each id, but over 4 kB to begin with.
+-- The index of a recipient's messages by their source, in pages: ids written one after the other,
+-- oldest first. K.SOURCES_OF holds each source's open page, and K.FROM_SOURCE those that were full.
+-- A sorted set with equal scores keeps them in the order of their first ids.
 --include base
---include ids
 
-local MOST_PACKED = 64
+local IDS_IN_A_PAGE = 32
 
--- A message id is a number in hexadecimal, so it can also be a stream's entry id.
-local function entry_of(id) return string.format('%d-0', number_in(id)) end
-
-local function stream_of(to, source) return K.FROM_SOURCE .. to .. ':' .. source end
-local function packed_ids(to, source) return call('HGET', K.SOURCES_OF .. to, source) or '' end
+local function pages_of(to, source) return K.FROM_SOURCE .. to .. ':' .. source end
+local function open_page(to, source) return call('HGET', K.SOURCES_OF .. to, source) or '' end
 
 local function index_by_source(to, source, ids)
-  local stream = stream_of(to, source)
-  if not call('XADD', stream, 'NOMKSTREAM', entry_of(ids[1]), '', '') then
-    local packed = packed_ids(to, source) .. ids[1]
-    if #packed / K.ID_LENGTH + #ids - 1 <= MOST_PACKED then
-      return call('HSET', K.SOURCES_OF .. to, source, packed .. table.concat(ids, '', 2))
-    end
-    for id in packed:gmatch(K.ID_PATTERN) do call('XADD', stream, entry_of(id), '', '') end
-    call('HSET', K.SOURCES_OF .. to, source, '')
-  end
-  for index = 2, #ids do redis.call('XADD', stream, entry_of(ids[index]), '', '') end
+  local all, size = open_page(to, source) .. table.concat(ids), IDS_IN_A_PAGE * K.ID_LENGTH
+  for last = size, #all, size do call('ZADD', pages_of(to, source), '0', all:sub(last - size + 1, last)) end
+  call('HSET', K.SOURCES_OF .. to, source, all:sub(#all - #all % size + 1))
 end

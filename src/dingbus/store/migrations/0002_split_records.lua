@@ -4,12 +4,12 @@
 --
 -- Returns {messages done, messages in all}, or false once the store is in another format.
 --without format
---include from_source
+--include by_source
 --include finding
 --include migrations/format_1
 --include supersede
 
-local TROUBLES, SOURCES_SEEN = 'dingbus:d:troubles', 'dingbus:d:sources:'
+local TROUBLES, SOURCES_SEEN, SOURCE_STREAM = 'dingbus:d:troubles', 'dingbus:d:sources:', 'dingbus:d:from:'
 -- State, delivery, attempts, entry, history; lag, recipient, thread, deadline; and the rest.
 local RECORD = '^(.)\31(.)\31(%d+)\31([^\31]*)\31([^\31]*)\31(%-?%d*\31([^\31]+)\31%x*\31%d*\31)()'
 
@@ -78,18 +78,23 @@ local function convert_pending_alerts()
   end
 end
 
--- Format 1 had a stream for every source.
+-- Format 1 had a stream for every source, whose entries' ids were those of the messages, in decimal.
 local function convert_source_index(to)
   while has_budget() do
-    local source = call('SPOP', SOURCES_SEEN .. to)
+    local source = call('SRANDMEMBER', SOURCES_SEEN .. to)
     if not source then return call('SREM', K.MIGRATION_INBOXES, to) end
-    local stream, ids = stream_of(to, source), {}
-    if call('XLEN', stream) <= MOST_PACKED then
-      for index, entry in ipairs(call('XRANGE', stream, '-', '+')) do ids[index] = id_of(entry[1]) end
+    local stream, ids = SOURCE_STREAM .. to .. ':' .. source, {}
+    local entries = call('XRANGE', stream, '-', '+', 'COUNT', K.PAGE + 1)
+    local following = #entries > K.PAGE and table.remove(entries)
+    for index, entry in ipairs(entries) do ids[index] = string.format('%013x', entry[1]:match('^%d+')) end
+    if #ids > 0 then index_by_source(to, source, ids) end
+    spend(2 * #ids)
+    if following then
+      call('XTRIM', stream, 'MINID', following[1])
+    else
       call('DEL', stream)
-      spend(#ids)
+      call('SREM', SOURCES_SEEN .. to, source)
     end
-    call('HSET', K.SOURCES_OF .. to, source, table.concat(ids))
   end
 end
 
