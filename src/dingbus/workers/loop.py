@@ -28,7 +28,8 @@ _SECONDS_BETWEEN_RETRIES = 0.25
 # The first cycles of an outage are the ones that may have reached Redis.
 _MOST_UNANSWERED = 32
 # A cycle for each event of a steady stream would take every other fsync from its producer.
-_SECONDS_TO_GATHER = 0.008
+_SECONDS_TO_GATHER_FOR_EACH, _LONGEST_GATHERING = 0.001, 0.016
+_ENOUGH_FOR_A_CYCLE = 64
 
 
 class DeliveryLoop:
@@ -90,8 +91,8 @@ class DeliveryLoop:
         is_more_due = self._next_due_in == 0 and self._room(time.monotonic()) > 0
         must_wait = self._in_hand and not self._reports and not is_more_due
         finished = self._threads.collect(_SECONDS_BETWEEN_CYCLES_WHILE_BUSY if must_wait else 0)
-        if finished and all(map(_keeps_up_with_a_stream, finished)):
-            time.sleep(_SECONDS_TO_GATHER)
+        if seconds := min(map(_seconds_to_gather, finished), default=0):
+            time.sleep(seconds)
         for each in finished:
             if not each.is_abandoned:
                 self._finish(each.report)
@@ -149,10 +150,13 @@ class DeliveryLoop:
         self._threads.submit(self._in_hand[lease.name] for lease in cycle.leases)
 
 
-def _keeps_up_with_a_stream(finished: Attempt) -> bool:
-    """A lone event's lease holds just one message, so it is never mistaken for a stream."""
-    lease = finished.lease
-    return not lease.lane and len(finished.report.delivered) == len(lease.messages) < lease.batch
+def _seconds_to_gather(finished: Attempt) -> float:
+    """Longer for a denser stream. A lone event's lease is full, so it is never taken for one."""
+    lease, count = finished.lease, len(finished.report.delivered)
+    keeps_up = count == len(lease.messages) < min(lease.batch, _ENOUGH_FOR_A_CYCLE)
+    if lease.lane or not keeps_up:
+        return 0
+    return min(count * _SECONDS_TO_GATHER_FOR_EACH, _LONGEST_GATHERING)
 
 
 def _given_back(lease: Lease) -> Report:
