@@ -23,7 +23,7 @@ def spell_out_half_pairs(json_text: str) -> str:
 
     A sender that cuts a string short leaves such halves, and UTF-8 cannot hold them.
     """
-    if not _SURROGATE_ESCAPE.search(json_text):
+    if "\\" not in json_text or not _SURROGATE_ESCAPE.search(json_text):
         return json_text
     return re.sub(_HALF_A_PAIR, lambda found: "\\" * bool(found["half"]) + found[0], json_text)
 

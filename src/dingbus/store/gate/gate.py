@@ -24,6 +24,8 @@ _Prepared = tuple[list[ValidEnvelope], list[Word]]
 _CALL_ENVELOPES = 250
 _CALL_BYTES = 4 * 1024 * 1024
 _WORDS_FOR_EACH = 5
+# For more bytes than the first, hashlib lets go of the interpreter.
+_HASHED_AT_ONCE, _WORTH_LETTING_GO = 2047, 256 * 1024
 _GATE_PREFIX = keys.GATE.encode()
 
 
@@ -151,7 +153,8 @@ def _arguments(envelopes: Sequence[ValidEnvelope]) -> list[Word]:
         )  # fmt: skip
         subject, body = envelope["subject"], envelope["body"]
         digest = blake2b(f"{len(subject)}:{subject}".encode(), digest_size=keys.DIGEST_BYTES)
-        digest.update(body)
+        for piece in _pieces_of(body):
+            digest.update(piece)
         rank = keys.CODES[envelope.get("priority", "normal")]
         origin = f"{source}\x1f{envelope.get('supersede') or ''}"
         options = _options(envelope) if len(envelope) > 5 else ""
@@ -167,6 +170,13 @@ def _arguments(envelopes: Sequence[ValidEnvelope]) -> list[Word]:
             b"" if is_attached else body,
         )
     return arguments
+
+
+def _pieces_of(body: bytes) -> Sequence[bytes]:
+    """Winning the interpreter back from a busy thread takes longer than hashing a webhook."""
+    if not _HASHED_AT_ONCE < len(body) < _WORTH_LETTING_GO:
+        return (body,)
+    return [body[start : start + _HASHED_AT_ONCE] for start in range(0, len(body), _HASHED_AT_ONCE)]
 
 
 def _options(envelope: ValidEnvelope) -> str:
