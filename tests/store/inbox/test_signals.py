@@ -11,7 +11,7 @@ from dingbus import AsyncBus, Bus, Refused
 from dingbus.model.envelope import validate
 from dingbus.store import keys
 from dingbus.store.gate import gate
-from dingbus.store.inbox import inbox, signals
+from dingbus.store.inbox import inbox, signals, waits
 from tests.harness import until
 
 
@@ -38,6 +38,22 @@ def test_a_message_ends_a_wait_with_no_worker(any_bus, in_background, options):
     waiting = in_background(any_bus.wait, "ann", timeout=60)
     until(lambda: waited_for(any_bus))
     sent = any_bus.emit("ann", source="s", event_id="1", **options)
+    assert [each.id for each in waiting.result(20)] == [sent.message_id]
+
+
+def test_a_poll_that_follows_another_writes_nothing_and_is_still_woken(server, bus, in_background):
+    def poll(seconds):
+        return list(waits.wait_for_unread(bus._store, "ann", seconds, is_poll=True))
+
+    def writes():
+        return server.client.info("persistence")["rdb_changes_since_last_save"]
+
+    bus.add_recipient("ann")
+    assert poll(0.05) == []
+    before, waiting = writes(), in_background(poll, 60)
+    until(lambda: server.client.info("clients")["blocked_clients"])
+    assert writes() == before
+    sent = bus.emit("ann", source="s", event_id="1")
     assert [each.id for each in waiting.result(20)] == [sent.message_id]
 
 

@@ -10,21 +10,26 @@
 --include signals
 
 local SPARE_MILLIS, SHORTEST_SWEEP_GAP = 5000, 500
+-- One poll follows another, and only asking anew is a write, with its fsync.
+local MILLIS_FOR_LATER_POLLS = 300000
 
-local topic, span = ARGV[1], ARGV[2] + SPARE_MILLIS
+local topic, span, sweeps = ARGV[1], ARGV[2] + SPARE_MILLIS, ARGV[3] == '1'
+local to = recipient(topic)
 
-each_due(K.WAITED_FOR, function(left) call('ZREM', K.WAITED_FOR, left) end)
-call('ZADD', K.WAITED_FOR, 'GT', now + span, topic)
-if call('PTTL', K.WAITED_FOR) < span then call('PEXPIRE', K.WAITED_FOR, span) end
+if tonumber(call('ZSCORE', K.WAITED_FOR, topic) or 0) < now + span then
+  local lasting = to and not sweeps and span + MILLIS_FOR_LATER_POLLS or span
+  each_due(K.WAITED_FOR, function(left) call('ZREM', K.WAITED_FOR, left) end)
+  call('ZADD', K.WAITED_FOR, now + lasting, topic)
+  if call('PTTL', K.WAITED_FOR) < lasting then call('PEXPIRE', K.WAITED_FOR, lasting) end
+end
 
 local appearance = topic == K.EVERY_INBOX and first_score(K.SCHEDULES) or first_score(K.SCHEDULE .. topic)
 local due = appearance - now
-for _, key in ipairs(ARGV[3] == '1' and {K.EXPIRY, K.WATCH, K.REMINDERS} or {}) do
+for _, key in ipairs(sweeps and {K.EXPIRY, K.WATCH, K.REMINDERS} or {}) do
   due = math.min(due, math.max(first_score(key) - now, SHORTEST_SWEEP_GAP))
 end
 
 local stream = signal_stream(topic)
 local last = call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1]
-local to = recipient(topic)
 local is_empty = to and to.status ~= 'retired' and due > 0 and call('EXISTS', folder_key('unread', topic)) == 0
 return {stream, last and last[1] or '0-0', due < span and math.floor(due), is_empty and 1 or 0}
