@@ -20,5 +20,8 @@ EXPRESSION_SECONDS_PER_MB = 0.1
 SUBSCRIPTIONS = 1_000
 SUBSCRIPTIONS_OF_ONE = 200
 
+# A back-off doubles from the first to the longest.
+FIRST_BACK_OFF_SECONDS, LONGEST_BACK_OFF_SECONDS = 1, 300
+
 # A coalesced DING waits at least this long for the rest of a burst.
 GATHER_MILLIS = 250

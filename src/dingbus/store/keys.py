@@ -33,6 +33,8 @@ SMALL_BODY_BYTES = 16384  # Up to this size, a body comes with its record.
 MOST_SCHEDULED = limits.SCHEDULED_MESSAGES
 
 GATHER_MILLIS = limits.GATHER_MILLIS
+FIRST_BACK_OFF_MILLIS = limits.FIRST_BACK_OFF_SECONDS * 1000
+LONGEST_BACK_OFF_MILLIS = limits.LONGEST_BACK_OFF_SECONDS * 1000
 LEASE_MILLIS = limits.LEASE_SECONDS * 1000
 
 # How far a message has come, for expectations, and how soon each is looked at again at the latest.

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from dingbus import logs
 from dingbus.errors import NotNow
+from dingbus.model.limits import FIRST_BACK_OFF_SECONDS, LONGEST_BACK_OFF_SECONDS
 from dingbus.model.message import Message
 from dingbus.store.backend.store import Store
 from dingbus.store.delivery.delivery import LONGEST_WAIT_SECONDS, Lease, Report
@@ -23,8 +24,6 @@ BATCH_SECONDS = 0.02
 # One script stores a batch's results.
 _BATCH_OUTPUT_BYTES = 2**20
 
-_FIRST_BACK_OFF_SECONDS = 1
-_LONGEST_BACK_OFF_SECONDS = 300
 _NOT_NOW_SECONDS = 2
 # Transports keep their own time-outs. This is for one that overruns it all the same.
 _GRACE_SECONDS = 2
@@ -146,7 +145,7 @@ class Attempt:
 
 
 def back_off(attempt: int) -> float:
-    longest = min(_FIRST_BACK_OFF_SECONDS << min(attempt - 1, 20), _LONGEST_BACK_OFF_SECONDS)
+    longest = min(FIRST_BACK_OFF_SECONDS << min(attempt - 1, 20), LONGEST_BACK_OFF_SECONDS)
     return longest * random.uniform(0.5, 1)
 
 

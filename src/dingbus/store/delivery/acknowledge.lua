@@ -79,7 +79,7 @@ end
 -- A handler that gives its message back again and again is failing, whatever it says.
 local function back_off_after_release(to, report)
   if not report.releases or report.releases < 2 or report.releases > to.max_attempts then return false end
-  report.wait = math.min(1000 * 2 ^ (report.releases - 2), 300000)
+  report.wait = math.min(K.FIRST_BACK_OFF_MILLIS * 2 ^ (report.releases - 2), K.LONGEST_BACK_OFF_MILLIS)
   note_failure(to, 'its message was given back again', now + report.wait)
   return true
 end
