@@ -10,7 +10,7 @@ _PEER_COLOUR = "#8b949e"
 
 
 def draw(summaries, path):
-    figure = Figure(figsize=(13, 3 * len(summaries)), layout="constrained")
+    figure = Figure(figsize=(14, 3 * len(summaries)), layout="constrained")
     rows = figure.subfigures(len(summaries), squeeze=False)[:, 0]
     for row, (fsync, summary) in zip(rows, summaries.items(), strict=True):
         row.suptitle(f"appendfsync {fsync}", x=0.005, ha="left", fontweight="bold")
@@ -40,7 +40,8 @@ def _panel(axes, column, samples):
         end = max(high, sample.median) + 0.02 * reach
         axes.text(end, place, number(sample.median), va="center", fontsize=9)
     better = "more is better" if column in RATES else "less is better"
-    axes.set_title(f"{COLUMNS[column]}\n{better}", fontsize=10)
+    work, _, unit = COLUMNS[column].rpartition(", ")
+    axes.set_title(f"{work}\n{unit}, {better}", fontsize=9)
     axes.set_yticks(range(len(names)), [LABELS[name] for name in names], fontsize=9)
     axes.set(xlim=(0, 1.3 * reach), xticks=[])
     axes.invert_yaxis()
