@@ -3,8 +3,10 @@
 import base64
 import io
 import json
+from collections import defaultdict
 
 from dingbus import Conflict
+from dingbus.model.selection import ALL_FOLDERS
 from dingbus.model.times import format_time
 from dingbus.store.backup import entries
 from dingbus.store.backup.export import export
@@ -59,6 +61,12 @@ def assert_holds(bus, lines):
         if shown["result"]:
             exact = base64.b64decode(line.get("result_body_base64", ""))
             assert bus.result(line["id"]).body == (exact or line.get("result_body", "").encode())
+    by_source = defaultdict(list)
+    for line in of_type(lines, "message"):
+        by_source[line["recipient"], line["source"]].append(line["id"])
+    for (name, source), ids in by_source.items():
+        _, listed = store.run(inbox.page_of(name, ALL_FOLDERS, "", source=source))
+        assert [each.id for each in listed] == ids
 
 
 def assert_carries_on(bus, lines):

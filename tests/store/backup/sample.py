@@ -87,7 +87,7 @@ def run_slot(bus, name):
 def _contents(bus):
     emit(bus, "ops", "empty", b"")
     emit(bus, "ops", "empty", b"")
-    for number in range(65):  # One more than the index of a source holds without a stream.
+    for number in range(65):  # Two full pages of the index by source, and an open one.
         emit(bus, "function", f"many-{number}", source="many")
     emit(bus, "ops", "binary", bytes(range(256)), priority="low")
     emit(bus, "ops", "large", "longer than what is attached. " * 40)
