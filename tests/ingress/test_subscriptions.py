@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import redis
 
 from dingbus import Refused
 from dingbus.model import limits
@@ -94,6 +95,17 @@ def test_refusals_store_nothing(user, bus):
         result = user("subscribe", route, "--as", name, "--where", "true", *more, status=status)
         assert words in result.err
     assert bus.subscriptions() == []
+
+
+def test_keys_that_a_later_version_stored_are_passed_over(bus, server):
+    routes.announce(bus._store, "file", {"in": ["*"]})
+    bus.add_recipient("dev1")
+    subscription = bus.subscribe("in", "dev1", where="true")
+    with redis.Redis.from_url(server.url) as client:
+        for key in (keys.ROUTES, keys.SUBSCRIPTIONS):
+            [(field, stored)] = client.hgetall(key).items()
+            client.hset(key, field, json.dumps({**json.loads(stored), "later": 1}))
+    assert bus.subscriptions() == [subscription]
 
 
 def test_their_number_is_limited(any_bus, monkeypatch):

@@ -154,9 +154,8 @@ def _compact(document: dict[str, Any]) -> str:
     return json.dumps(document, separators=(",", ":")) if document else ""
 
 
-def known_fields(kind: type[T], stored: bytes) -> T:
-    """From a JSON object, to which a later version may have added keys."""
-    fields = json.loads(stored)
+def known_fields(kind: type[T], fields: dict[str, Any]) -> T:
+    """From a stored JSON object, to which a later version may have added keys."""
     return kind(**{name: fields[name] for name in fields.keys() & kind.__annotations__.keys()})
 
 

@@ -45,7 +45,7 @@ class Record:
 
     @classmethod
     def parse(cls, stored: bytes) -> Self:
-        return known_fields(cls, stored)
+        return known_fields(cls, json.loads(stored))
 
     def encode(self) -> str:
         return json.dumps({key: value for key, value in asdict(self).items() if value})

@@ -46,7 +46,7 @@ def write(own: dict[str, Any], instance: str, lifetime: int) -> Steps[None]:
 def everyone() -> Steps[list[Heartbeat]]:
     """The live processes, and for each role and host the last that stopped."""
     stored = yield from script("stats/heartbeats", LIFETIME_MILLIS)
-    return [known_fields(Heartbeat, each) for each in stored]
+    return [known_fields(Heartbeat, json.loads(each)) for each in stored]
 
 
 @operation

@@ -13,6 +13,7 @@ from dingbus.model.names import did_you_mean, nearest
 from dingbus.model.subscription import may_subscribe
 from dingbus.store import keys
 from dingbus.store.backend.steps import Steps, operation, script, whole_hash
+from dingbus.store.records import known_fields
 
 
 class KnownRoute(NamedTuple):
@@ -30,7 +31,9 @@ class KnownRoute(NamedTuple):
 @operation
 def known() -> Steps[dict[str, KnownRoute]]:
     stored = yield from whole_hash(keys.ROUTES)
-    return {key.decode(): KnownRoute(**json.loads(each)) for key, each in stored.items()}
+    return {
+        key.decode(): known_fields(KnownRoute, json.loads(each)) for key, each in stored.items()
+    }
 
 
 @operation

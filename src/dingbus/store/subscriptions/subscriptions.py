@@ -11,6 +11,7 @@ from dingbus.model.subscription import Subscription
 from dingbus.store import keys
 from dingbus.store.backend.steps import Steps, command, operation, script, whole_hash
 from dingbus.store.recipients import directory
+from dingbus.store.records import known_fields
 
 
 class Stored(NamedTuple):
@@ -22,7 +23,7 @@ class Stored(NamedTuple):
         fields = json.loads(text)
         for key in ("created_at", "expires_at"):
             fields[key] = fields[key] and datetime.fromisoformat(fields[key])
-        return cls(fields.pop("version"), Subscription(**fields))
+        return cls(fields["version"], known_fields(Subscription, fields))
 
     def encode(self) -> str:
         return json.dumps({"version": self.version, **self.subscription.to_json()})
