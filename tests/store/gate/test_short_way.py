@@ -75,3 +75,19 @@ def test_both_ways_agree(seed):
     assert (was_short, was_short_too) == (True, False)
     assert short == long
     assert {"inbox_full", "source_not_allowed"} < set(short[0])
+
+
+def test_a_damaged_due_set_is_told_to_the_sender(any_bus):
+    any_bus.add_recipient("ops", exec="true")
+    any_bus._store.client.set(keys.DUE + "here", "no set")
+    batch = [{"recipient": "ops", "source": "cron", "event_id": each} for each in "12"]
+    codes = {getattr(each, "code", None) for each in any_bus.emit_many(batch)}
+    assert codes == {"recipient_broken"}
+
+
+def test_a_damaged_due_set_leaves_no_stray_id_in_the_index_by_source(server, bus):
+    bus.add_recipient("ops", exec="true")
+    server.client.set(keys.DUE + "here", "no set")
+    bus.emit_many([{"recipient": "ops", "source": "cron", "event_id": "1"}])
+    indexed = server.client.hget(keys.SOURCES_OF + "ops", "cron").decode()
+    assert indexed == "".join(each.id for each in bus.ls("ops"))

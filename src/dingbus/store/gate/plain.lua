@@ -52,8 +52,8 @@ local function index_run(first, after, to, rank, source, name)
     receipts[slot - 1], receipts[slot] = ARGV[index], id .. ARGV[index + 1] .. lag
   end
   replies[filled + 1] = {'created', ids[1], lag, to.name, warning}
+  mark_due(to) -- First, since the index by source must name no message that is not stored.
   index_by_source(to.key, source, ids)
-  mark_due(to)
   call('ZADD', folder_key('unread', to.key), unpack(members))
   if large then call('HSET', K.BODIES, unpack(large)) end
   signal_inbox(to.key)

@@ -36,10 +36,10 @@ local function mark_due(to)
   if has_policy(to) and not to.has_urgent_arrival and call('ZSCORE', K.POSTPONED .. to.host, to.key) then
     return
   end
-  to.marked = true
   local at = to.coalesced and not has_policy(to) and now + K.GATHER_MILLIS or now
   local rule = has_lanes(to) and call('HEXISTS', K.LEASES, to.key) == 0 and 'LT' or 'NX'
   if call('ZADD', K.DUE .. to.host, rule, 'CH', at, to.key) == 1 then ring(to.host) end
+  to.marked = true -- Last, so that an error of the short way meets the long way too.
 end
 
 local workers_until = {}
