@@ -4,8 +4,8 @@
 -- ARGV: the most messages to look at in each; then for each: recipient, source, the window's
 --       start and end (which it leaves out), the stage that is enough, the cursor or ''.
 -- Returns a JSON object with the keys of `Sighting` (state.py) for each, as far as the budget goes.
---include from_source
 --include expectations/stages
+--include from_source
 --include guard
 --include recipient
 

@@ -1,6 +1,6 @@
 -- Deleting a message that waits no longer, with every trace of it but its receipt.
---include from_source
 --include expectations/stages
+--include from_source
 --include state
 
 local function delete(m)

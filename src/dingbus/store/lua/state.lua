@@ -1,8 +1,8 @@
 -- Changes of state, with all the bookkeeping that follows from them.
 --include delivery/failing
 --include finding
---include places
 --include inbox/group_order
+--include places
 --include queue
 --include schedule
 --include signals

@@ -16,13 +16,13 @@ from dingbus.model.times import from_millis, to_millis
 
 _LONGEST_POLL_SECONDS = 86_400  # Its milliseconds must fit in a C int.
 
-# Pickle looks up the class of every other object by its name, which costs more than a quick call.
 _NAMES = [each.name for each in fields(Message)]
 _TIME = _NAMES.index("created_at")
 _values_of = attrgetter(*_NAMES)
 
 
 def row_of(message: Message) -> list[Any]:
+    """Plain values: pickle finds any other object's class by name, which outlasts a quick call."""
     row = list(_values_of(message))
     row[_TIME] = to_millis(message.created_at)
     return row
