@@ -53,11 +53,14 @@ def describe_machine(topic):
 def run(topic, options):
     """The topic's tables and where they were measured, or None if it failed."""
     machine, start = describe_machine(topic), time.monotonic()
+    psutil.cpu_times_percent()
     command = [sys.executable, "-m", f"benchmarks.{topic}", *options]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     progress(f"{topic} took {time.monotonic() - start:.0f} s")
     if done.returncode:
         return None
+    if stolen := getattr(psutil.cpu_times_percent(), "steal", 0):
+        machine += f" The hypervisor withheld {stolen:g}% of the cores' time."
     return f"{done.stdout}<sub>`make bench ARGS={topic}`. {machine}</sub>\n"
 
 
