@@ -47,7 +47,10 @@ def main():
         for transport, options in transports.items():
             names = [f"{transport}-{number}" for number in range(SEVERAL)]
             trial.system.add(names, **options)
-            batch_to(names, SEVERAL)
+            for _ in range(
+                3
+            ):  # Handlers' processes start, which would make the trial's count tiny.
+                batch_to(names, 4 * SEVERAL)
             for width in (1, SEVERAL):
                 measure = partial(batch_to, names[:width])
                 contenders[transport, width] = partial(measure, count_for(seconds, measure))
