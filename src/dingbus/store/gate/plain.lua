@@ -61,18 +61,23 @@ local function index_run(first, after, to, rank, source, name)
   filled = filled + #ids
 end
 
--- A run is the new envelopes in a row that have one heading.
-local function index_runs()
-  if not plain_heading(ARGV[4]) then return end
-  local keys, is_taken, first = {}, {}, 2
+local function known_keys()
+  local keys, is_known = {}, {}
   for index = 2, #ARGV, 5 do keys[#keys + 1] = ARGV[index] end
   for place, known in ipairs(call('MGET', unpack(keys))) do
-    if known then is_taken[keys[place]] = true end
+    if known then is_known[keys[place]] = true end
   end
+  return is_known
+end
+
+-- A run is the new envelopes in a row that have one heading.
+local function index_runs()
+  local first, is_taken = 2, nil
   while first < #ARGV and has_budget() do
     local heading, after = ARGV[first + 2], first
     local to, rank, source, name = plain_heading(heading)
     if not to then return end
+    is_taken = is_taken or known_keys()
     local room = to.room or room_of(to)
     while room > 0 and ARGV[after + 2] == heading and not is_taken[ARGV[after]] do
       is_taken[ARGV[after]], room, after = true, room - 1, after + 5
