@@ -1,6 +1,7 @@
 #!lua flags=no-writes
 -- The newest message id, or '' if there never was a message.
 --include base
+--include ids
 
 local last = call('GET', K.LAST_ID)
-return last and string.format('%013x', last) or ''
+return last and id_at(last) or ''

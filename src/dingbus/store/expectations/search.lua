@@ -15,7 +15,7 @@ local most = tonumber(ARGV[1])
 -- Ids are times, so a search can begin at the window's end, unless they run ahead of the clock.
 local function cursor_at(millis)
   local are_ahead = tonumber(call('GET', K.LAST_ID) or 0) > now_micros
-  return are_ahead and '' or string.format('%013x', millis * 1000)
+  return are_ahead and '' or id_at(millis * 1000)
 end
 
 -- Only the newest of each stage is remembered. One that came after the window may have taken

@@ -1,12 +1,13 @@
 -- Ids are microseconds on Redis's clock, forced upwards: unique on the bus, and in order of arrival.
 --include base
+--include ids
 
 local last_number
 
 local function new_id()
   last_number = (last_number or tonumber(call('GET', K.LAST_ID) or 0)) + 1
   if last_number < now_micros then last_number = now_micros end
-  return string.format('%013x', last_number)
+  return id_at(last_number)
 end
 
 -- As the record holds it.

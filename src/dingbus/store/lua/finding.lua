@@ -19,7 +19,7 @@ end
 -- Its key and its member, which is the time in the form of an id, and then the id. So it sorts
 -- among the ids of the messages that were stored at about that time.
 local function appearance_of(m)
-  return K.APPEARED .. m.to, string.format('%013x', appears_at(m) * 1000) .. m.id
+  return K.APPEARED .. m.to, id_at(appears_at(m) * 1000) .. m.id
 end
 
 local function index_appearance(m)

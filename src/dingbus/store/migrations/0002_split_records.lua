@@ -86,7 +86,7 @@ local function convert_source_index(to)
     local stream, ids = SOURCE_STREAM .. to .. ':' .. source, {}
     local entries = call('XRANGE', stream, '-', '+', 'COUNT', K.PAGE + 1)
     local following = #entries > K.PAGE and table.remove(entries)
-    for index, entry in ipairs(entries) do ids[index] = string.format('%013x', entry[1]:match('^%d+')) end
+    for index, entry in ipairs(entries) do ids[index] = id_at(entry[1]:match('^%d+')) end
     if #ids > 0 then index_by_source(to, source, ids) end
     spend(2 * #ids)
     if following then
