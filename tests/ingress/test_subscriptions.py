@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-import redis
 
 from dingbus import Refused
 from dingbus.model import limits
@@ -101,10 +100,9 @@ def test_keys_that_a_later_version_stored_are_passed_over(bus, server):
     routes.announce(bus._store, "file", {"in": ["*"]})
     bus.add_recipient("dev1")
     subscription = bus.subscribe("in", "dev1", where="true")
-    with redis.Redis.from_url(server.url) as client:
-        for key in (keys.ROUTES, keys.SUBSCRIPTIONS):
-            [(field, stored)] = client.hgetall(key).items()
-            client.hset(key, field, json.dumps({**json.loads(stored), "later": 1}))
+    for key in (keys.ROUTES, keys.SUBSCRIPTIONS):
+        [(field, stored)] = server.client.hgetall(key).items()
+        server.client.hset(key, field, json.dumps({**json.loads(stored), "later": 1}))
     assert bus.subscriptions() == [subscription]
 
 
