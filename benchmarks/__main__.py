@@ -53,7 +53,7 @@ def describe_machine(topic):
 def run(topic, options):
     """The topic's tables and where they were measured, or None if it failed."""
     machine, start = describe_machine(topic), time.monotonic()
-    psutil.cpu_times_percent()
+    psutil.cpu_times_percent()  # The next call counts from this one.
     command = [sys.executable, "-m", f"benchmarks.{topic}", *options]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     progress(f"{topic} took {time.monotonic() - start:.0f} s")

@@ -47,9 +47,8 @@ def main():
         for transport, options in transports.items():
             names = [f"{transport}-{number}" for number in range(SEVERAL)]
             trial.system.add(names, **options)
-            for _ in range(
-                3
-            ):  # Handlers' processes start, which would make the trial's count tiny.
+            # Starting the handlers' processes would make the trial's count tiny.
+            for _ in range(3):
                 batch_to(names, 4 * SEVERAL)
             for width in (1, SEVERAL):
                 measure = partial(batch_to, names[:width])
